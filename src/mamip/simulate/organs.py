@@ -36,8 +36,8 @@ class Uptake:
         return cls(tracer, muscle, *(_MEDIANS[tracer] * rng.lognormal(0, _SPREADS)))
 
 
-def paint_tissue(canvas: Canvas, body: Body, uptake: Uptake) -> None:
-    """Fat, muscle, lungs, brain, marrow and blood."""
+def paint_tissue(canvas: Canvas, body: Body, uptake: Uptake, odd_organs: float) -> None:
+    """Fat, muscle, lungs, brain, marrow and blood. `odd_organs` is the chance of a hot brain, and of a hot heart."""
     rng, muscle = body.rng, uptake.muscle
     _paint_trunk(canvas, body, muscle)
     for arm, leg in zip(body.arms, body.legs):
@@ -45,8 +45,7 @@ def paint_tissue(canvas: Canvas, body: Body, uptake: Uptake) -> None:
         canvas.tube(leg, np.interp(leg[:, 2], (-880, -600, -470, -80), (32, 55, 50, 85)) + body.fat_mm / 3, muscle)
     canvas.blob(body.place((0, -25, 700)), (76, 98, 108), muscle * rng.uniform(1, 1.7), lumpy=0.015)
     canvas.blob(body.place((0, -62, 630)), (58, 55, 58), muscle * rng.uniform(1, 1.8), lumpy=0.02)
-    # Now and then the brain and the heart's wall are hot, so that a large, unexpected organ is not taken for disease.
-    brain = rng.uniform(3, 10) if rng.random() < 0.04 else 0.04
+    brain = rng.uniform(3, 10) if rng.random() < odd_organs else 0.04
     canvas.blob(body.place((0, -12, 735)), (63, 78, 58), brain, lumpy=0.03, texture=0.2)
     gut = muscle * rng.uniform(0.8, 1.7)
     canvas.blob(body.place((0, -25, 160)), body.scale * (120, 65, 130), gut, texture=rng.uniform(0.15, 0.4))
@@ -59,7 +58,7 @@ def paint_tissue(canvas: Canvas, body: Body, uptake: Uptake) -> None:
     for region, radius in (("pelvis", 10), ("sternum", 8), ("ribs", 5), ("shoulders", 6), ("limbs", 11)):
         for bone in body.bones[region]:
             canvas.tube(bone, radius, marrow * (0.6 if radius < 7 else 0.85))
-    _paint_blood(canvas, body, max(uptake.blood, 1.5 * muscle))
+    _paint_blood(canvas, body, max(uptake.blood, 1.5 * muscle), odd_organs)
     canvas.mottle(rng.uniform(0.05, 0.2), rng.uniform(6, 16))
 
 
@@ -79,11 +78,11 @@ def _paint_trunk(canvas: Canvas, body: Body, muscle: float) -> None:
         plane[:] = np.clip((1 - radius) * 12, 0, 1) * fat_suv + np.clip((0.8 - radius) * 6, 0, 1) * (muscle - fat_suv)
 
 
-def _paint_blood(canvas: Canvas, body: Body, blood: float) -> None:
+def _paint_blood(canvas: Canvas, body: Body, blood: float, odd_organs: float) -> None:
     rng = body.rng
     heart = body.place((28, -32, 381), (8, 8, 12))
     radii = np.array([64, 48, 52]) * rng.uniform(0.9, 1.15)
-    if rng.random() < 0.04:
+    if rng.random() < odd_organs:
         canvas.blob(heart, radii * 0.95, rng.uniform(3, 12), texture=0.2)
         radii *= 0.65
     canvas.blob(heart, radii, blood, tilt_deg=(0, 20, -35), texture=0.08)

@@ -24,7 +24,7 @@ def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int |
     uptake = organs.Uptake.draw(rng, tracer, rng.uniform(*settings.background))
 
     canvas = Canvas(scanner.grid, scanner.psf_fwhm_mm.mean(), rng)
-    organs.paint_tissue(canvas, body, uptake)
+    organs.paint_tissue(canvas, body, uptake, settings.odd_organs)
     organs.paint_upper_abdomen(canvas, body, uptake)
     organs.paint_glands(canvas, body, uptake)
     lookalikes.paint_bowel(canvas, body, uptake)

@@ -46,6 +46,8 @@ class Settings:
     """The share of lesions that are hardly blurred."""
     bare: float = 0.0
     """The share of scans that are even tissue without organs, as a physicist's phantom is."""
+    odd_organs: float = 0.0
+    """The share of scans with a hot brain, and with a hot heart wall, so that an unexpected organ is not disease."""
     coverage_mm: Range | None = None
     """From where to where the scan reaches, above the bladder; by default as scans usually do."""
     shape: tuple[int, int, int] | None = None
@@ -62,6 +64,7 @@ PRESETS = {
         min_suv=1.7,
         min_contrast=2.1,
         anywhere=0.2,
+        odd_organs=0.04,
     ),
     "shifted": Settings(
         voxels_mm=((3.18, 5.0), (4.69, 3.27), (2.9, 2.8), (4.42, 2.42), (3.9, 4.25)),
