@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import mamip
+from mamip.core.files import write_text
 from mamip.core.labels import flat_lesions
 from mamip.evaluate.matching import Matching, match
+from mamip.write.summary import write_summary
 from tests.support import dicom, scans
 
 
@@ -197,3 +199,13 @@ def test_demo_on_a_cp1252_console_without_pytorch(tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, mamip.cli; print({'numpy', 'numba', 'pydicom', 'torch', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_summary_that_is_kept_up_follows_changed_findings(cli, tmp_path):
+    cli("detect", scans.save(scans.body().scan, tmp_path / "a.nii"), "-o", out := tmp_path / "out")
+    write_summary(out, known := {})
+    stored = scans.findings_in(out / "a")
+    stored["source"]["patient_id"] = "other"
+    write_text(out / "a/findings.json", json.dumps(stored))
+    write_summary(out, known)
+    assert rows(out)["a"]["patient_id"] == "other"

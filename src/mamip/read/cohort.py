@@ -122,7 +122,7 @@ def _from_dicom(root: Path, structures: str | None) -> Cohort:
     cohort = Cohort("DICOM with SEG or RTSTRUCT")
     masks = defaultdict(list)
     for series in found.series:
-        if series.verdict.startswith(("it is SEG", "it is RTSTRUCT")):
+        if series.kind == "mask":
             masks[series.study[0]].append(series)
     for item in found.inputs:
         if item.refusal or not item.series:

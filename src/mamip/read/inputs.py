@@ -149,9 +149,9 @@ def _add_dicom(found: Found, roots: dict[File, Path], wanted: str | None, tracer
     for study in studies.values():
         chosen = choose(study, wanted)
         places = {roots[file] for series in study for file in series.files}
-        pets = [series for series in study if not series.verdict.endswith("not PET")]
+        pets = [series for series in study if series.kind in ("pet", "unreadable")]
         if wanted:
-            pets = [series for series in pets if "damaged" in series.verdict or series.matches(wanted)]
+            pets = [series for series in pets if series.kind == "unreadable" or series.matches(wanted)]
         if chosen and tracer and tracer != "all" and not _has_tracer(chosen, tracer):
             chosen.used, chosen.verdict = False, "--tracer names another tracer"
         elif chosen or pets:
@@ -160,7 +160,7 @@ def _add_dicom(found: Found, roots: dict[File, Path], wanted: str | None, tracer
             root = own.pop() if len(own) == 1 else _common_folder(own)
             reasons = "; ".join(dict.fromkeys(series.verdict for series in pets))
             refusal = "" if chosen else f"{reasons}. Export the static, attenuation-corrected PET."
-            readable = lead if "damaged" not in lead.verdict else None
+            readable = lead if lead.kind == "pet" else None
             found.inputs.append(Input(lead.name, root, series=readable, study=tuple(study), refusal=refusal))
             accounted |= places
             continue

@@ -46,7 +46,7 @@ def detect_all(
         say(note)
     refused = {item.name for item in found.inputs if item.refusal}
     for dropped in found.series:
-        if not dropped.used and not dropped.verdict.endswith("not PET") and dropped.name not in refused:
+        if not dropped.used and dropped.kind in ("pet", "unreadable") and dropped.name not in refused:
             say(f"Series {dropped.name} is not used: {dropped.verdict}.", "dim")
     template = Job(
         Input("", out),

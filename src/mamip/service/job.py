@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -99,22 +100,28 @@ def _same_source(findings: Findings, item: Input) -> bool:
     return source.path == str(item.root.resolve()) and source.member == (item.file.member if item.file else "")
 
 
-def _run(job: Job, pipeline: "Callable[[], Pipeline]") -> Outcome:
-    item, scan = job.item, None
-    folder = job.out / (other_name(item) if (job.out / other_name(item)).exists() else item.name)
+def _folder_of(job: Job, load: Callable[[], Scan]) -> tuple[Path, Findings | None]:
+    """Where the scan's outputs belong, and what is there. Another scan of the same name keeps its folder."""
+    spare = job.out / other_name(job.item)
+    folder = spare if spare.exists() else job.out / job.item.name
     stored = _stored(folder)
-    if stored and not _same_source(stored, item):  # the same scan at a new place, or another of the same name
-        scan = item.load(job.overrides)
-        if scan.digest != stored.source.voxels:
-            folder, stored = job.out / other_name(item), None
+    if stored and not _same_source(stored, job.item) and load().digest != stored.source.voxels:
+        return spare, None
+    return folder, stored
+
+
+def _run(job: Job, pipeline: "Callable[[], Pipeline]") -> Outcome:
+    item, load = job.item, cache(partial(job.item.load, job.overrides))
+    folder, stored = _folder_of(job, load)
     reviewed = (folder / FIRST_ANSWER).exists()
     try:
         if item.refusal:
             raise Refusal(item.refusal)
-        scan = scan or (None if stored else item.load(job.overrides))
+        if not stored:
+            load()
         stamp = _stamp(job, pipeline())
         whole = all((folder / name).exists() for name in (FINDINGS, *_NEEDED))
-        if stored and stored.job == stamp and whole and (reviewed or not (job.force or scan)):
+        if stored and stored.job == stamp and whole and (reviewed or (_same_source(stored, item) and not job.force)):
             return Outcome(folder.name, item.label, "skipped", "unchanged", stored)
         if reviewed:
             raise Refusal(
@@ -123,7 +130,7 @@ def _run(job: Job, pipeline: "Callable[[], Pipeline]") -> Outcome:
             )
         from mamip.write.folder import write_scan
 
-        result = _detect(job, pipeline(), scan or item.load(job.overrides), stamp)
+        result = _detect(job, pipeline(), load(), stamp)
         return Outcome(folder.name, item.label, "done", findings=write_scan(result, folder, item, job.dicom))
     except Exception:
         if stored and not reviewed and item.root.exists():
@@ -136,7 +143,7 @@ def _run(job: Job, pipeline: "Callable[[], Pipeline]") -> Outcome:
 def _stamp(job: Job, pipeline: "Pipeline") -> str:
     item = job.item
     first_read = job.first_read and (fingerprint([File(job.first_read)]), job.structures)
-    others = sorted((series.uid, len(series.files)) for series in item.study if series.verdict.startswith("it is CT"))
+    others = sorted((series.uid, len(series.files)) for series in item.study if series.kind == "ct")
     options = (job.overrides, job.dicom and bool(item.series), first_read, job.warnings)
     return digest(item.fingerprint(), others, options, pipeline.digest)
 

@@ -18,6 +18,7 @@ _COLUMNS = (
     *("scan", "source", "patient_id", "date", "status", "lesion_count", "volume_ml", "tla", "suv_max", "suv_mean"),
     *("dmax_mm", "message", "model"),
 )
+Known = dict[Path, tuple[tuple[int, ...], dict[str, Any]]]
 
 
 @contextmanager
@@ -78,9 +79,20 @@ def _finished(path: Path) -> dict[str, Any]:
     }
 
 
-def write_summary(out: Path) -> None:
-    """Rebuilt from what is on disk, so that it holds the scans of earlier and concurrent runs too."""
+def write_summary(out: Path, known: Known | None = None) -> None:
+    """Rebuilt from what is on disk, so that it holds the scans of earlier and concurrent runs too.
+
+    A caller that writes it again and again passes the same `known`, so that only changed findings are read.
+    """
+    known = {} if known is None else known
     with FileLock(out / ".lock"):
-        rows = _failures(out) + [_finished(path) for path in sorted(out.glob(f"[!.]*/{FINDINGS}"))]
+        rows = _failures(out)
+        for path in sorted(out.glob(f"[!.]*/{FINDINGS}")):
+            with suppress(FileNotFoundError):  # another run has just set it aside
+                stat = path.stat()
+                version = stat.st_ino, stat.st_mtime_ns, stat.st_size
+                if path not in known or known[path][0] != version:
+                    known[path] = version, _finished(path)
+                rows.append(known[path][1])
         write_csv(out / "summary.csv", _COLUMNS, rows)
         write_page("index.html", out / "index.html", rows=rows)

@@ -33,7 +33,7 @@ def find_ct(pet: Series, study: Iterable[Series]) -> Ct | None:
         usable = [
             series
             for series in study
-            if series.verdict.startswith("it is CT")
+            if series.kind == "ct"
             and frame_of_reference
             and series.first.text("FrameOfReferenceUID") == frame_of_reference
             and (len(series.files) > 2 or series.first.enhanced)

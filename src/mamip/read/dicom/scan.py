@@ -49,7 +49,7 @@ def read_series(series: Series, overrides: Overrides) -> Scan:
         warnings = list(to_suv.warnings)
         if series.first.text("LossyImageCompression") == "01":
             warnings.append("The images were compressed with loss, which changes SUVs.")
-        if series.verdict.startswith("the longest"):
+        if series.contested:
             warnings.append(f"This is {series.verdict}.")
         return Scan.from_array(
             suv.T,

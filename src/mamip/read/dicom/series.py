@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pydicom
@@ -19,6 +20,8 @@ from mamip.read.tree import File
 _INDEX_TAGS = [Tag(name) for name in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "ImagePositionPatient")]
 _DIRECTORY = "1.2.840.10008.1.3.10"
 _PICTURES = "1.2.840.10008.5.1.4.1.1.7"
+Kind = Literal["pet", "ct", "mask", "other", "unreadable"]
+_KINDS: dict[str, Kind] = {"PT": "pet", "CT": "ct", "SEG": "mask", "RTSTRUCT": "mask"}
 
 
 @dataclass(eq=False)
@@ -32,8 +35,11 @@ class Series:
     positions: list[tuple[float, ...]] = field(default_factory=list)
     damaged: list[File] = field(default_factory=list)
     """Files in the same folders that look like DICOM and could not be read."""
+    kind: Kind = "other"
     verdict: str = ""
     used: bool = False
+    contested: bool = False
+    """Whether it is used, and another series of the study could have been. `choose` sets these four."""
 
     @cached_property
     def first(self) -> Frame:
@@ -145,7 +151,7 @@ def choose(study: list[Series], wanted: str | None) -> Series | None:
     for series in study:
         try:
             with tolerant(series.files[0]):
-                series.verdict = series.objection()
+                series.kind, series.verdict = _KINDS.get(series.modality, "other"), series.objection()
                 if not series.verdict and wanted and not series.matches(wanted):
                     series.verdict = "--series names another"
                 if not series.verdict:
@@ -155,15 +161,15 @@ def choose(study: list[Series], wanted: str | None) -> Series | None:
                     coverage = round(series.coverage_mm / 10)
                     ranks[series] = (units and series.states_correction(), coverage, original, -number, series.uid)
         except Refusal as error:
-            series.verdict = str(error).rstrip(".")
+            series.kind, series.verdict = "unreadable", str(error).rstrip(".")
     if not ranks:
         return None
     best = max(ranks, key=ranks.__getitem__)
     for series, rank in ranks.items():
         shorter = "another PET series of the study covers as much or more"
         series.verdict = shorter if rank[0] == ranks[best][0] else "it is not stated to be corrected, in usable units"
-    best.used = True
+    best.used, best.contested = True, len(ranks) > 1
     best.verdict = "the study's attenuation-corrected PET"
-    if len(ranks) > 1:
+    if best.contested:
         best.verdict = f"the longest of the study's {len(ranks)} PET series; --series chooses another"
     return best

@@ -18,7 +18,7 @@ from mamip.service.node.receiver import Receiver
 from mamip.service.node.sender import send_entry
 from mamip.service.node.settings import NodeSettings
 from mamip.simulate import Settings, simulate
-from mamip.write.summary import write_summary
+from mamip.write.summary import Known, write_summary
 
 log = logging.getLogger("mamip.node")
 _POLL_S = 0.1
@@ -45,11 +45,12 @@ def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
         queue.remove_unfinished_files()
         receiver = Receiver(settings, queue)
         log.info("Listening as %s on %s:%d", settings.ae_title, settings.host, receiver.port)
+        summarised: Known = {}
 
         def read() -> None:
             for entry in queue.due("waiting", settings.quiet_seconds)[:1]:
                 read_entry(entry, queue, settings, pipeline)
-                write_summary(settings.output)
+                write_summary(settings.output, summarised)
 
         def send() -> None:
             for entry in queue.due("unsent")[:1] if settings.send_to else []:
