@@ -3,13 +3,13 @@
 from typing import ClassVar
 
 from mamip.networks.detectors.base import Options
-from mamip.networks.detectors.parts.rcnn import COCO, FEW_REGIONS, PAPER, REGIONS, SMALL, PyramidRCNN, Stage
+from mamip.networks.detectors.parts.rcnn import COCO, PAPER, REGIONS, SMALL, PyramidRCNN, Stage
 
 
 class CascadeRCNN(PyramidRCNN):
     name = "cascade-rcnn"
     paper: ClassVar = PAPER | REGIONS | {"backbone": "resnet50", "training_proposals": [2000, 2000]}
-    small: ClassVar = SMALL | FEW_REGIONS | {"backbone": "slim"}
+    small: ClassVar = SMALL | {"backbone": "slim"}
     coco: ClassVar = COCO
     stages = (
         Stage(0.5, (0.1, 0.1, 0.2, 0.2), 1),

@@ -3,13 +3,13 @@
 from typing import ClassVar
 
 from mamip.networks.detectors.base import Options
-from mamip.networks.detectors.parts.rcnn import COCO, FEW_REGIONS, PAPER, REGIONS, SMALL, PyramidRCNN
+from mamip.networks.detectors.parts.rcnn import COCO, PAPER, REGIONS, SMALL, PyramidRCNN
 
 
 class DCNv2(PyramidRCNN):
     name = "dcnv2"
     paper: ClassVar = PAPER | REGIONS | {"backbone": "resnet101+dcn2"}
-    small: ClassVar = SMALL | FEW_REGIONS | {"backbone": "slim+dcn2"}
+    small: ClassVar = SMALL | {"backbone": "slim+dcn2"}
     coco: ClassVar = COCO | {"backbone": "resnet50+dcn2"}
 
     def __init__(self, options: Options) -> None:

@@ -10,7 +10,7 @@ from mamip.core.errors import Misuse
 from mamip.networks.detectors.base import Options
 from mamip.networks.detectors.parts.backbones import Stages
 from mamip.networks.detectors.parts.deformable import DeformableConv
-from mamip.networks.detectors.parts.rcnn import COCO, FEW_REGIONS, REGIONS, RegionDetector, RegionHead
+from mamip.networks.detectors.parts.rcnn import COCO, REGIONS, RegionDetector, RegionHead
 from mamip.networks.detectors.parts.regions import Proposer, pool
 
 DILATIONS = (1, 2, 3)
@@ -78,11 +78,11 @@ class TridentNet(RegionDetector):
     name = "tridentnet"
     paper: ClassVar = REGIONS | {"backbone": "resnet101+dcn", "top": 4, "level": 3, "pooled": 14, "region_samples": 128}
     paper |= {"scales": [0.75, 1.5, 3, 6, 12], "training_proposals": [12000, 500], "proposals": [6000, 1000]}
-    small: ClassVar = FEW_REGIONS | {"backbone": "slim", "top": 3, "level": 2, "pooled": 4, "scales": [1.5]}
-    small |= {"region_samples": 12, "training_proposals": [32, 16]}
+    paper |= {"adds_truth": False}
+    small: ClassVar = {"backbone": "slim", "top": 3, "level": 2, "pooled": 4, "scales": [1.5]}
+    small |= {"region_samples": 12, "training_proposals": [32, 16], "proposals": [400, 200]}
     coco: ClassVar = COCO | {"backbone": "resnet50+caffe", "level": 4, "scales": [2, 4, 8, 16, 32]}
     positive_share = 0.5
-    adds_truth = False
     backbone: _Trident
 
     def __init__(self, options: Options) -> None:

@@ -16,9 +16,12 @@ from mamip.networks.detectors.parts.regions import Proposer, pool
 
 PAPER: Options = {"levels": [2, 3, 4, 5, 6], "top": 5, "width": 256, "hidden": 1024, "pooled": 7}
 SMALL: Options = {"levels": [2, 3], "top": 4, "width": 24, "hidden": 64, "pooled": 4}
+# Proposals for a lesion of 3 pixels hardly ever reach an IoU of 0.5. If true boxes joined them, they would be the only
+# positives, and the head would learn to reject every proposal that lies on a lesion.
+SMALL |= {"ease": 0.25, "adds_truth": False, "min_side": 2.5}
+SMALL |= {"region_samples": 32, "training_proposals": [200, 100], "proposals": [400, 200]}
 REGIONS: Options = {"scales": [1.5], "least_iou": 0.05, "anchor_samples": 256, "region_samples": 512}
-REGIONS |= {"training_proposals": [2000, 1000], "proposals": [1000, 1000]}
-FEW_REGIONS: Options = {"region_samples": 32, "training_proposals": [64, 32], "proposals": [400, 200]}
+REGIONS |= {"training_proposals": [2000, 1000], "proposals": [1000, 1000], "ease": 0, "adds_truth": True, "min_side": 0}
 COCO: Options = {"scales": [8], "least_iou": 0.3}
 
 
@@ -53,8 +56,6 @@ class RegionDetector(BoxDetector):
     stages: ClassVar[tuple[Stage, ...]] = (Stage(),)
     beta: ClassVar[float] = 0
     positive_share: ClassVar[float] = 0.25
-    adds_truth: ClassVar[bool] = True
-    """Whether the true boxes join the proposals in training."""
     proposer: Proposer
     heads: nn.ModuleList
 
@@ -90,9 +91,9 @@ class RegionDetector(BoxDetector):
 
     def _draw(self, regions: Tensor, boxes: Tensor, stage: Stage) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """A sample of regions, the boxes of its positives, which are positive, and which were proposed."""
-        added = len(boxes) * self.adds_truth
+        added, least = len(boxes) * self.options["adds_truth"], stage.min_iou - self.options["ease"]
         regions = torch.cat([boxes[:added], regions])
-        owners = by_iou(boxes, regions, stage.min_iou, stage.min_iou)
+        owners = by_iou(boxes, regions, least, least)
         positive, negative = sample(owners, self.options["region_samples"], self.positive_share)
         drawn = torch.cat([positive, negative])
         return regions[drawn], boxes[owners[positive]], owners[drawn] >= 0, drawn >= added
