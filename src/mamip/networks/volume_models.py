@@ -22,7 +22,8 @@ def build_volume_network(name: str, size: str) -> Any:
         return RetinaNet3d(size)
     from mamip.networks.segmenters import Segmenter
 
-    return Segmenter(name, size)
+    # With the channels innermost, a CPU's 3D convolutions take about half the time.
+    return Segmenter(name, size).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 class VolumeModel:
