@@ -5,6 +5,7 @@ import pytest
 
 from mamip.core.labels import flat_lesions
 from mamip.simulate import simulate
+from mamip.simulate.body import Body
 from mamip.simulate.lesions import draw_size
 from tests.support import scans
 
@@ -39,3 +40,11 @@ def test_the_liver_is_on_the_right_with_its_tracers_uptake(tracer, liver):
         i, j, k = scan.grid.to_index((-85, -5, 310)).astype(int)
         found.append(np.median(scan.suv[i - 3 : i + 3, j - 3 : j + 3, k - 3 : k + 3]))
     assert np.mean(found) == pytest.approx(liver, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_deformed_body_leads_back_to_the_reference(seed):
+    rng = np.random.default_rng(seed)
+    body, points = Body(rng, (0.9, 1.12), deformed_mm=10), rng.uniform(-150, 500, (200, 3))
+    np.testing.assert_allclose(body.to_reference(body.place(points)), points, atol=0.5)
+    assert np.linalg.lstsq(np.c_[points, np.ones(200)], body.place(points))[1].min() > 1  # no affine map does it

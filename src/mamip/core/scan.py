@@ -74,3 +74,5 @@ class LabelledScan:
     labels: np.ndarray
     sites: dict[int, Site] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    to_reference: Callable[[np.ndarray], np.ndarray] | None = None
+    """For a simulated scan: from (n, 3) world mm to the simulator's reference body."""

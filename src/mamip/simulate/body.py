@@ -28,6 +28,7 @@ TRUNK = np.array(
 )
 _SPINE = np.array([(20, 92), (65, 62), (105, 28), (175, 17), (245, 35), (330, 53), (420, 56), (520, 22), (590, -5)])
 SIDES = (-1, 1)
+_WAVES = 8
 
 
 def spine_y(height: ArrayLike) -> np.ndarray:
@@ -36,9 +37,9 @@ def spine_y(height: ArrayLike) -> np.ndarray:
 
 
 class Body:
-    """Maps the reference body to this one: its size, its lean, and the tilt of its head."""
+    """Maps the reference body to this one: its size, its lean, the tilt of its head, and a smooth deformation."""
 
-    def __init__(self, rng: np.random.Generator, scale: tuple[float, float]) -> None:
+    def __init__(self, rng: np.random.Generator, scale: tuple[float, float], deformed_mm: float = 0.0) -> None:
         self.rng = rng
         girth = rng.uniform(*scale)
         self.scale = np.array([girth, girth * rng.uniform(0.9, 1.08), rng.normal(1, 0.05)])
@@ -46,6 +47,12 @@ class Body:
         self.arms_up = rng.random() < 0.65
         self._lean = rng.normal(0, (0.018, 0.025))
         self._nod = rng.normal(0, 0.16)
+        self._waves, self._phases, self._swings = np.zeros((3, 0)), np.zeros(0), np.zeros((0, 3))
+        if deformed_mm:
+            directions = rng.standard_normal((3, _WAVES))
+            self._waves = directions / np.linalg.norm(directions, axis=0) * 2 * np.pi / rng.uniform(180, 500, _WAVES)
+            self._phases = rng.uniform(0, 2 * np.pi, _WAVES)
+            self._swings = rng.normal(0, deformed_mm * np.sqrt(2 / _WAVES), (_WAVES, 3)) * rng.random()
         self.arms = [self._arm(side) for side in SIDES]
         self.legs = [
             self.path([(s * 88, 22, -50), (s * 95, 15, -220), (s * 85, 10, -470), (s * 80, 35, -880)], 8, 60)
@@ -57,10 +64,23 @@ class Body:
         """(..., 3) reference points in this body, each moved at random."""
         p = np.array(points, float)
         p += self.rng.normal(size=p.shape) * np.asarray(jitter_mm)
+        p += self._deformation(p)
         p[..., 2] += self._nod * np.clip((p[..., 2] - 550) / 50, 0, 1) * (p[..., 1] + 10)
         p[..., 1] -= self._nod * np.maximum(p[..., 2] - 590, 0)
         p[..., :2] += self._lean * p[..., 2:]
         return p * self.scale
+
+    def to_reference(self, points: np.ndarray) -> np.ndarray:
+        """Undoes `place` for (n, 3) points below the neck."""
+        moved = points / self.scale
+        moved[:, :2] -= self._lean * moved[:, 2:]
+        reference = moved
+        for _ in range(4):
+            reference = moved - self._deformation(reference)
+        return reference
+
+    def _deformation(self, points: np.ndarray) -> np.ndarray:
+        return np.sin(points @ self._waves + self._phases) @ self._swings
 
     def path(self, points: ArrayLike, jitter_mm: ArrayLike = 0.0, step_mm: float = 6.0) -> np.ndarray:
         """A smooth curve through jittered reference points, sampled about every `step_mm`."""

@@ -11,6 +11,7 @@ from mamip.simulate.canvas import Canvas
 from mamip.simulate.lesions import Planter, draw_seed, lesion_count
 from mamip.simulate.scanner import Scanner
 from mamip.simulate.settings import PRESETS, Settings
+from mamip.stages.smooth import smooth
 
 _TRIES_PER_LESION = 12
 
@@ -18,7 +19,7 @@ _TRIES_PER_LESION = 12
 def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int | None = None) -> LabelledScan:
     """One labelled scan, the same for the same seed and settings. The bladder lies near the world's origin."""
     rng = np.random.default_rng(seed)
-    body = Body(rng, settings.body_scale)
+    body = Body(rng, settings.body_scale, settings.deformed_mm)
     scanner = Scanner.draw(rng, settings, body)
     tracer = settings.tracers[rng.integers(len(settings.tracers))]
     uptake = organs.Uptake.draw(rng, tracer, rng.uniform(*settings.background))
@@ -63,8 +64,10 @@ def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int |
     image -= noisy
     scanner.add_noise(noisy, rng)
     image += noisy
+    if settings.smoothed and rng.random() < settings.smoothed:
+        image = smooth(image, rng.uniform(1, 2.2) / scanner.grid.spacing_mm)
     scan = Scan(image, scanner.grid, derivation={"rule": "simulated"}, tracer=tracer)
-    return LabelledScan(scan, *planter.finish())
+    return LabelledScan(scan, *planter.finish(), to_reference=body.to_reference)
 
 
 def _any_place(rng: np.random.Generator) -> np.ndarray:

@@ -33,6 +33,8 @@ class Settings:
     background: Range = (0.2, 0.65)
     """The SUV of muscle."""
     body_scale: Range = (0.9, 1.12)
+    deformed_mm: float = 0.0
+    """The most that a body's parts stray together from their usual places, as a standard deviation."""
     partial_coverage: float = 0.15
     """The share of scans that cover less than skull to thigh."""
     min_suv: float = 2.0
@@ -48,6 +50,8 @@ class Settings:
     """The share of scans that are even tissue without organs, as a physicist's phantom is."""
     odd_organs: float = 0.0
     """The share of scans with a hot brain, and with a hot heart wall, so that an unexpected organ is not disease."""
+    smoothed: float = 0.0
+    """The share of scans that are smoothed at the end, as resampling or a viewer's export leaves them."""
     coverage_mm: Range | None = None
     """From where to where the scan reaches, above the bladder; by default as scans usually do."""
     shape: tuple[int, int, int] | None = None
@@ -63,7 +67,8 @@ PRESETS = {
         inserted=0.3,
         min_suv=1.7,
         min_contrast=2.1,
-        anywhere=0.2,
+        anywhere=0.25,
+        smoothed=0.12,
         odd_organs=0.04,
     ),
     "shifted": Settings(
