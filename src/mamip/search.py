@@ -13,7 +13,7 @@ from mamip.core.views import Boxes, Candidates, Views
 from mamip.stages.detect import Detector
 from mamip.stages.lift import depth_vote
 from mamip.stages.project import project
-from mamip.stages.recheck import add_hidden_peaks, recheck
+from mamip.stages.recheck import Inputs, add_hidden_peaks, load_rechecker, recheck
 from mamip.stages.runtime import load_network
 
 
@@ -74,7 +74,7 @@ class ViewSearch:
 
             network = detector_network(model)
         self.detect = Detector(network, compact, card.preprocessing.tile, card.thresholds.box, threaded=exported)
-        self.rechecker = load_network(model.folder / "rechecker.onnx") if card.recheck else None
+        self.rechecker = load_rechecker(model) if card.recheck else None
 
     def __call__(self, scan: Scan) -> Found:
         views = self.project(scan)
@@ -90,7 +90,9 @@ class ViewSearch:
         return project(scan, self.views, self.preprocessing.pixel_mm, self.preprocessing.cubic)
 
     def logits(self, scan: Scan, views: Views, boxes: Boxes, candidates: Candidates) -> np.ndarray:
-        return recheck(self.rechecker, scan, views, boxes, candidates) if self.rechecker else logit(candidates.score)
+        if not self.rechecker:
+            return logit(candidates.score)
+        return recheck(self.rechecker, Inputs(scan, views, boxes, candidates.voxels))
 
 
 def volume_search(model: Model) -> Search:

@@ -6,8 +6,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 import mamip
-from mamip.core.model import Model
+from mamip.core.model import BUNDLED, Model
 from mamip.core.split import Split
 from mamip.read.results import read_findings
 from mamip.service.node.queue import Queue
@@ -31,6 +33,28 @@ def test_findings_and_models():
         (Split.load(FIRST / "model"), "model/split.json"),
     ):
         assert holds(opened.model_dump(mode="json"), json.loads((FIRST / path).read_text()))
+
+
+@pytest.fixture
+def first_model(tmp_path):
+    """The detector's format has not changed, so the bundled one stands in for it."""
+    folder = shutil.copytree(FIRST / "rechecker", tmp_path / "first")
+    for path in (FIRST / "model/model.json", *BUNDLED.glob("detector.*")):
+        shutil.copy(path, folder)
+    return folder
+
+
+def test_a_first_model_scores_as_it_did(first_model):
+    stored = read_findings(FIRST / "scan/findings.json").lesions
+    found = mamip.detect(FIRST / "scan.nii.gz", model=first_model).lesions
+    assert [lesion.score for lesion in found] == pytest.approx([lesion.score for lesion in stored], abs=0.01)
+
+
+def test_a_first_model_is_fine_tuned(cli, cohort, first_model, tmp_path):
+    cli("train", cohort, "-o", tmp_path / "m", "--from", first_model, "--epochs", 1, "--steps", 2)
+    card = Model.open(tmp_path / "m").card
+    assert card.format == 1 and card.validation["after"]["f1"] > 0.5
+    assert "rechecker" in (tmp_path / "m/history.csv").read_text()
 
 
 def test_decisions_apply_to_their_findings(tmp_path):

@@ -67,7 +67,8 @@ class Training(BaseModel):
 
 
 class ModelCard(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """They differ in what the rechecker takes."""
     name: str
     architecture: str = "compact"
     options: dict[str, Any] = {}

@@ -1,31 +1,70 @@
-"""The small 3D network that rescores each candidate."""
+"""The small network that rescores each candidate. It first works out where in the body the candidate lies."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from mamip.stages.recheck import FEATURES, PATCH
+from mamip.stages.recheck import FEATURES
+from mamip.stages.recheck.patches import PATCH, SCALES_MM
+
+_WAVES = 48
 
 
-def _branch() -> nn.Sequential:
-    """17 voxels a side, through 9, 7 and 3, to one vector."""
-    layers: list[nn.Module] = []
-    for inputs, outputs, stride, padding in ((2, 16, 2, 1), (16, 16, 1, 0), (16, 32, 2, 0)):
-        layers += [nn.Conv3d(inputs, outputs, 3, stride, padding, bias=False), nn.BatchNorm3d(outputs), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * 27, 64), nn.ReLU())
+class _Branch(nn.Module):
+    """The middle 15 voxels a side of one scale, as 5 x 5 x 5 blocks, to one vector."""
+
+    def __init__(self, scale: int, width: int, mixed: int, outputs: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.blocks = nn.Sequential(nn.Linear(2 * 27, width, bias=False), nn.BatchNorm1d(width), nn.ReLU())
+        mix = (nn.Conv3d(width, mixed, 3, bias=False), nn.BatchNorm3d(mixed), nn.ReLU()) if mixed else ()
+        self.mix = nn.Sequential(*mix)
+        self.out = nn.Sequential(nn.Linear(27 * mixed or 125 * width, outputs), nn.LayerNorm(outputs), nn.ReLU())
+
+    def forward(self, patches: Tensor, peak: Tensor) -> Tensor:
+        suv = patches[:, self.scale, 1:-1, 1:-1, 1:-1].reshape(-1, 5, 3, 5, 3, 5, 3)
+        suv = suv.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 125, 27)
+        levels = torch.cat([(suv / peak).clamp(max=2), torch.log(2 * suv + 0.3) / 1.5], 2)
+        blocks = self.blocks(levels.flatten(0, 1))
+        mixed = self.mix(blocks.reshape(-1, 5, 5, 5, blocks.shape[1]).permute(0, 4, 1, 2, 3))
+        return self.out(mixed.permute(0, 2, 3, 4, 1).flatten(1))
 
 
 class Rechecker(nn.Module):
-    """(n, 2, 17, 17, 17) SUV patches and (n, FEATURES) to n logits."""
+    """(n, scales, 17, 17, 17) SUV patches and (n, FEATURES) to n logits."""
+
+    takes = len(SCALES_MM), FEATURES
+    waves: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine, self.coarse = _branch(), _branch()
-        self.facts = nn.Sequential(nn.Linear(FEATURES, 64), nn.ReLU())
-        self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(192, 96), nn.ReLU(), nn.Linear(96, 1))
+        self.branches = nn.ModuleList([_Branch(0, 24, 32, 64), _Branch(3, 16, 0, 96)])
+        self.facts = nn.Sequential(nn.Linear(FEATURES, 256), nn.LayerNorm(256), nn.ReLU(), *_dense(256, 128))
+        seen = 128 + 64 + 96
+        self.locate = nn.Sequential(*_dense(seen, 128), nn.Linear(128, 3))
+        # Waves of the place let a small network learn where a ureter runs and where ganglia lie.
+        self.register_buffer("waves", torch.randn(3, _WAVES) * torch.linspace(0.5, 5, _WAVES))
+        self.placed = nn.Sequential(*_dense(2 * _WAVES, 128))
+        self.head = nn.Sequential(nn.Dropout(0.2), *_dense(seen + 128, 256), *_dense(256, 128), nn.Linear(128, 1))
 
     def forward(self, patches: Tensor, facts: Tensor) -> Tensor:
-        c = PATCH // 2
-        peak = patches[:, :1, c : c + 1, c : c + 1, c : c + 1] + 0.05
-        relative, absolute = (patches / peak).clamp(max=2), torch.log(2 * patches + 1) / 2
-        fine, coarse = (torch.stack([relative[:, i], absolute[:, i]], 1) for i in range(2))
-        return self.head(torch.cat([self.fine(fine), self.coarse(coarse), self.facts(facts)], 1))[:, 0]
+        return self._judge(patches, facts)[0]
+
+    def loss(self, patches: Tensor, facts: Tensor, truth: Tensor, place: Tensor) -> Tensor:
+        """`place` is in mm in the simulator's reference body, or NaN where that is not known."""
+        logit, located = self._judge(patches, facts)
+        wanted = torch.stack([place[:, 0].abs(), place[:, 1], place[:, 2] - 200], 1) / 100
+        astray = F.smooth_l1_loss(located.float(), wanted.nan_to_num(), reduction="none", beta=0.1) * wanted.isfinite()
+        return F.binary_cross_entropy_with_logits(logit.float(), truth) + astray.mean()
+
+    def _judge(self, patches: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
+        peak = patches[:, 0, PATCH // 2, PATCH // 2, PATCH // 2, None, None] + 0.05
+        seen = torch.cat([self.facts(facts), *(branch(patches, peak) for branch in self.branches)], 1)
+        located = self.locate(seen)
+        phase = located.detach() @ self.waves
+        placed = self.placed(torch.cat([phase.sin(), phase.cos()], 1))
+        return self.head(torch.cat([seen, placed], 1))[:, 0], located
+
+
+def _dense(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
+    return nn.Linear(inputs, outputs), nn.ReLU()

@@ -5,19 +5,14 @@ import numpy as np
 from mamip.core.model import Training
 from mamip.core.scan import Scan
 from mamip.core.tracers import tracer_family
+from mamip.stages.smooth import thin_out
 
 _MAX_VOXEL_MM = 7.0
 
 
-def _coarse(scan: Scan, mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """About one voxel in every `mm`, and the spacing that gives."""
-    x, y, z = step = np.maximum(np.rint(mm / scan.grid.spacing_mm), 1).astype(int)
-    return scan.suv[::x, ::y, ::z], step * scan.grid.spacing_mm
-
-
 def noise_level(scan: Scan) -> float:
     """The coefficient of variation in soft tissue, from the median difference between voxels about 9 mm apart."""
-    suv, _ = _coarse(scan, 9)
+    suv, _ = thin_out(scan, 9)
     low, high = suv[:-1], suv[1:]
     mean = (low + high) / 2
     tissue = (mean > 0.25) & (mean < 2)
@@ -29,7 +24,7 @@ def shows_psma_pattern(scan: Scan) -> bool:
 
     In a whole trunk, the hottest 0.8 L are several times the soft tissue, and are not the brain.
     """
-    suv, spacing = _coarse(scan, 9)
+    suv, spacing = thin_out(scan, 9)
     body = suv[suv > 0.1]
     litres = spacing.prod() / 1e6
     if len(body) * litres < 1:

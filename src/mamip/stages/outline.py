@@ -7,7 +7,7 @@ import numpy as np
 from mamip.core.jit import kernel
 from mamip.core.scan import Scan
 from mamip.core.views import Candidates
-from mamip.stages.peaks import background, highest_neighbour
+from mamip.stages.peaks import background, highest_neighbour, uphill
 
 _SAME_STRUCTURE = 0.72
 """A valley that stays above this share of a peak is texture within one structure."""
@@ -35,9 +35,9 @@ def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarr
     around = np.minimum(background(scan, voxels, np.where(size_mm > _WIDE_MM, size_mm, 0)), 0.6 * peak)
     seeds = np.ravel_multi_index(tuple(voxels.T), scan.suv.shape)
     grower = _Grower(scan, seeds, taken)
-    outlines = [np.empty(0, np.int64)] * len(candidates)
+    outlines, owner = [np.empty(0, np.int64)] * len(candidates), grower.owner.reshape(scan.suv.shape)
     for n in np.argsort(-peak, kind="stable"):
-        if peak[n] > 0 and not _leads_into_lesion(scan.suv, tuple(voxels[n]), grower.owner.reshape(scan.suv.shape)):
+        if peak[n] > 0 and not any(owner[at] for at in uphill(scan.suv, tuple(voxels[n]))):
             outlines[n] = np.sort(grower.draw(seeds[n], float(around[n]), fraction, size_mm[n]))
     return outlines
 
@@ -91,13 +91,6 @@ class _Grower:
                 break
             grown = flood(peak, share if height < peak else share + 0.06)
         return grown
-
-
-def _leads_into_lesion(suv: np.ndarray, voxel: tuple[int, ...], owner: np.ndarray) -> bool:
-    """Whether a voxel lies in an outline, or on the slope below one."""
-    while not owner[voxel] and (higher := highest_neighbour(suv, *voxel)) != voxel:
-        voxel = higher
-    return bool(owner[voxel])
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Local maxima of the SUV, and the uptake around them."""
 
 import heapq
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -45,6 +46,13 @@ def local_maxima(scan: Scan, min_suv: float, min_contrast: float) -> np.ndarray:
     return _local_maxima(
         scan.suv, np.rint(14 * _DIRECTIONS / scan.grid.spacing_mm).astype(np.int64), min_suv, min_contrast
     )
+
+
+def uphill(suv: np.ndarray, voxel: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """A voxel, and those on the steepest ascent from it."""
+    yield voxel
+    while (higher := highest_neighbour(suv, *voxel)) != voxel:
+        yield (voxel := higher)
 
 
 @kernel

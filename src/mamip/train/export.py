@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from mamip.core.files import replacing
 from mamip.networks.compact import CompactNetwork
+from mamip.networks.first_rechecker import FirstRechecker
 from mamip.networks.rechecker import Rechecker
 from mamip.networks.weights import save_weights
-from mamip.stages.recheck import FEATURES, PATCH
+from mamip.stages.recheck.patches import PATCH
 
 
 def _export(network: nn.Module, inputs: dict[str, Tensor], free: list[int], folder: Path, name: str) -> None:
@@ -34,6 +35,7 @@ def export_detector(network: CompactNetwork, folder: Path) -> None:
     _export(network, {"views": torch.zeros(1, 2, 64, 64)}, [0, 2, 3], folder, "detector")
 
 
-def export_rechecker(network: Rechecker, folder: Path) -> None:
-    inputs = {"patches": torch.zeros(2, 2, PATCH, PATCH, PATCH), "features": torch.zeros(2, FEATURES)}
+def export_rechecker(network: Rechecker | FirstRechecker, folder: Path) -> None:
+    scales, features = network.takes
+    inputs = {"patches": torch.zeros(2, scales, PATCH, PATCH, PATCH), "features": torch.zeros(2, features)}
     _export(network, inputs, [0], folder, "rechecker")

@@ -10,15 +10,17 @@ import torch
 from mamip.core.files import digest
 from mamip.core.model import Model, ModelCard, Preprocessing, Thresholds
 from mamip.core.progress import say, track
+from mamip.networks.first_rechecker import FirstRechecker
 from mamip.networks.rechecker import Rechecker
 from mamip.networks.weights import load_weights
 from mamip.search import ViewSearch
+from mamip.train.candidates import cache_candidates
 from mamip.train.curves import History
 from mamip.train.detector import Design, fit_detector
 from mamip.train.export import export_rechecker
 from mamip.train.loop import Schedule
 from mamip.train.material import Material, Plan, publish, save_card
-from mamip.train.rechecker import Patches, cache_candidates, fit_rechecker
+from mamip.train.rechecker import Patches, fit_rechecker
 from mamip.train.tuning import tune, validate
 
 _ROUNDS, _FINE_TUNING = ((12, 3e-3), (8, 2e-3)), (12, 5e-4)
@@ -87,8 +89,10 @@ def _with_rechecker(
     Fine-tuning has a network already, and so has the second round alone.
     """
     torch.manual_seed(plan.seed)
-    network, fine_tuning = Rechecker(), bool(base and base.card.recheck)
-    rechecking = Model(model.folder, model.card.model_copy(update={"recheck": True}))
+    fine_tuning, first_format = bool(base and base.card.recheck), base and base.card.recheck and base.card.format == 1
+    network = FirstRechecker() if first_format else Rechecker()
+    changes = {"recheck": True, "format": 1 if first_format else model.card.format}
+    rechecking = Model(model.folder, model.card.model_copy(update=changes))
     rounds = list(zip(material.recheck or (material.train, material.train), _ROUNDS))
     if base and fine_tuning:
         load_weights(network, base.folder, "rechecker")

@@ -22,7 +22,7 @@ from mamip.stages.outline import outline
 from mamip.stages.recheck import add_peaks, hidden_peaks
 from mamip.stages.reconstruct import reconstruct, regions
 from mamip.stages.volumetric import Drawn
-from mamip.train.rechecker import labels_at
+from mamip.train.candidates import labels_at, on_flank
 
 _DEPTH_THRESHOLDS = (0.03, 0.06, 0.12)
 # For each reconstruction that is tried, its settings and the thresholds that are tried on it
@@ -90,7 +90,8 @@ def tune(model: Model, cases: list[Case]) -> Thresholds:
         else:
             logits = [search.logits(scan, views, boxes, candidates) for candidates in tried.values()]
         for (key, candidates), own in zip(tried.items(), logits):
-            trials[key].add(own, labels_at(labelled, candidates.voxels))
+            counted = ~on_flank(labelled, candidates.voxels)
+            trials[key].add(own[counted], labels_at(labelled, candidates.voxels[counted]))
         dice += _dice_by_fraction(labelled, next(iter(tried.values())))
     return _choose(trials, lesions, dice)
 

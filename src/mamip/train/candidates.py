@@ -1,0 +1,77 @@
+"""Mines the detector's own candidates for the rechecker, so that its negatives are the hard ones."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mamip.core.case import Case
+from mamip.core.files import digest, replacing
+from mamip.core.scan import LabelledScan
+from mamip.search import ViewSearch
+from mamip.stages.peaks import uphill
+from mamip.stages.recheck import FEATURES, Inputs, add_hidden_peaks, recheck
+from mamip.stages.recheck.patches import PATCH, SCALES_MM
+
+RECORD = np.dtype(
+    [
+        ("patch", "u1", (len(SCALES_MM), PATCH, PATCH, PATCH)),
+        ("features", "f4", FEATURES),
+        ("label", "f4"),
+        ("place", "f4", 3),
+    ]
+)
+"""`place` is in the simulator's reference body, and NaN for any other scan."""
+_LEVELS_PER_LOG = 36
+SUV_OF_LEVEL = (np.expm1(np.arange(256) / _LEVELS_PER_LOG) / 6).astype(np.float32)
+"""Patches are cached as bytes, on a logarithmic scale that reaches SUV 200 in steps of 3%."""
+_HARDEST_BY_DETECTOR, _HARDEST_BY_RECHECKER, _OTHERS, _PER_LESION = 44, 20, 12, 2
+"""A large lesion has many peaks, and a noisy scan many false ones. Neither may outweigh the other scans."""
+
+
+def labels_at(labelled: LabelledScan, voxels: np.ndarray) -> np.ndarray:
+    """The lesion that each voxel lies in or next to; 0 for none."""
+    steps = np.r_[np.zeros((1, 3), int), np.eye(3, dtype=int), -np.eye(3, dtype=int)]
+    around = np.clip(voxels[:, None] + steps, 0, np.array(labelled.labels.shape) - 1)
+    labels = labelled.labels[around[..., 0], around[..., 1], around[..., 2]]
+    return np.where(labels[:, 0] > 0, labels[:, 0], labels.max(1, initial=0))
+
+
+def on_flank(labelled: LabelledScan, voxels: np.ndarray) -> np.ndarray:
+    """Which voxels lie on the slope below a lesion. They are neither true nor false: its outline absorbs them."""
+    slopes = [any(labelled.labels[at] for at in uphill(labelled.scan.suv, tuple(voxel))) for voxel in voxels]
+    return np.array(slopes, bool) & (labels_at(labelled, voxels) == 0)
+
+
+def cache_candidates(case: Case, search: ViewSearch, key: str, folder: Path) -> Path:
+    """Run the detector on a case, and store its true candidates, its hardest false ones, and a few others.
+
+    The hardest are those that the model's rechecker believes most, or without one, that its detector does.
+    """
+    path = folder / f"{digest(case.fingerprint, key, RECORD)}.candidates.npy"
+    if path.exists():
+        return path
+    labelled = case.load()
+    scan, rng = labelled.scan, np.random.default_rng(0)
+    views = search.project(scan)
+    boxes = search.detect(views)
+    candidates = add_hidden_peaks(scan, views, search.lift(scan, views, boxes, search.tuning))
+    candidates = candidates[~on_flank(labelled, candidates.voxels)]
+    voxels, inputs = candidates.voxels, Inputs(scan, views, boxes, candidates.voxels)
+    labels, suv = labels_at(labelled, voxels), scan.suv[tuple(voxels.T)]
+    if search.rechecker:
+        hardness, most = recheck(search.rechecker, inputs) / 10, _HARDEST_BY_RECHECKER
+    else:
+        hardness, most = candidates.score + np.log(suv + 0.1) / 20, _HARDEST_BY_DETECTOR
+    false = np.flatnonzero(labels == 0)
+    false = false[np.argsort(-hardness[false] - 0.1 * rng.random(len(false)))]
+    hottest = np.argsort(-suv)
+    true = [hottest[labels[hottest] == label][:_PER_LESION] for label in np.unique(labels[labels > 0])]
+    chosen = np.concatenate([*true, false[:most], rng.permutation(false[most:])[:_OTHERS]])
+    records = np.empty(len(chosen), RECORD)
+    patches, records["features"] = inputs[chosen]
+    records["patch"] = np.minimum(np.log1p(6 * patches) * _LEVELS_PER_LOG + 0.5, 255)
+    records["label"] = labels[chosen] > 0
+    records["place"] = labelled.to_reference(scan.grid.to_world(voxels[chosen])) if labelled.to_reference else np.nan
+    with replacing(path) as partial:
+        np.save(partial, records)
+    return path

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from mamip import Grid, Scan
+from mamip.core.scan import LabelledScan
+from mamip.stages.recheck.patches import SCALES_MM, Cutter
+from mamip.stages.recheck.shape import SHAPE, _regions, shape
+from mamip.train.candidates import labels_at, on_flank
+from tests.support import scans
+
+OFFSETS = np.indices((17, 17, 17)) - 8
+
+
+def lumps(seed, size):
+    return np.exp(6 * ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(size), 1.2), dtype=np.float32)
+
+
+@given(st.tuples(*[st.integers(2, 20)] * 3), st.tuples(*[st.floats(1.5, 6)] * 3), st.integers(0, 99))
+def test_patches_against_scipy(size, spacing, seed):
+    scan, voxel = Scan(lumps(seed, size), Grid.aligned(size, spacing)), np.random.default_rng(seed).integers(size)
+    (patches,) = Cutter(scan)(voxel[None])
+    for scale in (0, 2):
+        points = (voxel + OFFSETS.T * SCALES_MM[scale] / scan.grid.spacing_mm).T
+        margin = np.minimum(points.T + 0.5, np.array(size) - 0.5 - points.T).min(-1).T
+        expected = ndimage.map_coordinates(scan.suv, points, order=1, mode="nearest") * (margin > 0)
+        np.testing.assert_allclose(patches[scale][abs(margin) > 1e-6], expected[abs(margin) > 1e-6], rtol=1e-4)
+
+
+def test_every_scale_shows_a_spot_where_it_lies():
+    scan = scans.spheres(((180, 120, 72), 20, 9), shape=(80, 70, 60), spacing=3.0)
+    (patches,) = Cutter(scan)(np.array([[52, 40, 32]]))  # from there, the spot is 24 mm left and 24 mm down
+    for patch, mm in zip(patches[1:], SCALES_MM[1:]):
+        center = np.subtract(ndimage.center_of_mass(np.maximum(patch - 0.6, 0)), 8) * mm
+        assert center == pytest.approx([24, 0, -24], abs=4)
+
+
+@given(st.integers(0, 999))
+def test_regions_against_scipy(seed):
+    patch = lumps(seed, (17, 17, 17))
+    levels = patch[8, 8, 8] * np.array([0.9, 0.6, 0.3])
+    (sums,), (highest,) = _regions(patch.reshape(1, -1), levels[None])
+    for level, own, top in zip(levels, sums, highest):
+        labels, _ = ndimage.label(patch > level)
+        region = labels == labels[8, 8, 8]
+        terms = np.r_[np.ones((1, region.sum())), OFFSETS[:, region]]
+        assert (own == terms @ terms.T).all() and top == patch[region].max()
+
+
+@given(st.integers(0, 999))
+def test_gain_and_mirroring_leave_the_shape(seed):
+    patches = lumps(seed, (1, 4, 17, 17, 17))
+    patches[:, :, 8, 8, 8] = patches[:, :1, 8, 8, 8]
+    assert shape(patches).shape == (1, SHAPE)
+    np.testing.assert_allclose(shape(4 * patches[:, :, ::-1]), shape(patches), atol=1e-5)
+
+
+def test_a_lesions_flank_is_neither_true_nor_false():
+    scan = scans.with_spot(scans.with_spot(scans.spheres(), (40, 40, 40), 8, 16), (90, 40, 40), 8, 16)
+    labelled = LabelledScan(scan, scans.ball(scan.grid, (40, 40, 40), 16).astype(np.uint16))
+    voxels = np.array([[20, 20, 20], [28, 20, 20], [38, 20, 20], [45, 20, 20]])
+    assert labels_at(labelled, voxels).tolist() == [1, 0, 0, 0]
+    assert on_flank(labelled, voxels).tolist() == [False, True, False, False]
