@@ -12,7 +12,7 @@ from mamip.benchmark.report import write_results
 from mamip.benchmark.study import Entry, Study
 from mamip.core.architectures import ARCHITECTURES
 from mamip.core.errors import Misuse, Refusal, one_line
-from mamip.core.files import write_text
+from mamip.core.files import last_line, write_text
 from mamip.core.model import Preprocessing
 from mamip.core.progress import say
 from mamip.core.split import PARTS, Split
@@ -131,11 +131,8 @@ def run_entry(entry: Entry, out: Path) -> tuple[str, str]:
         untrained = entry.kind == "trained" and not (folder / "model" / "model.json").exists()
         for step in ["train"] * untrained + ["score"]:
             command = [sys.executable, "-m", "mamip.benchmark.process", str(out), entry.name, step]
-            if status := subprocess.run(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT
-            ).returncode:
-                last = (folder / "log.txt").read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
-                return _failed(
-                    entry, last if status > 0 else f"it was killed by signal {-status}, perhaps for lack of memory", out
-                )
+            status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT).returncode
+            if status:
+                killed = f"it was killed by signal {-status}, perhaps for lack of memory"
+                return _failed(entry, last_line(folder / "log.txt") if status > 0 else killed, out)
     return entry.name, ""

@@ -30,3 +30,8 @@ def write_text(path: Path, text: str) -> None:
 def digest(*parts: object) -> str:
     """A short, stable hash of the parts' text."""
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def last_line(log: Path) -> str:
+    """Where a process that failed says why."""
+    return log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]

@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+DATASET = "Dataset001_mamip"
+"""The name under which a cohort is given to nnU-Net."""
+
 
 def is_pet_name(channel: object) -> bool:
     return bool(re.search(r"pet|suv|^pt$", str(channel), re.I))

@@ -10,17 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from mamip.core.errors import Misuse, Refusal, require_extra
-from mamip.core.files import write_text
+from mamip.core.files import last_line, write_text
 from mamip.core.grid import AxisOrder
 from mamip.core.model import Model, ModelCard
+from mamip.core.nnunet import DATASET
 from mamip.core.progress import say, track
 from mamip.train.detector import Design
 from mamip.train.fit import finish
 from mamip.train.material import Material, Plan
 from mamip.train.tuning import tune_volumes
 from mamip.write.nifti import write_nifti
-
-DATASET = "Dataset001_mamip"
 
 
 def nnunet_steps(plan: Plan, size: str) -> tuple[int, int]:
@@ -51,14 +50,14 @@ def fit_nnunet(material: Material, out: Path, plan: Plan, design: Design) -> Mod
         "seed": plan.seed,
     }
     folders = {f"nnUNet_{name}": str(work / name) for name in ("raw", "preprocessed", "results")}
-    say(f"Running nnU-Net. Its log is {work / 'nnunet.log'}")
+    log_path = work / "nnunet.log"
+    say(f"Running nnU-Net. Its log is {log_path}")
     # A process of its own, because nnU-Net spawns workers, and those would rerun the caller's script.
-    with (work / "nnunet.log").open("a", encoding="utf-8") as log:
+    with log_path.open("a", encoding="utf-8") as log:
         command = [sys.executable, "-m", "mamip.train.nnunet_process", str(work), json.dumps(settings)]
         failed = subprocess.run(command, env=os.environ | folders, stdout=log, stderr=subprocess.STDOUT).returncode
     if failed:
-        last = (work / "nnunet.log").read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
-        raise Refusal(f"nnU-Net failed: {last} See {work / 'nnunet.log'}")
+        raise Refusal(f"nnU-Net failed: {last_line(log_path)} See {log_path}")
     outcome = json.loads((work / "outcome.json").read_bytes())
     model = Model(
         work, ModelCard(name="", architecture="nnunet", options=outcome["options"], training=material.training(None))

@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_DATASET, _CONFIGURATION = "Dataset001_mamip", "3d_fullres"
+from mamip.core.nnunet import DATASET
+
+_CONFIGURATION = "3d_fullres"
 _SMALL_STAGES = 3
 
 
@@ -35,7 +37,7 @@ def main(work: Path, settings: dict[str, Any]) -> None:
     from mamip.networks.weights import save_weights
 
     gpu, small = torch.cuda.is_available(), settings["small"]
-    prepared, processes = work / "preprocessed" / _DATASET, min(thread_count(), 4)
+    prepared, processes = work / "preprocessed" / DATASET, min(thread_count(), 4)
     if not (prepared / "done").exists():
         api.extract_fingerprint_dataset(1, num_processes=processes, verbose=False)
         plans, _ = api.plan_experiment_dataset(
@@ -54,7 +56,7 @@ def main(work: Path, settings: dict[str, Any]) -> None:
     torch.manual_seed(settings["seed"])
     resuming = bool(list(work.glob("results/*/*/fold_0/checkpoint_[fl]*.pth")))
     trainer = get_trainer_from_args(
-        _DATASET, _CONFIGURATION, 0, "nnUNetTrainer", "plans", resuming, torch.device("cuda" if gpu else "cpu")
+        DATASET, _CONFIGURATION, 0, "nnUNetTrainer", "plans", resuming, torch.device("cuda" if gpu else "cpu")
     )
     trainer.num_epochs, trainer.num_iterations_per_epoch = settings["epochs"], settings["steps"]
     trainer.num_val_iterations_per_epoch, trainer.save_every = max(1, settings["steps"] // (10 if small else 5)), 1
