@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from mamip.benchmark.study import Entry, Study
 from mamip.core.architectures import ARCHITECTURES
 from mamip.core.files import write_text
@@ -111,15 +109,20 @@ def _compare(methods: list[_Method]) -> None:
 def _text(value: object) -> str:
     if isinstance(value, list):
         return " to ".join(map(_text, value))
-    return (
-        "–"
-        if value is None
-        else f"{value:.2f}"
-        if isinstance(value, float)
-        else f"{value:,}"
-        if isinstance(value, int)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return "–" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _csv_cells(row: Row, keys: list[str]) -> Row:
+    """An interval becomes two columns, so that a spreadsheet gets numbers."""
+    cells = {"method": row["method"]}
+    for key in keys:
+        if key.endswith(("_interval", "_against_best")):
+            cells[f"{key}_low"], cells[f"{key}_high"] = row.get(key) or (None, None)
+        else:
+            cells[key] = row.get(key)
+    return cells | {"failed": row["failed"]}
 
 
 def _latex(headings: list[str], rows: list[Row], keys: list[str], caption: str) -> str:
@@ -138,21 +141,6 @@ def _latex(headings: list[str], rows: list[Row], keys: list[str], caption: str) 
     return "\n".join([*opening, *lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
 
-def _cost_plot(rows: list[Row]) -> str:
-    figure = Figure(figsize=(9, 5), layout="constrained")
-    axes = figure.subplots()
-    for row in rows:
-        if row.get("seconds_per_scan"):
-            place = row["seconds_per_scan"], row["f1"] or 0
-            axes.plot(*place, "o", color="tab:orange" if row["family"].startswith("3D") else "tab:blue")
-            axes.annotate(figures.literal(row["method"]), place, (4, 3), textcoords="offset points", fontsize=7)
-    axes.set(
-        xscale="log", xlabel="seconds a scan (2D methods in blue, 3D in orange)", ylabel="lesion F1", ylim=(-0.02, 1.02)
-    )
-    axes.grid(alpha=0.3)
-    return figures.embedded(figure)
-
-
 def write_results(study: Study, cohort: Cohort, out: Path, first: list[str]) -> list[Row]:
     """Every method in the folder gets a row, those named in `first` at the top."""
     names = dict.fromkeys([*first, *sorted(path.parent.name for path in out.glob("methods/*/entry.json"))])
@@ -166,10 +154,8 @@ def write_results(study: Study, cohort: Cohort, out: Path, first: list[str]) -> 
         rows = [method.row for method in (ablations if name == "ablations" else methods)]
         keys = [key for key in columns if any(key in row for row in rows)]
         if keys:
-            flat = [{**row, **{key: _text(row[key]) for key in keys if isinstance(row.get(key), list)}} for row in rows]
-            write_csv(
-                out / f"{name}.csv", ["method", *keys, "failed", "note"], ({**row, "note": caveat} for row in flat)
-            )
+            cells = [_csv_cells(row, keys) | {"note": caveat} for row in rows]
+            write_csv(out / f"{name}.csv", list(cells[0]), cells)
             headings = ["Method", *(columns[key] for key in keys)]
             write_text(out / f"{name}.tex", _latex(headings, rows, keys, f"{title}. {caveat}".strip()))
             tables.append(
@@ -181,7 +167,7 @@ def write_results(study: Study, cohort: Cohort, out: Path, first: list[str]) -> 
             )
     done = {method.row["method"]: method.metrics for method in methods if method.metrics}
     plots: object = bool(done) and {
-        "cost": _cost_plot([method.row for method in methods]),
+        "cost": figures.cost_plot([method.row for method in methods if method.row.get("seconds_per_scan")]),
         "froc": figures.froc_plot({name: metrics["froc"]["curve"] for name, metrics in done.items()}),
         "errors": figures.error_plot({name: metrics["scans"] for name, metrics in done.items()}),
         "agreement": {name: figures.agreement_plot(metrics["scans"]) for name, metrics in done.items()},

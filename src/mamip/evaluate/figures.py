@@ -83,6 +83,23 @@ def froc_plot(curves: dict[str, Row]) -> str:
     return embedded(figure)
 
 
+def cost_plot(rows: list[Row]) -> str:
+    """Methods are numbered from the best F1 down, since their names would overlap."""
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    axes = figure.subplots()
+    for rank, row in enumerate(sorted(rows, key=lambda row: -(row["f1"] or 0)), 1):
+        place = row["seconds_per_scan"], row["f1"] or 0
+        colour = "orange" if row["family"].startswith("3D") else "lightskyblue"
+        axes.plot(*place, "o", color=colour, markersize=12, alpha=0.8, label=f"{rank}  {literal(row['method'])}")
+        axes.annotate(str(rank), place, ha="center", va="center", fontsize=7)
+    axes.set(xscale="log", xlabel="seconds a scan (2D methods in blue, 3D in orange)", ylabel="lesion F1")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3, which="both")
+    if rows:
+        figure.legend(loc="outside right upper", fontsize=8, markerscale=0.6)
+    return embedded(figure)
+
+
 def close_up(scan: Scan, flat: np.ndarray) -> str:
     """An axial and a coronal slice through a lesion's hottest voxel, with its outline."""
     peak = np.unravel_index(flat[scan.suv.reshape(-1)[flat].argmax()], scan.grid.shape)
