@@ -23,7 +23,7 @@ def build_volume_network(name: str, size: str) -> Any:
     from mamip.networks.segmenters import Segmenter
 
     # With the channels innermost, a CPU's 3D convolutions take about half the time.
-    return Segmenter(name, size).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return Segmenter(name, size).to(memory_format=torch.channels_last_3d)
 
 
 class VolumeModel:

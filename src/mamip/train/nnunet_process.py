@@ -55,9 +55,9 @@ def main(work: Path, settings: dict[str, Any]) -> None:
         os.environ.setdefault("nnUNet_n_proc_DA", "0")
     torch.manual_seed(settings["seed"])
     resuming = bool(list(work.glob("results/*/*/fold_0/checkpoint_[fl]*.pth")))
-    trainer = get_trainer_from_args(
-        DATASET, _CONFIGURATION, 0, "nnUNetTrainer", "plans", resuming, torch.device("cuda" if gpu else "cpu")
-    )
+    # Its usual SGD spends a short training predicting background alone.
+    kind, device = "nnUNetTrainerAdam" if small else "nnUNetTrainer", torch.device("cuda" if gpu else "cpu")
+    trainer = get_trainer_from_args(DATASET, _CONFIGURATION, 0, kind, "plans", resuming, device)
     trainer.num_epochs, trainer.num_iterations_per_epoch = settings["epochs"], settings["steps"]
     trainer.num_val_iterations_per_epoch, trainer.save_every = max(1, settings["steps"] // (10 if small else 5)), 1
     trainer.initial_lr = settings["rate"] or trainer.initial_lr
