@@ -59,8 +59,15 @@ def test_neighbours_are_parted_at_their_valley_and_one_peak_is_one_lesion():
     assert [measure(scan, voxels, 1).center_mm.left for voxels in (first, second)] == pytest.approx([50, 68], abs=1.5)
 
 
-def test_a_large_uneven_lesion_is_outlined_whole():
+@pytest.mark.parametrize("boxes_mm", [60, 12])
+def test_a_large_uneven_lesion_is_outlined_whole(boxes_mm):
     scan = scans.spheres(((60, 50, 40), 60, 10), fwhm_mm=6)
     texture = scans.gaussian_filter(np.random.default_rng(0).normal(size=scan.suv.shape), 1.5)
     scan = replace(scan, suv=(scan.suv * np.exp(0.13 * texture / texture.std())).astype(np.float32))
-    assert len(outlined(scan, (60, 50, 40), size_mm=60)[0]) * scan.grid.voxel_ml == pytest.approx(113, rel=0.2)
+    assert len(outlined(scan, (60, 50, 40), size_mm=boxes_mm)[0]) * scan.grid.voxel_ml == pytest.approx(113, rel=0.2)
+
+
+def test_a_faint_spot_does_not_take_the_liver_with_it():
+    liver = scans.spheres(((100, 100, 100), 150, 5), shape=(66, 66, 66), spacing=3.0, fwhm_mm=6)
+    scan = scans.with_spot(liver, (110, 100, 90), 4, 14)
+    assert len(outlined(scan, (110, 100, 90))[0]) * scan.grid.voxel_ml < 10

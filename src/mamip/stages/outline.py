@@ -7,7 +7,7 @@ import numpy as np
 from mamip.core.jit import kernel
 from mamip.core.scan import Scan
 from mamip.core.views import Candidates
-from mamip.stages.peaks import background, highest_neighbour, uphill
+from mamip.stages.peaks import background, highest_neighbour, plateau_mm, uphill
 
 _SAME_STRUCTURE = 0.72
 """A valley that stays above this share of a peak is texture within one structure."""
@@ -43,11 +43,16 @@ def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarr
 
 
 def _enclosing_size(scan: Scan, candidates: Candidates) -> np.ndarray:
-    """For each candidate, the size of the largest boxes that it lies in: its own, or those of a mass round it."""
-    mm, size_mm = candidates.voxels * scan.grid.spacing_mm, candidates.size_mm.copy()
-    for n in np.flatnonzero(candidates.size_mm > _WIDE_MM):
-        inside = np.linalg.norm(mm - mm[n], axis=1) < 0.7 * candidates.size_mm[n]
-        size_mm[inside] = np.maximum(size_mm[inside], candidates.size_mm[n])
+    """For each candidate, the size of the largest thing that it lies in: its own boxes, or a mass round it.
+
+    A detector's boxes often hold only part of a large mass, so that is also measured in the scan.
+    """
+    mm, own_mm = candidates.voxels * scan.grid.spacing_mm, candidates.size_mm
+    own_mm = np.maximum(own_mm, plateau_mm(scan, candidates.voxels))
+    size_mm = own_mm.copy()
+    for n in np.flatnonzero(own_mm > _WIDE_MM):
+        inside = np.linalg.norm(mm - mm[n], axis=1) < 0.7 * own_mm[n]
+        size_mm[inside] = np.maximum(size_mm[inside], own_mm[n])
     return size_mm
 
 

@@ -12,6 +12,8 @@ _DIRECTIONS = np.array([d for d in np.ndindex(3, 3, 3) if d != (1, 1, 1)], float
 _DIRECTIONS /= np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
 _SHALLOW = 0.85
 """Two maxima are one peak if the valley between them stays above this share of the lower."""
+_BUMP, _WIDEST_MM = 0.45, 100
+"""A plateau stays above this share of its peak 15 mm away, and is narrower than this in most directions. A liver is not."""
 
 
 def settle(scan: Scan, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
@@ -39,6 +41,22 @@ def background(scan: Scan, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0
         out,
     )
     return np.median(out, axis=1)
+
+
+def plateau_mm(scan: Scan, voxels: np.ndarray) -> np.ndarray:
+    """For each peak that is only a bump on a plateau, the median chord of that plateau through it; otherwise 0."""
+    mm = np.arange(3, _WIDEST_MM, 3)
+    rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / scan.grid.spacing_mm).astype(int)
+    chords = np.zeros(len(voxels))
+    for n, voxel in enumerate(voxels):
+        suv = scan.suv[tuple(np.clip(voxel + rays, 0, np.array(scan.grid.shape) - 1).transpose(2, 0, 1))]
+        level = np.quantile(suv[:, 3:6], 0.6)
+        low = np.maximum(suv[:, 1:], suv[:, :-1]) < level / 2
+        edges = np.where(low.any(1), mm[low.argmax(1)], _WIDEST_MM)
+        across = edges + edges[::-1]
+        if level > _BUMP * scan.suv[tuple(voxel)] and np.quantile(across, 0.8) < _WIDEST_MM:
+            chords[n] = np.median(across)
+    return chords
 
 
 def local_maxima(scan: Scan, min_suv: float, min_contrast: float) -> np.ndarray:
