@@ -1,5 +1,6 @@
 """`mamip detect`: every scan in the inputs, each into a folder of its own."""
 
+import gc
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -92,6 +93,7 @@ def _pipeline(model: Model, recipe: Recipe) -> "Pipeline":
 
 
 def _work(job: Job, model: Model, recipe: Recipe) -> Outcome:
+    gc.collect(1)  # what the last scan left in cycles: the command line collects rarely
     return run_job(job, partial(_pipeline, model, recipe))
 
 
