@@ -7,9 +7,11 @@ stopped after SECONDS, if given, and the ratio is then a lower bound.
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,8 @@ PROGRAMS = Path(sys.executable).parent
 
 def planned_model(root):
     raw, scan = root / "raw/Dataset001_pet", usual_scan()
+    # Real scans have a trace of activity outside the body. nnU-Net would crop the simulator's exact zeros away.
+    scan.suv[...] += np.random.default_rng(0).exponential(0.002, scan.suv.shape)
     write_suv(scan, raw / "imagesTr/scan_0000.nii.gz")
     write_nifti((scan.suv > 4).astype(np.uint8), scan, raw / "labelsTr/scan.nii.gz")
     dataset = {
@@ -57,30 +61,18 @@ def main(limit=None):
     model, images = planned_model(scratch())
     ours = detect(images / "scan_0000.nii.gz")
     report("mamip detect", ours)
-    command = [
-        PROGRAMS / "nnUNetv2_predict_from_modelfolder",
-        "-i",
-        images,
-        "-m",
-        model,
-        "-f",
-        "0",
-        "-device",
-        "cpu",
-        "-npp",
-        "0",
-        "-nps",
-        "0",
-    ]
-    for name, more, timeout in (
-        ("without mirroring", ["--disable_tta"], None),
-        ("with mirroring", [], limit and float(limit)),
-    ):
+    command = [PROGRAMS / "nnUNetv2_predict_from_modelfolder", "-i", images, "-m", model]
+    command += ["-f", "0", "-device", "cpu", "-npp", "1", "-nps", "1"]
+    for name, more, timeout in (("without mirroring", ["--disable_tta"], None), ("with mirroring", [], limit)):
         start, bound = time.perf_counter(), ""
+        process = subprocess.Popen([*command, "-o", scratch(), *more], stdout=sys.stderr, start_new_session=True)
         try:
-            subprocess.run([*command, "-o", scratch(), *more], check=True, capture_output=True, timeout=timeout)
+            assert process.wait(timeout and float(timeout)) == 0
         except subprocess.TimeoutExpired:
             bound = "over "
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with its workers
         seconds = time.perf_counter() - start
         report(f"nnU-Net {name}", f"{bound}{seconds:.0f} s: {bound}{seconds / ours.seconds:.0f} x detect")
 
