@@ -74,7 +74,7 @@ def clear_and_burdened(pipeline):
         ratios.append(
             pipeline(labelled.scan).totals.volume_ml / (np.count_nonzero(labelled.labels) * labelled.scan.grid.voxel_ml)
         )
-    report("high burden, found volume over true", f"mean {np.mean(ratios):.2f}, {min(ratios):.2f} to {max(ratios):.2f}")
+    report("high burden, found volume over true", f"mean {np.mean(ratios):.2f}: {np.sort(ratios).round(2)}")
 
 
 def regridded(scan, mm):
@@ -104,7 +104,8 @@ def main(model=None):
     pipelines = {lift: mamip.Pipeline(model, mamip.Recipe(lift=lift)) for lift in ("depth", "backproject", "osem")}
     default = {"depth": pipelines["depth"]}
     detection(default, "standard", PRESETS["standard"], 120)
-    detection(default, "shifted", PRESETS["shifted"], 120)
+    detection(default, "shifted", PRESETS["shifted"], 200)
+    detection(default, "shifted and deformed", replace(PRESETS["shifted"], deformed_mm=14), 80)
     detection(pipelines, "shifted", PRESETS["shifted"], 40)
     clear_and_burdened(pipelines["depth"])
     stability(pipelines["depth"])

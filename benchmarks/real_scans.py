@@ -26,11 +26,12 @@ SPHERES_MM = (37, 28, 22, 17, 13, 10)
 
 
 def inserted_lesions(pipeline, fdg):
-    """Into the muscle and the pelvis. The scan's own findings, such as its sarcoma, count neither way."""
+    """Into the muscle and the pelvis. A finding in the scan's own sarcoma, in the thigh, counts neither way."""
     own = pipeline(fdg)
     report("findings on the FDG scan as it is", [(round(x.suv_max, 1), round(x.volume_ml, 1)) for x in own.lesions])
-    ignore = np.concatenate([np.empty(0, int), *(own.outlines[x.id] for x in own.lesions)])
     level = smooth(fdg.suv, 8 / fdg.grid.spacing_mm)
+    warm, _ = ndimage.label(level[..., :50] > 2)
+    ignore = np.ravel_multi_index(np.nonzero(warm == np.bincount(warm[warm > 0]).argmax()), level.shape)
     bladder = np.array(np.unravel_index(level[..., 55:70].argmax(), (128, 128, 15))) + np.array([0, 0, 55])
     tissue = np.argwhere((level > 0.35) & (level < 1.5))
     pelvis = tissue[np.linalg.norm((tissue - bladder) * fdg.grid.spacing_mm, axis=1) < 110]

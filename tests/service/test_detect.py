@@ -64,7 +64,7 @@ def test_axis_orders_give_the_same_lesions_each_on_its_own_grid(cli, tmp_path):
 def test_a_scan_without_lesions_gives_valid_empty_results(cli, tmp_path):
     assert (
         "no lesion found"
-        in cli("detect", scans.save(scans.body(2, 0).scan, tmp_path / "clear.nii"), "-o", tmp_path).out
+        in cli("detect", scans.save(scans.body(4, 0).scan, tmp_path / "clear.nii"), "-o", tmp_path).out
     )
     findings = scans.findings_in(tmp_path / "clear")
     assert (findings["format"], findings["lesions"], findings["totals"]["volume_ml"]) == (1, [], 0)

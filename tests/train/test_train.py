@@ -17,6 +17,7 @@ from mamip.core.model import BUNDLED, Model
 from mamip.networks.compact import CompactNetwork
 from mamip.networks.rechecker import Rechecker
 from mamip.networks.weights import load_weights
+from mamip.stages.recheck import FEATURES
 from mamip.stages.runtime import load_network
 from mamip.train import bundle
 from mamip.train.material import Plan
@@ -102,8 +103,8 @@ def test_two_processes_train_together_and_validate_on_everything(cohort, tmp_pat
 
 
 def test_the_bundled_models_recipe_runs_at_a_small_size(tmp_path, monkeypatch):
-    seeds = {"DETECTOR_SEEDS": range(3), "RECHECK_SEEDS": (range(3, 4), range(4, 5)), "VALIDATION_SEEDS": range(5, 7)}
-    pelvis = replace(scans.QUICK, coverage_mm=(-70, 120), burdens=("many",))
+    seeds = {"DETECTOR_SEEDS": range(3), "RECHECK_SEEDS": (range(3, 6), range(6, 7)), "VALIDATION_SEEDS": range(7, 9)}
+    pelvis = replace(scans.QUICK, coverage_mm=(-70, 120), burdens=("many",), liver_cov=(0.2, 0.25))
     changes = {
         **seeds,
         "PLAN": Plan(1, 40, batch=4, recheck_steps=3),
@@ -115,14 +116,14 @@ def test_the_bundled_models_recipe_runs_at_a_small_size(tmp_path, monkeypatch):
     bundle.bundle(tmp_path)
     assert [row["network"] for row in history(tmp_path)] == ["detector", "rechecker", "rechecker"]
     card = Model.open(tmp_path).card
-    assert card.recheck and card.training.simulated_only and card.training.data.startswith("5 simulated")
+    assert card.recheck and card.training.simulated_only and card.training.data.startswith("7 simulated")
 
 
 def test_the_bundled_onnx_files_are_its_weights():
     generator, count = torch.Generator().manual_seed(0), 0
     for name, network, shapes in (
         ("detector", CompactNetwork(), [(1, 2, 48, 80)]),
-        ("rechecker", Rechecker(), [(3, 2, 17, 17, 17), (3, 37)]),
+        ("rechecker", Rechecker(), [(3, 4, 17, 17, 17), (3, FEATURES)]),
     ):
         load_weights(network, BUNDLED, name)
         inputs = [torch.rand(shape, generator=generator) for shape in shapes]

@@ -47,7 +47,7 @@ def show(page, folder):
 @pytest.fixture
 def folder(tmp_path, cli):
     """The output for a DICOM study with a CT. Two lesions are findings, and a third has been missed."""
-    scan = scans.body(2, 0).scan
+    scan = scans.body(4, 0).scan
     for center, suv in ((LEFT, 12), (RIGHT, 9), (MISSED, 7)):
         scan = scans.with_spot(scan, center, suv)
     pet = dicom.of_scan(scan, PatientID=MARKUP, Radiopharmaceutical=MARKUP)
@@ -177,7 +177,7 @@ def test_candidates_can_be_shown_and_accepted(page, cli, tmp_path):
 
 def test_a_first_read_leads_with_what_only_mamip_found(page, cli, tmp_path):
     body = scans.body()
-    first_read = (body.labels == 1) | scans.ball(body.scan.grid, MISSED, 12)
+    first_read = (body.labels == 2) | scans.ball(body.scan.grid, MISSED, 12)
     scans.nifti(first_read.astype(np.uint8), body.scan.grid).to_filename(tmp_path / "mine.nii")
     cli(
         "detect",

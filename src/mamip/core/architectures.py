@@ -32,7 +32,7 @@ _SEGMENTERS = (
 ARCHITECTURES = {
     entry.name: entry
     for entry in (
-        Architecture("compact", "compact", "2D heat map, 3D recheck", "its own U-Net", 366_326),
+        Architecture("compact", "compact", "2D heat map, 3D recheck", "its own U-Net", 797_257),
         *(
             Architecture(
                 spec.name, "detector", f"2D {spec.family}", spec.backbone, spec.parameters, spec.small_parameters

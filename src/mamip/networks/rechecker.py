@@ -38,9 +38,9 @@ class Rechecker(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.branches = nn.ModuleList([_Branch(0, 24, 32, 64), _Branch(3, 16, 0, 96)])
+        self.branches = nn.ModuleList([_Branch(0, 24, 32, 64), _Branch(2, 16, 24, 64), _Branch(3, 16, 0, 96)])
         self.facts = nn.Sequential(nn.Linear(FEATURES, 256), nn.LayerNorm(256), nn.ReLU(), *_dense(256, 128))
-        seen = 128 + 64 + 96
+        seen = 128 + 64 + 64 + 96
         self.locate = nn.Sequential(*_dense(seen, 128), nn.Linear(128, 3))
         # Waves of the place let a small network learn where a ureter runs and where ganglia lie.
         self.register_buffer("waves", torch.randn(3, _WAVES) * torch.linspace(0.5, 5, _WAVES))

@@ -13,7 +13,7 @@ _DIRECTIONS /= np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
 _SHALLOW = 0.85
 """Two maxima are one peak if the valley between them stays above this share of the lower."""
 _BUMP, _WIDEST_MM = 0.45, 100
-"""A plateau stays above this share of its peak 15 mm away, and is narrower than this in most directions. A liver is not."""
+"""A plateau stays above this share of its peak 15 mm away, and unlike a liver, is mostly narrower than this."""
 
 
 def settle(scan: Scan, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:

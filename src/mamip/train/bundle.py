@@ -15,16 +15,16 @@ from mamip.train.views_data import cache_views
 
 # Seeds lie far above those of `mamip simulate`, so that what users simulate is unseen.
 DETECTOR_SEEDS = range(1_000_000, 1_000_800)
-RECHECK_SEEDS = range(1_100_000, 1_101_200), range(1_200_000, 1_200_400)
-VALIDATION_SEEDS = range(2_000_000, 2_000_120)
-PLAN = Plan(epochs=20, steps=400, patience=20, recheck_steps=700)
+RECHECK_SEEDS = range(1_100_000, 1_101_500), range(1_200_000, 1_204_500)
+VALIDATION_SEEDS = range(2_000_000, 2_000_160)
+PLAN = Plan(epochs=20, steps=400, patience=20, recheck_steps=800)
 
 
 def bundle(out: Path) -> None:
     train = simulated_cases(DETECTOR_SEEDS, PRESETS["training"])
-    first, second = (
-        simulated_cases(seeds, replace(PRESETS["training"], sharp=0.04, bare=0.03)) for seeds in RECHECK_SEEDS
-    )
+    wider = replace(PRESETS["training"], sharp=0.04, bare=0.03)
+    first = simulated_cases(RECHECK_SEEDS[0], wider)
+    second = simulated_cases(RECHECK_SEEDS[1], replace(wider, deformed_mm=10))
     validation = simulated_cases(VALIDATION_SEEDS, PRESETS["shifted"])
     cache, preprocessing = out / "work" / "cache", Preprocessing()
     views = {c.fingerprint: cache_views(c, preprocessing, cache) for c in track(train + validation, "Simulating")}

@@ -23,7 +23,7 @@ from mamip.train.material import Material, Plan, publish, save_card
 from mamip.train.rechecker import Patches, fit_rechecker
 from mamip.train.tuning import tune, validate
 
-_ROUNDS, _FINE_TUNING = ((12, 3e-3), (8, 2e-3)), (12, 5e-4)
+_ROUNDS, _FINE_TUNING = ((4, 3e-3), (14, 3e-3)), (12, 5e-4)
 """The rechecker's epochs and learning rates."""
 _MIN_CANDIDATES = 150
 """With fewer true or false candidates than this, a rechecker is not trained from scratch."""
@@ -115,7 +115,7 @@ def _with_rechecker(
             return model
         say(f"Training the 3D rechecker on {true} true and {len(train) - true} false candidates.")
         steps = plan.recheck_steps or plan.steps or int(np.clip(math.ceil(len(train) / 64), 10, 1000))
-        schedule = Schedule(min(plan.epochs or epochs, epochs), steps, 64, rate, plan.patience, plan.seed + number - 1)
+        schedule = Schedule(min(plan.epochs or epochs, epochs), steps, 128, rate, plan.patience, plan.seed + number - 1)
         done = len(history["rechecker"])
         for epoch in fit_rechecker(network, train, validation, schedule, model.folder / f"rechecker-{number}.ckpt"):
             history["rechecker"].append({**epoch, "epoch": done + epoch["epoch"]})
