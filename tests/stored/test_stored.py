@@ -30,6 +30,7 @@ def test_findings_and_models():
     for opened, path in (
         (read_findings(FIRST / "scan/findings.json"), "scan/findings.json"),
         (Model.open(FIRST / "model").card, "model/model.json"),
+        (Model.open(FIRST / "../2/model").card, "../2/model/model.json"),
         (Split.load(FIRST / "model"), "model/split.json"),
     ):
         assert holds(opened.model_dump(mode="json"), json.loads((FIRST / path).read_text()))

@@ -27,8 +27,8 @@ from mamip.train.candidates import labels_at, on_flank
 _DEPTH_THRESHOLDS = (0.03, 0.06, 0.12)
 # For each reconstruction that is tried, its settings and the thresholds that are tried on it
 _RECONSTRUCTIONS = (
-    ("backproject", LiftTuning(threshold=0), (0.08, 0.14, 0.22)),
-    ("backproject", LiftTuning(threshold=0, box=0.3), (0.08, 0.14, 0.22)),
+    ("backproject", LiftTuning(threshold=0), (0.08, 0.14, 0.22, 0.35, 0.5)),
+    ("backproject", LiftTuning(threshold=0, box=0.3), (0.08, 0.14, 0.22, 0.35, 0.5)),
     ("osem", LiftTuning(threshold=0, box=0.2, iterations=1, subsets=2), (0.2, 0.35, 0.55)),
     ("osem", LiftTuning(threshold=0, box=0.3, iterations=1, subsets=2), (0.2, 0.35, 0.55)),
     ("osem", LiftTuning(threshold=0, box=0.2, iterations=2, subsets=3), (0.2, 0.35, 0.55)),

@@ -11,7 +11,7 @@ SCALES_MM = FINE_MM, _MAXIMA_MM, MIDDLE_MM, _BODY_MM = 2.75, 10.0, 5.5, 24.0
 
 
 class Cutter:
-    """The second scale is by maxima, which keep a ureter whole. The last is blurred, and shows the body's build."""
+    """The second scale is by maxima, and only models of format 1 read it. The last is blurred, and shows the build."""
 
     def __init__(self, scan: Scan) -> None:
         self.suv, self.spacing = scan.suv, scan.grid.spacing_mm
