@@ -1,9 +1,9 @@
 """What the benchmarks share. Run each from the repository's root, as python -m benchmarks.NAME"""
 
 import os
+import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from dataclasses import dataclass
@@ -27,8 +27,7 @@ def scratch(name=""):
 def public(name):
     """One of the public archives, unpacked."""
     folder = scratch()
-    with tarfile.open(Path(os.environ.get("MAMIP_TEST_DATA", "../shared/data")) / f"{name}.tar.xz") as tar:
-        tar.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(os.environ.get("MAMIP_TEST_DATA", "../shared/data")) / f"{name}.tar.xz", folder)
     return folder / name
 
 

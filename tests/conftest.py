@@ -1,7 +1,6 @@
 import os
 import shutil
 import sys
-import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,8 +28,7 @@ def public(tmp_path_factory):
         if not archive.exists():
             _missing(f"{archive} is absent; MAMIP_TEST_DATA names the folder of public test data")
         if not (folder / name).exists():
-            with tarfile.open(archive) as tar:
-                tar.extractall(folder, filter="data")
+            shutil.unpack_archive(archive, folder)
         return folder / name
 
     return unpack
