@@ -1,5 +1,7 @@
 """The command line: parsing and printing only. Each command imports its work when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -49,6 +51,10 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if arguments is None and sys.argv[1:2] == ["detect"]:
+        # A sixth of one scan's time would go to searching the libraries' objects for garbage, at import and at exit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="mamip")
     except (Refusal, OSError) as error:

@@ -1,5 +1,3 @@
-import atexit
-import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -43,10 +41,6 @@ def command(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Find, outline and measure the lesions in PET scans."""
-    # A sixth of one scan's time would go to searching the libraries' objects for garbage, at import and at exit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-
     from mamip.cli import show
     from mamip.core.findings import Recipe
     from mamip.core.model import Model
