@@ -89,10 +89,10 @@ def _with_rechecker(
     Fine-tuning has a network already, and so has the second round alone.
     """
     torch.manual_seed(plan.seed)
-    fine_tuning, first_format = bool(base and base.card.recheck), base and base.card.recheck and base.card.format == 1
-    network = FirstRechecker() if first_format else Rechecker()
-    changes = {"recheck": True, "format": 1 if first_format else model.card.format}
-    rechecking = Model(model.folder, model.card.model_copy(update=changes))
+    fine_tuning = bool(base and base.card.recheck)
+    version = (base if base and fine_tuning else model).card.format
+    network = FirstRechecker() if version == 1 else Rechecker()
+    rechecking = Model(model.folder, model.card.model_copy(update={"recheck": True, "format": version}))
     rounds = list(zip(material.recheck or (material.train, material.train), _ROUNDS))
     if base and fine_tuning:
         load_weights(network, base.folder, "rechecker")
