@@ -71,3 +71,13 @@ def test_a_faint_spot_does_not_take_the_liver_with_it():
     liver = scans.spheres(((100, 100, 100), 150, 5), shape=(66, 66, 66), spacing=3.0, fwhm_mm=6)
     scan = scans.with_spot(liver, (110, 100, 90), 4, 14)
     assert len(outlined(scan, (110, 100, 90))[0]) * scan.grid.voxel_ml < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_leaves_no_holes_in_a_mass(seed):
+    scan = scans.spheres(((60, 50, 40), 64, 6), fwhm_mm=6)
+    noise = scans.gaussian_filter(np.random.default_rng(seed).normal(size=scan.suv.shape), 0.8)
+    scan = replace(scan, suv=(scan.suv * np.exp(0.28 * noise / noise.std())).astype(np.float32))
+    (voxels,) = outlined(scan, (60, 50, 40), size_mm=64)
+    assert np.isin(np.flatnonzero(scans.ball(scan.grid, (60, 50, 40), 54)), voxels).all()
+    assert len(voxels) * scan.grid.voxel_ml == pytest.approx(137, rel=0.12)

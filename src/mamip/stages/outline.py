@@ -1,26 +1,29 @@
 """Outlines a lesion at a fraction of its height above the surrounding uptake, without leaking into its neighbours."""
 
-import heapq
+from dataclasses import replace
 
 import numpy as np
 
-from mamip.core.jit import kernel
 from mamip.core.scan import Scan
 from mamip.core.views import Candidates
-from mamip.stages.peaks import background, highest_neighbour, plateau_mm, uphill
+from mamip.stages.flood import HOTTER, grow
+from mamip.stages.peaks import background, plateau_mm, settle, uphill
+from mamip.stages.smooth import smooth
 
-_SAME_STRUCTURE = 0.72
-"""A valley that stays above this share of a peak is texture within one structure."""
-_HOTTER = 1.2
-"""A neighbour this much hotter than the lesion's own peak is something else."""
 _WIDE_MM = 22.0
-"""From this box size on, the uptake around a lesion is sought beyond its boxes, and peaks in them share it."""
+"""From this size on, the uptake around a lesion is sought beyond its boxes, and peaks in them share it."""
+_MASS_MM, _CALM_MM = 35.0, 3.0
+"""From this size on, it is grown on a copy smoothed by this sigma, so that noise neither riddles nor splits it."""
 _ORGAN_ML = 30.0, 700.0
 """A neighbour is an organ if it is larger than four of the boxes' spheres, kept within this range."""
-_LARGE_ML, _SPIKES = 2.0, 0.1
+_LARGE_ML, _SPIKES, _CALM_SPIKES = 2.0, 0.1, 0.03
 """From this volume on, a lesion's hottest voxels are spikes of noise, and up to this share is not its height."""
 _SPILL_SPHERES, _SPILL_ML, _SPILL_MARGIN, _SMALLEST_MM = 4, 250.0, 0.12, 14.0
-"""An outline has spilled if it fills that many of its boxes' spheres or mL, mostly just above its threshold."""
+"""An outline has spilled if it fills that many of its boxes' spheres or mL, mostly just above its threshold.
+
+A plateau has an edge all round, so it may fill two of its own spheres even if those hold more mL.
+"""
+_FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
 
 
 def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarray | None = None) -> list[np.ndarray]:
@@ -29,26 +32,30 @@ def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarr
     The outline grows downhill from the peak, to the threshold or to the valley before a neighbour. Voxels whose flat
     indices are in `taken` belong to other lesions already.
     """
-    voxels = candidates.voxels.astype(np.int64)
-    peak = scan.suv[tuple(voxels.T)]
-    size_mm = _enclosing_size(scan, candidates)
-    around = np.minimum(background(scan, voxels, np.where(size_mm > _WIDE_MM, size_mm, 0)), 0.6 * peak)
+    voxels, plateau = candidates.voxels.astype(np.int64), plateau_mm(scan, candidates.voxels)
+    own_mm = np.maximum(candidates.size_mm, plateau)  # a detector's boxes often hold only part of a mass
+    size_mm, mass = _enclosing_size(voxels * scan.grid.spacing_mm, own_mm), own_mm > _MASS_MM
+    calm = replace(scan, suv=smooth(scan.suv, _CALM_MM / scan.grid.spacing_mm)) if mass.any() else scan
+    tops = settle(calm, voxels, 0.6 * size_mm)
+    mass &= calm.suv[tuple(tops.T)] <= HOTTER * scan.suv[tuple(voxels.T)]  # or the top is a neighbour's
+    voxels[mass] = tops[mass]
+    peak, around = np.empty((2, len(voxels)))
+    for image, own in ((scan, ~mass), (calm, mass)):
+        peak[own] = image.suv[tuple(voxels[own].T)]
+        around[own] = background(image, voxels[own], np.where(size_mm > _WIDE_MM, size_mm, 0)[own])
+    around = np.minimum(around, 0.6 * peak)
     seeds = np.ravel_multi_index(tuple(voxels.T), scan.suv.shape)
     grower = _Grower(scan, seeds, taken)
     outlines, owner = [np.empty(0, np.int64)] * len(candidates), grower.owner.reshape(scan.suv.shape)
     for n in np.argsort(-peak, kind="stable"):
-        if peak[n] > 0 and not any(owner[at] for at in uphill(scan.suv, tuple(voxels[n]))):
-            outlines[n] = np.sort(grower.draw(seeds[n], float(around[n]), fraction, size_mm[n]))
+        image = calm if mass[n] else scan
+        if peak[n] > 0 and not any(owner[at] for at in uphill(image.suv, tuple(voxels[n]))):
+            outlines[n] = np.sort(grower.draw(image, seeds[n], float(around[n]), fraction, size_mm[n], plateau[n]))
     return outlines
 
 
-def _enclosing_size(scan: Scan, candidates: Candidates) -> np.ndarray:
-    """For each candidate, the size of the largest thing that it lies in: its own boxes, or a mass round it.
-
-    A detector's boxes often hold only part of a large mass, so that is also measured in the scan.
-    """
-    mm, own_mm = candidates.voxels * scan.grid.spacing_mm, candidates.size_mm
-    own_mm = np.maximum(own_mm, plateau_mm(scan, candidates.voxels))
+def _enclosing_size(mm: np.ndarray, own_mm: np.ndarray) -> np.ndarray:
+    """For each candidate, the size of the largest thing that it lies in: itself, or a mass round it."""
     size_mm = own_mm.copy()
     for n in np.flatnonzero(own_mm > _WIDE_MM):
         inside = np.linalg.norm(mm - mm[n], axis=1) < 0.7 * own_mm[n]
@@ -56,11 +63,15 @@ def _enclosing_size(scan: Scan, candidates: Candidates) -> np.ndarray:
     return size_mm
 
 
+def _sphere_ml(diameter_mm: float) -> float:
+    return np.pi / 6000 * diameter_mm**3
+
+
 class _Grower:
     """Keeps which lesion owns each voxel."""
 
     def __init__(self, scan: Scan, seeds: np.ndarray, taken: np.ndarray | None) -> None:
-        self.suv, self.flat, self.voxel_ml = scan.suv, scan.suv.reshape(-1), scan.grid.voxel_ml
+        self.scan = scan
         self.owner, self.stamps = np.zeros(scan.suv.size, np.int32), np.zeros(scan.suv.size, np.int32)
         self.is_seed = np.zeros(scan.suv.size, bool)
         self.is_seed[seeds] = True
@@ -68,131 +79,47 @@ class _Grower:
             self.owner[taken] = -1
         self.floods = 0
 
-    def draw(self, seed: int, around: float, fraction: float, size_mm: float) -> np.ndarray:
-        sphere = np.pi / 6000 * max(size_mm, _SMALLEST_MM) ** 3 / self.voxel_ml
-        organ = float(np.clip(4 * sphere * self.voxel_ml, *_ORGAN_ML)) / self.voxel_ml
-        peak, grown = float(self.flat[seed]), np.empty(0, np.int64)
+    def draw(
+        self, image: Scan, seed: int, around: float, fraction: float, size_mm: float, plateau: float
+    ) -> np.ndarray:
+        """`image` is the scan, or its smoothed copy."""
+        flat, voxel_ml, calm = image.suv.reshape(-1), image.grid.voxel_ml, image is not self.scan
+        sphere_ml = _sphere_ml(max(size_mm, _SMALLEST_MM))
+        organ = float(np.clip(4 * sphere_ml, *_ORGAN_ML)) / voxel_ml
+        spill_ml = min(_SPILL_SPHERES * sphere_ml, max(_SPILL_ML, 2 * _sphere_ml(plateau)))
+        peak, grown = float(flat[seed]), np.empty(0, np.int64)
 
-        def flood(height: float, share: float) -> np.ndarray:
+        def flood(height: float, share: float) -> tuple[np.ndarray, float]:
             self.owner[grown] = 0
             self.floods += 1
             level = around + share * (height - around)
-            return _grow(self.suv, seed, height, level, organ, self.floods, self.owner, self.stamps, self.is_seed)
+            own = grow(image.suv, seed, height, level, organ, self.floods, self.owner, self.stamps, self.is_seed)
+            return own, level
 
         def spilled(share: float) -> bool:
-            low = np.median(self.flat[grown]) < around + (share + _SPILL_MARGIN) * (peak - around)
-            return bool(low and len(grown) > min(_SPILL_SPHERES * sphere, _SPILL_ML / self.voxel_ml))
+            low = np.median(flat[grown]) < around + (share + _SPILL_MARGIN) * (peak - around)
+            return bool(low and len(grown) * voxel_ml > spill_ml)
 
         height = peak
         for _ in range(3):
-            grown = flood(height, fraction)
-            spared = _SPIKES * np.clip(len(grown) * self.voxel_ml / _LARGE_ML - 1, 0, 1)
-            steady = float(np.quantile(self.flat[grown], 1 - spared))
+            grown, level = flood(height, fraction)
+            spared = (_CALM_SPIKES if calm else _SPIKES) * np.clip(len(grown) * voxel_ml / _LARGE_ML - 1, 0, 1)
+            steady = float(np.quantile(flat[grown], 1 - spared))
             if spilled(fraction) or not around < steady < 0.97 * height:
                 break
             height = steady
         for share in np.arange(fraction, 0.9, 0.06).tolist():
             if not spilled(share):
                 break
-            grown = flood(peak, share if height < peak else share + 0.06)
-        return grown
+            grown, level = flood(peak, share if height < peak else share + 0.06)
+        return self._sharpen(grown, flat, level) if calm else grown
 
-
-@kernel
-def _around(suv: np.ndarray, at: int, out: np.ndarray) -> int:
-    """Write the flat indices of a voxel's 18 neighbours to `out`, and return how many lie in the image."""
-    nx, ny, nz = suv.shape
-    i, j, k = at // (ny * nz), at // nz % ny, at % nz
-    count = 0
-    for a in range(max(i - 1, 0), min(i + 2, nx)):
-        for b in range(max(j - 1, 0), min(j + 2, ny)):
-            for c in range(max(k - 1, 0), min(k + 2, nz)):
-                if 0 < abs(a - i) + abs(b - j) + abs(c - k) < 3:
-                    out[count] = (a * ny + b) * nz + c
-                    count += 1
-    return count
-
-
-@kernel
-def _grow(
-    suv: np.ndarray,
-    seed: int,
-    peak: float,
-    threshold: float,
-    organ: float,
-    label: int,
-    owner: np.ndarray,
-    stamps: np.ndarray,
-    is_seed: np.ndarray,
-) -> np.ndarray:
-    """Flood from the seed, hottest voxel first. A voxel goes to whichever hilltop its steepest ascent reaches.
-
-    A new hilltop, with all that is connected to it above the present level, is taken in or fenced off as a whole.
-    """
-    flat = suv.reshape(-1)
-    _, ny, nz = suv.shape
-    queued, foreign, counting = 3 * label, 3 * label + 1, 3 * label + 2
-    near = np.empty(18, np.int64)
-    level = flat[seed]
-    owner[seed] = label
-    own = [seed]
-    heap = [(-level, seed)]
-    spread = 0
-    while True:
-        for n in range(spread, len(own)):
-            for at in near[: _around(suv, own[n], near)]:
-                if flat[at] >= threshold and owner[at] == 0 and stamps[at] != queued and stamps[at] != foreign:
-                    stamps[at] = queued
-                    heapq.heappush(heap, (-flat[at], at))
-        spread = len(own)
-        if not heap:
-            return np.array(own)
-        voxel = heapq.heappop(heap)[1]
-        if owner[voxel] or stamps[voxel] == foreign:
-            continue
-        level = min(level, flat[voxel])
-        top = voxel
-        while owner[top] == 0 and stamps[top] != foreign:
-            i, j, k = highest_neighbour(suv, top // (ny * nz), top // nz % ny, top % nz)
-            if (i * ny + j) * nz + k == top:
-                break
-            top = (i * ny + j) * nz + k
-        if owner[top] == label and flat[voxel] <= level and _below_own(suv, voxel, owner, label, near):
-            owner[voxel] = label
-            own.append(voxel)
-            continue
-        if owner[top] == label:  # uphill from the flood's level, or on a plateau: judge all that lies there
-            top = voxel
-        elif owner[top] or stamps[top] == foreign:
-            stamps[voxel] = foreign
-            continue
-
-        limit = organ if level >= _SAME_STRUCTURE * peak else min(organ, 1.0 * len(own))
-        hill, height, other_lesion, fenced = [top], flat[top], False, False
-        stamps[top] = counting
-        n = 0
-        while n < len(hill) and not fenced:
-            height = max(height, flat[hill[n]])
-            other_lesion |= is_seed[hill[n]]
-            fenced = len(hill) > limit or height > _HOTTER * flat[seed]
-            for at in near[: _around(suv, hill[n], near)]:
-                if flat[at] >= level and owner[at] == 0 and stamps[at] != counting and stamps[at] != foreign:
-                    stamps[at] = counting
-                    hill.append(at)
-            n += 1
-        if fenced or (other_lesion and level < _SAME_STRUCTURE * height):
-            for at in hill:
-                stamps[at] = foreign
-        else:
-            for at in hill:
-                owner[at] = label
-                own.append(at)
-
-
-@kernel
-def _below_own(suv: np.ndarray, voxel: int, owner: np.ndarray, label: int, near: np.ndarray) -> bool:
-    flat = suv.reshape(-1)
-    below = False
-    for at in near[: _around(suv, voxel, near)]:
-        below |= owner[at] == label and flat[at] > flat[voxel]
-    return below
+    def _sharpen(self, grown: np.ndarray, calm: np.ndarray, level: float) -> np.ndarray:
+        """Smoothing moves a mass's surface, so the scan itself decides on the voxels at either side of that."""
+        shape, flat = self.scan.suv.shape, self.scan.suv.reshape(-1)
+        steps = np.stack(np.unravel_index(grown, shape), 1)[:, None] + _FACES
+        beside = np.ravel_multi_index(tuple(steps.T), shape, mode="clip")
+        outside = (self.owner[beside] == 0) & (calm[beside] < level)
+        added = np.unique(beside[outside & (flat[beside] >= level)])
+        self.owner[added] = self.floods
+        return np.r_[grown[(flat[grown] >= level) | ~outside.any(0)], added]
