@@ -2,11 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
+from mamip import Grid
 from mamip.core.labels import flat_lesions
 from mamip.simulate import simulate
 from mamip.simulate.body import Body
-from mamip.simulate.lesions import draw_size
+from mamip.simulate.lesions import Planter, Seed, draw_size
+from mamip.simulate.scanner import Scanner
 from tests.support import scans
 
 
@@ -48,3 +51,14 @@ def test_a_deformed_body_leads_back_to_the_reference(seed):
     body, points = Body(rng, (0.9, 1.12), deformed_mm=10), rng.uniform(-150, 500, (200, 3))
     np.testing.assert_allclose(body.to_reference(body.place(points)), points, atol=0.5)
     assert np.linalg.lstsq(np.c_[points, np.ones(200)], body.place(points))[1].min() > 1  # no affine map does it
+
+
+def test_a_necrotic_mass_is_labelled_as_a_shell():
+    grid = Grid.aligned((50, 50, 50), 3.0)
+    scanner = Scanner(grid, np.full(3, 6.0), 0, 0, 1, True)
+    hollows = []
+    for core in (0, 0.6):
+        planter = Planter(np.full(grid.shape, 0.5, np.float32), scanner, np.random.default_rng(1), 2, 2.5)
+        assert planter.plant(Seed("bone", np.full(3, 75.0), 100, 10, core=core))
+        hollows.append((ndimage.binary_fill_holes(planter.labels).sum() / planter.labels.sum()) - 1)
+    assert hollows[0] < 0.03 and 0.08 < hollows[1] < 0.6**3 / (1 - 0.6**3)  # the blur narrows the core

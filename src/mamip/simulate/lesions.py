@@ -1,6 +1,6 @@
 """Draws lesions, and plants them with the labels that a reader would draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import affine_transform
@@ -33,6 +33,8 @@ class Seed:
     suv_max: float
     sharpness: float = 1.0
     """How many times narrower than the scanner's its blur is."""
+    core: float = 0.0
+    """The size of its cold, necrotic core, as a share of its own."""
 
 
 def lesion_count(rng: np.random.Generator, burden: Burden) -> int:
@@ -69,6 +71,13 @@ def draw_seed(body: Body, burden: Burden, avidity: float) -> Seed:
         along = rng.uniform(0, len(curve) - 1)
         center = curve[int(along)] + along % 1 * (curve[int(along) + 1] - curve[int(along)]) + rng.normal(0, 5, 3)
     return Seed(site, center, long_axis, suv_max)
+
+
+def as_mass(seed: Seed, rng: np.random.Generator) -> Seed:
+    """A bulky tumour in the lesion's place. One in four is necrotic."""
+    long_axis = rng.uniform(35, 55 if seed.site == "local" else 110)
+    core = rng.uniform(0.3, 0.7) * (rng.random() < 0.25)
+    return replace(seed, long_axis_mm=long_axis, suv_max=rng.lognormal(2.3, 0.6), core=core)
 
 
 class Planter:
@@ -132,6 +141,9 @@ class Planter:
         texture = rng.uniform(0, 0.25) if radius > 6 else 0
         tilt = rng.uniform(-180, 180, 3)
         canvas.blob(seed.center_mm, radii, 1, tilt_deg=tilt, lumpy=rng.uniform(0, 0.13), texture=texture, grain_mm=6)
+        if seed.core:
+            middle = seed.center_mm + rng.normal(0, 0.1 * radii.min(), 3)
+            canvas.blob(middle, radii * seed.core, rng.uniform(0.05, 0.4), tilt_deg=tilt, lumpy=0.15)
         blurred = self.scanner.blur(canvas.values, fine.spacing_mm * seed.sharpness * rng.uniform(0.8, 1.1))
         low = np.maximum(np.ceil(grid.to_index(seed.center_mm - reach)), 0).astype(int)
         high = np.minimum(np.floor(grid.to_index(seed.center_mm + reach)) + 1, grid.shape).astype(int)

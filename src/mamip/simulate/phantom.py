@@ -8,7 +8,7 @@ from mamip.core.scan import LabelledScan, Scan
 from mamip.simulate import lookalikes, organs
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.lesions import Planter, draw_seed, lesion_count
+from mamip.simulate.lesions import Planter, as_mass, draw_seed, lesion_count
 from mamip.simulate.scanner import Scanner
 from mamip.simulate.settings import PRESETS, Settings
 from mamip.stages.smooth import smooth
@@ -49,9 +49,12 @@ def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int |
     avidity = rng.lognormal(2.3, 0.5)
     for _ in range(lesion_count(rng, burden) if lesions is None else lesions):
         anywhere = rng.random() < settings.anywhere
+        bulky = settings.bulky and rng.random() < settings.bulky
         for _ in range(_TRIES_PER_LESION):
             lesion = draw_seed(body, burden, avidity)
-            if anywhere:
+            if bulky:
+                lesion = as_mass(lesion, rng)
+            elif anywhere:
                 lesion = replace(lesion, site="visceral", center_mm=body.place(_any_place(rng)))
             if bare:
                 lesion = replace(lesion, long_axis_mm=rng.uniform(8, 50))

@@ -46,6 +46,8 @@ class Settings:
     """The share of scans whose lesions bring no noise of their own, so that smoothness is not learnt as a sign."""
     sharp: float = 0.0
     """The share of lesions that are hardly blurred."""
+    bulky: float = 0.0
+    """The share of lesions that are masses of 35 to 110 mm, so that size is not learnt as the sign of an organ."""
     bare: float = 0.0
     """The share of scans that are even tissue without organs, as a physicist's phantom is."""
     odd_organs: float = 0.0
