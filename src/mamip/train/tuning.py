@@ -82,16 +82,16 @@ def tune(model: Model, cases: list[Case]) -> Thresholds:
         if search.rechecker:
             hidden = hidden_peaks(scan, views)
             tried = {key: add_peaks(scan, candidates, hidden) for key, candidates in tried.items()}
-            # The network's answer depends on the place alone, so each place is shown to it once.
-            everything = sum(tried.values(), Candidates.empty())
-            _, first, which = np.unique(everything.voxels, axis=0, return_index=True, return_inverse=True)
-            answers = search.logits(scan, views, boxes, everything[first])[which]
-            logits = np.split(answers, np.cumsum([len(candidates) for candidates in tried.values()])[:-1])
-        else:
-            logits = [search.logits(scan, views, boxes, candidates) for candidates in tried.values()]
-        for (key, candidates), own in zip(tried.items(), logits):
-            counted = ~on_flank(labelled, candidates.voxels)
-            trials[key].add(own[counted], labels_at(labelled, candidates.voxels[counted]))
+        # What depends on the place alone is worked out once for each place.
+        everything = sum(tried.values(), Candidates.empty())
+        _, first, which = np.unique(everything.voxels, axis=0, return_index=True, return_inverse=True)
+        places = everything[first]
+        logits = search.logits(scan, views, boxes, places)[which] if search.rechecker else logit(everything.score)
+        labels, counted = labels_at(labelled, places.voxels)[which], ~on_flank(labelled, places.voxels)[which]
+        trial = np.repeat(np.arange(len(tried)), [len(candidates) for candidates in tried.values()])
+        for number, key in enumerate(tried):
+            own = counted & (trial == number)
+            trials[key].add(logits[own], labels[own])
         dice += _dice_by_fraction(labelled, next(iter(tried.values())))
     return _choose(trials, lesions, dice)
 
