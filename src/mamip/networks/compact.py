@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from mamip.stages.detect import STRIDE
 
+_LEAST_SIGMA = 0.85
+
 
 def _conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3, dilation: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, dilation * ((kernel - 1) // 2), dilation, bias=False)
@@ -50,24 +52,28 @@ class CompactNetwork(nn.Module):
     def loss(self, images: Tensor, boxes: list[Tensor]) -> Tensor:
         """Quality focal loss against a Gaussian on each box's centre, and L1 on the boxes under the Gaussians."""
         output = self(images.contiguous(memory_format=torch.channels_last)).float()
-        heat, target = (torch.stack(part) for part in zip(*(_targets(own, output) for own in boxes)))
+        heat, share, target = (torch.stack(part) for part in zip(*(_targets(own, output) for own in boxes)))
         logit = output[:, 0]
         focal = F.binary_cross_entropy_with_logits(logit, heat, reduction="none") * (logit.sigmoid() - heat) ** 2
-        weight = heat**2 * (heat > 0.3)
+        weight = share * heat**2 * (heat > 0.3)
         misfit = ((output[:, 1:] - target).abs().mean(1) * weight).sum() / weight.sum().clamp(min=1)
-        return focal.sum() / (2 * len(images)) + 0.5 * misfit
+        return (share * focal).sum() / (2 * len(images)) + 0.5 * misfit
 
 
-def _targets(boxes: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
-    """The heat map, and at each cell the offset and log size of the box whose Gaussian is highest there."""
+def _targets(boxes: Tensor, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The heat map, each cell's weight, and the offset and log size of the box whose Gaussian is highest there.
+
+    The cells of a large box weigh less, or one mass would count as much as a hundred small lesions.
+    """
     rows, columns = like.shape[2:]
     if not len(boxes):
-        return like.new_zeros(rows, columns), like.new_zeros(4, rows, columns)
+        return like.new_zeros(rows, columns), like.new_ones(rows, columns), like.new_zeros(4, rows, columns)
     center, size = (boxes[:, :2] + boxes[:, 2:]) / 2 / STRIDE - 0.5, (boxes[:, 2:] - boxes[:, :2]).clamp(min=1)
-    sigma = (size / STRIDE / 5).clamp(min=0.85)
+    sigma = (size / STRIDE / 5).clamp(min=_LEAST_SIGMA)
     x, y = (torch.arange(n, device=like.device) for n in (columns, rows))
     across = torch.exp(-0.5 * ((x - center[:, :1]) / sigma[:, :1]) ** 2)
     down = torch.exp(-0.5 * ((y - center[:, 1:]) / sigma[:, 1:]) ** 2)
     heat, nearest = (down[:, :, None] * across[:, None] * 1.15).clamp(max=1).max(0)
     offsets = torch.stack([center[nearest, 0] - x, center[nearest, 1] - y[:, None]])
-    return heat, torch.cat([offsets, size.log()[nearest].permute(2, 0, 1)])
+    share = torch.where(heat > 0.02, (_LEAST_SIGMA**2 / sigma.prod(1))[nearest] ** 0.75, 1)
+    return heat, share, torch.cat([offsets, size.log()[nearest].permute(2, 0, 1)])
