@@ -43,7 +43,9 @@ def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake) -> None:
             canvas.spot(place, rng.uniform((5, 5, 7), (8, 9, 16)), uptake.bowel * share, rng.uniform(-90, 90, 3))
 
 
-def paint_urinary_tract(canvas: Canvas, body: Body, uptake: Uptake) -> list[tuple[np.ndarray, np.ndarray]]:
+def paint_urinary_tract(
+    canvas: Canvas, body: Body, uptake: Uptake, broken: bool
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Kidneys, ureters, bladder, prostate and urethra. Returns the centre and radii of each hot organ."""
     rng = body.rng
     bladder_radii = np.array([33, 34, 25]) * rng.lognormal(0, 0.22) * rng.lognormal(0, 0.12, 3)
@@ -55,7 +57,7 @@ def paint_urinary_tract(canvas: Canvas, body: Body, uptake: Uptake) -> list[tupl
         if s != missing:
             center = np.array([s * 74, 34, 235 + s * 7]) + drop + rng.normal(0, (5, 5, 9))
             hot.append(_paint_kidney(canvas, body, uptake, center, s))
-            _paint_ureter(canvas, body, uptake, center, s, bladder_radii)
+            _paint_ureter(canvas, body, uptake, center, s, bladder_radii, broken)
     if rng.random() < 0.5:
         gland = np.array([21, 17, 18]) * rng.lognormal(0, 0.15)
         canvas.blob(body.place((0, 20, -36), 3), gland, rng.lognormal(0.65, 0.3), texture=0.15, brighten=True)
@@ -102,13 +104,20 @@ def _paint_kidney(
     return at, radii
 
 
-def _paint_ureter(canvas: Canvas, body: Body, uptake: Uptake, kidney: np.ndarray, s: int, bladder: np.ndarray) -> None:
+def _paint_ureter(
+    canvas: Canvas, body: Body, uptake: Uptake, kidney: np.ndarray, s: int, bladder: np.ndarray, broken: bool
+) -> None:
     rng = body.rng
     course = [kidney - (s * 22, 10, 8), (s * 40, 6, kidney[2] - 55), (s * 36, -4, 135), (s * 38, 4, 92)]
     course += [(s * 48, 32, 50), (s * 40, 38, 18), (s * 0.6 * bladder[0], 0.7 * bladder[1], -8)]
     path = body.path(course, (4, 5, 3), step_mm=4)
     level = min(uptake.urine, 40) * rng.lognormal(-2.5, 0.8)
     suv = level * np.exp(rng.uniform(0.4, 0.9) * _wobble(rng, len(path), rng.uniform(2, 7)))
+    if broken:
+        suv *= rng.uniform(0, 0.3)
+        for _ in range(rng.integers(1, 4)):
+            first = int(len(path) * rng.uniform(0, 1) ** 0.5)
+            suv[first : first + rng.integers(2, 12)] = min(uptake.urine, 40) * rng.lognormal(-0.8, 0.5)
     for _ in range(rng.poisson(1.1)):  # beads, where peristalsis has gathered urine
         where = rng.choice([rng.uniform(0, 1), rng.normal(0.58, 0.06), rng.normal(0.85, 0.06)]) * len(path)
         bead = np.exp(-0.5 * ((np.arange(len(path)) - where) / rng.uniform(1.2, 5)) ** 2)

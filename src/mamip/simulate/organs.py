@@ -82,10 +82,13 @@ def _paint_blood(canvas: Canvas, body: Body, blood: float, odd_organs: float) ->
     rng = body.rng
     heart = body.place((28, -32, 381), (8, 8, 12))
     radii = np.array([64, 48, 52]) * rng.uniform(0.9, 1.15)
-    if rng.random() < odd_organs:
-        canvas.blob(heart, radii * 0.95, rng.uniform(3, 12), texture=0.2)
-        radii *= 0.65
+    hot_wall = rng.random() < odd_organs
     canvas.blob(heart, radii, blood, tilt_deg=(0, 20, -35), texture=0.08)
+    if hot_wall:  # the left ventricle: a patchy cup that opens away from its apex
+        apex, tilt, size = np.array([0.77, -0.54, -0.34]), (0, 20, -35), radii * rng.uniform(0.55, 0.85)
+        middle = heart + 18 * apex
+        canvas.blob(middle, size, rng.uniform(3, 14), tilt_deg=tilt, texture=rng.uniform(0.1, 0.4), grain_mm=16)
+        canvas.blob(middle - rng.uniform(5, 22) * apex, size * (0.9, 0.6, 0.6), blood, tilt_deg=tilt, lumpy=0.12)
     limbs = rng.uniform(0.35, 0.9)
     descending = [(14, spine_y(height) - 25, height) for height in (400, 320, 240, 140)]
     aorta = body.path([(0, -35, 410), (-8, -32, 455), (14, -2, 478), (24, 35, 450), *descending], 3)

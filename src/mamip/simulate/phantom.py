@@ -29,7 +29,8 @@ def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int |
     organs.paint_upper_abdomen(canvas, body, uptake)
     organs.paint_glands(canvas, body, uptake)
     lookalikes.paint_bowel(canvas, body, uptake)
-    hot_organs = lookalikes.paint_urinary_tract(canvas, body, uptake)
+    broken = settings.broken_ureters > 0 and rng.random() < settings.broken_ureters
+    hot_organs = lookalikes.paint_urinary_tract(canvas, body, uptake, broken)
     lookalikes.paint_faint_foci(canvas, body, uptake)
     lookalikes.paint_spills(canvas, body)
 

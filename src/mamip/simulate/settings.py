@@ -52,6 +52,8 @@ class Settings:
     """The share of scans that are even tissue without organs, as a physicist's phantom is."""
     odd_organs: float = 0.0
     """The share of scans with a hot brain, and with a hot heart wall, so that an unexpected organ is not disease."""
+    broken_ureters: float = 0.0
+    """The share of scans whose ureters are empty but for a few hot stretches, some as short as a node."""
     smoothed: float = 0.0
     """The share of scans that are smoothed at the end, as resampling or a viewer's export leaves them."""
     coverage_mm: Range | None = None
