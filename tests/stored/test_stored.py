@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mamip
-from mamip.core.model import BUNDLED, Model
+from mamip.core.model import Model
 from mamip.core.split import Split
 from mamip.read.results import read_findings
 from mamip.service.node.queue import Queue
@@ -38,9 +38,8 @@ def test_findings_and_models():
 
 @pytest.fixture
 def first_model(tmp_path):
-    """The detector's format has not changed, so the bundled one stands in for it."""
     folder = shutil.copytree(FIRST / "rechecker", tmp_path / "first")
-    for path in (FIRST / "model/model.json", *BUNDLED.glob("detector.*")):
+    for path in (FIRST / "model/model.json", *FIRST.glob("detector/*")):
         shutil.copy(path, folder)
     return folder
 
