@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,10 +7,13 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from mamip import Grid, Scan
+from mamip.core.model import Model
 from mamip.core.scan import LabelledScan
+from mamip.search import ViewSearch
+from mamip.simulate.cases import simulated_cases
 from mamip.stages.recheck.patches import SCALES_MM, Cutter
 from mamip.stages.recheck.shape import SHAPE, _regions, shape
-from mamip.train.candidates import labels_at, on_flank
+from mamip.train.candidates import SUV_OF_LEVEL, cache_candidates, labels_at, on_flank, resampled_copy
 from tests.support import scans
 
 OFFSETS = np.indices((17, 17, 17)) - 8
@@ -63,3 +68,24 @@ def test_a_lesions_flank_is_neither_true_nor_false():
     voxels = np.array([[20, 20, 20], [28, 20, 20], [38, 20, 20], [45, 20, 20]])
     assert labels_at(labelled, voxels).tolist() == [1, 0, 0, 0]
     assert on_flank(labelled, voxels).tolist() == [False, True, False, False]
+
+
+@given(st.tuples(*[st.integers(1, 20)] * 3), st.tuples(*[st.floats(1.5, 6)] * 3), st.integers(0, 99))
+def test_a_resampled_copy_keeps_every_place(size, spacing, seed):
+    """Linear interpolation is exact on a ramp, so only the gain may differ, even at the edges."""
+    grid = Grid.aligned(size, spacing, (-40, 7, 300))
+
+    def ramp(on):
+        return (on.to_world(np.indices(on.shape).transpose(1, 2, 3, 0)) @ (1, 2, 3)).astype(np.float32, "C")
+
+    copy = resampled_copy(Scan(ramp(grid), grid), np.random.default_rng(seed))
+    gain = copy.suv / ramp(copy.grid)
+    assert 0.6 < gain.mean() < 1.6 and gain.std() < 1e-5
+
+
+def test_a_mined_pair_shows_one_peak_twice(tmp_path):
+    (case,) = simulated_cases([3], replace(scans.QUICK, burdens=("many",), min_suv=4))
+    records = np.load(cache_candidates(case, ViewSearch(Model.open()), "", tmp_path))
+    own, copy = SUV_OF_LEVEL[records["patch"][records["label"] > 0, :, 0, 8, 8, 8]].T
+    assert len(own) >= 3 and (own != copy).any()
+    np.testing.assert_allclose(copy / own, np.median(copy / own), rtol=0.35)

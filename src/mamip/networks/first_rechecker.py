@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mamip.stages.recheck.context import OWN_CONTEXT
 from mamip.stages.recheck.patches import PATCH
@@ -35,5 +34,6 @@ class FirstRechecker(nn.Module):
         seen = self.fine(fine), self.coarse(coarse), self.facts(facts[:, :OWN_CONTEXT])
         return self.head(torch.cat(seen, 1))[:, 0]
 
-    def loss(self, patches: Tensor, facts: Tensor, truth: Tensor, place: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(self(patches, facts).float(), truth)
+    def judge(self, patches: Tensor, facts: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        """It does not estimate the place."""
+        return self(patches, facts), place.new_zeros(())

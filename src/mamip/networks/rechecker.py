@@ -48,16 +48,16 @@ class Rechecker(nn.Module):
         self.head = nn.Sequential(nn.Dropout(0.2), *_dense(seen + 128, 256), *_dense(256, 128), nn.Linear(128, 1))
 
     def forward(self, patches: Tensor, facts: Tensor) -> Tensor:
-        return self._judge(patches, facts)[0]
+        return self._run(patches, facts)[0]
 
-    def loss(self, patches: Tensor, facts: Tensor, truth: Tensor, place: Tensor) -> Tensor:
-        """`place` is in mm in the simulator's reference body, or NaN where that is not known."""
-        logit, located = self._judge(patches, facts)
+    def judge(self, patches: Tensor, facts: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the loss for missing `place`: mm in the simulator's reference body, or NaN if unknown."""
+        logit, located = self._run(patches, facts)
         wanted = torch.stack([place[:, 0].abs(), place[:, 1], place[:, 2] - 200], 1) / 100
         astray = F.smooth_l1_loss(located.float(), wanted.nan_to_num(), reduction="none", beta=0.1) * wanted.isfinite()
-        return F.binary_cross_entropy_with_logits(logit.float(), truth) + astray.mean()
+        return logit, astray.mean()
 
-    def _judge(self, patches: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
+    def _run(self, patches: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
         peak = patches[:, 0, PATCH // 2, PATCH // 2, PATCH // 2, None, None] + 0.05
         seen = torch.cat([self.facts(facts), *(branch(patches, peak) for branch in self.branches)], 1)
         located = self.locate(seen)

@@ -14,17 +14,15 @@ from mamip.train.material import Material, Plan
 from mamip.train.views_data import cache_views
 
 # Seeds lie far above those of `mamip simulate`, so that what users simulate is unseen.
-DETECTOR_SEEDS = range(1_000_000, 1_000_800)
-RECHECK_SEEDS = range(1_100_000, 1_101_500), range(1_200_000, 1_204_500)
+DETECTOR_SEEDS = range(1_000_000, 1_001_800)
+RECHECK_SEEDS = range(1_100_000, 1_101_500), range(1_200_000, 1_210_000)
 VALIDATION_SEEDS = range(2_000_000, 2_000_160)
-PLAN = Plan(epochs=20, steps=400, patience=20, recheck_steps=800)
+PLAN = Plan(epochs=30, steps=400, patience=30, recheck_steps=4000)
 
 
 def bundle(out: Path) -> None:
-    train = simulated_cases(DETECTOR_SEEDS, PRESETS["training"])
-    wider = replace(PRESETS["training"], sharp=0.04, bare=0.03)
-    first = simulated_cases(RECHECK_SEEDS[0], wider)
-    second = simulated_cases(RECHECK_SEEDS[1], replace(wider, deformed_mm=10))
+    wider = replace(PRESETS["training"], sharp=0.04, bare=0.03, bulky=0.03, broken_ureters=0.1, deformed_mm=10)
+    train, first, second = (simulated_cases(seeds, wider) for seeds in (DETECTOR_SEEDS, *RECHECK_SEEDS))
     validation = simulated_cases(VALIDATION_SEEDS, PRESETS["shifted"])
     cache, preprocessing = out / "work" / "cache", Preprocessing()
     views = {c.fingerprint: cache_views(c, preprocessing, cache) for c in track(train + validation, "Simulating")}

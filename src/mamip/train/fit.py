@@ -25,6 +25,7 @@ from mamip.train.tuning import tune, validate
 
 _ROUNDS, _FINE_TUNING = ((4, 3e-3), (14, 3e-3)), (12, 5e-4)
 """The rechecker's epochs and learning rates."""
+_PAIRS = 64
 _MIN_CANDIDATES = 150
 """With fewer true or false candidates than this, a rechecker is not trained from scratch."""
 
@@ -114,8 +115,10 @@ def _with_rechecker(
             del history["rechecker"]
             return model
         say(f"Training the 3D rechecker on {true} true and {len(train) - true} false candidates.")
-        steps = plan.recheck_steps or plan.steps or int(np.clip(math.ceil(len(train) / 64), 10, 1000))
-        schedule = Schedule(min(plan.epochs or epochs, epochs), steps, 128, rate, plan.patience, plan.seed + number - 1)
+        steps = plan.recheck_steps or plan.steps or int(np.clip(math.ceil(len(train) / _PAIRS), 10, 1000))
+        schedule = Schedule(
+            min(plan.epochs or epochs, epochs), steps, _PAIRS, rate, plan.patience, plan.seed + number - 1
+        )
         done = len(history["rechecker"])
         for epoch in fit_rechecker(network, train, validation, schedule, model.folder / f"rechecker-{number}.ckpt"):
             history["rechecker"].append({**epoch, "epoch": done + epoch["epoch"]})

@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from mamip.stages.recheck import FEATURES
 from mamip.stages.recheck.context import LEVELS
 from mamip.train.candidates import RECORD, SUV_OF_LEVEL
 from mamip.train.loop import Schedule, Task, fit
 
 Sample = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+_STEADINESS = 0.2
+"""The weight of the loss for scoring a candidate and its resampled copy differently. From 1 on, it costs F1."""
 
 
 class Patches(Dataset[Sample]):
-    """Cached candidates: in order, or drawn at random, mirrored and brightened, with the index as the seed."""
+    """Cached pairs: in order, or drawn at random, mirrored and brightened, with the index as the seed."""
 
     def __init__(self, paths: list[Path], augment: bool) -> None:
         self.augment = augment
@@ -42,13 +43,24 @@ class Patches(Dataset[Sample]):
             record = np.frombuffer(file.read(RECORD.itemsize), RECORD)[0]
         levels, facts, gain = record["patch"], record["features"].copy(), 0.0
         if self.augment:
-            gain, (mirror, *turns) = rng.normal(0, 0.1), 1 - 2 * rng.integers(2, size=4)
-            levels = levels[:, ::mirror].copy()
-            # Shapes close up have no preferred direction within the slice, nor along the body.
-            levels[0] = levels[0, :, :: turns[0], :: turns[1]].swapaxes(0, int(turns[2] < 0)).copy()
-            facts[LEVELS] += gain / 2
-            facts += 0.03 * rng.standard_normal(FEATURES, np.float32)
+            gain = rng.normal(0, 0.1)
+            levels = np.stack([_turned(side, rng) for side in levels])
+            facts[:, LEVELS] += gain / 2
+            facts += 0.03 * rng.standard_normal(facts.shape, np.float32)
         return (SUV_OF_LEVEL * np.float32(np.exp(gain))).take(levels), facts, record["label"], record["place"].copy()
+
+
+def _turned(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    mirror, *turns = 1 - 2 * rng.integers(2, size=4)
+    levels = levels[:, ::mirror].copy()
+    # Shapes close up have no preferred direction within the slice, nor along the body.
+    levels[0] = levels[0, :, :: turns[0], :: turns[1]].swapaxes(0, int(turns[2] < 0)).copy()
+    return levels
+
+
+def _singly(batch: list[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    patches, facts, truth, place = batch
+    return patches.flatten(0, 1), facts.flatten(0, 1), truth.repeat_interleave(2), place.repeat_interleave(2, 0)
 
 
 class _RecheckTask(Task):
@@ -56,10 +68,15 @@ class _RecheckTask(Task):
     network: Any
 
     def loss(self, batch: list[Tensor]) -> Tensor:
-        return self.network.loss(*batch)
+        patches, facts, truth, place = _singly(batch)
+        logit, astray = self.network.judge(patches, facts, place)
+        own, copy = logit.float().view(-1, 2).T
+        unsteady = ((own.sigmoid() - copy.sigmoid()) * (own - copy)).mean()  # the symmetric Kullback-Leibler divergence
+        return F.binary_cross_entropy_with_logits(logit.float(), truth) + _STEADINESS * unsteady + astray
 
     def predict_batch(self, batch: list[Tensor]) -> list[Any]:
-        return [torch.stack([self.network(*batch[:2]).float(), batch[2]], 1).cpu()]
+        patches, facts, truth, _ = _singly(batch)
+        return [torch.stack([self.network(patches, facts).float(), truth], 1).cpu()]
 
     def quality(self, outputs: list[Any]) -> float:
         """With the best offset, since calibration will move it: training scans hold more lesions than usual ones."""
