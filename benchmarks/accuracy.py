@@ -17,7 +17,7 @@ FIRST_SEED = 3_000_000
 
 class Tally:
     def __init__(self):
-        self.found, self.beside_bladder, self.dice, self.scored = [], [], [], []
+        self.found, self.suv_max, self.beside_bladder, self.dice, self.scored = [], [], [], [], []
         self.false = self.scans = self.flagged = 0
 
     def add(self, result, reference, ignore=()):
@@ -28,6 +28,7 @@ class Tally:
         grid = result.scan.grid
         for number, flat in reference.items():
             self.found.append(number in hits)
+            self.suv_max.append(result.scan.suv.flat[flat].max())
             if np.linalg.norm(grid.to_world(np.mean(np.unravel_index(flat, grid.shape), 1))) <= 60:
                 self.beside_bladder.append(number in hits)
         self.dice += [2 * shared / (len(ours[p]) + len(reference[r])) for p, (r, shared) in pairs.items()]
@@ -56,6 +57,9 @@ def detection(pipelines, name, settings, count):
         report(f"{name}, {count} scans, {lift}", tally)
     tally = next(iter(tallies.values()))
     report("  recall beside the bladder", f"{sum(tally.beside_bladder)}/{len(tally.beside_bladder)}")
+    found, band = np.array(tally.found), np.digitize(tally.suv_max, (3, 5))
+    recalls = (f"{found[band == n].sum()}/{np.count_nonzero(band == n)}" for n in range(3))
+    report("  recall at an SUVmax under 3, to 5, and over", ", ".join(recalls))
     report("  flagged as unlike the training data", tally.flagged)
     scores, true = np.array(tally.scored).T
     bins = [(scores >= low) & (scores < low + 0.2) for low in np.arange(0, 1, 0.2) + 1e-9]
@@ -69,12 +73,22 @@ def clear_and_burdened(pipeline):
     clear = [len(pipeline(simulate(FIRST_SEED + n, PRESETS["shifted"], 0).scan).lesions) for n in range(500, 540)]
     report("shifted scans without a lesion that have no finding", f"{clear.count(0)}/{len(clear)}")
     ratios = []
-    for seed in range(FIRST_SEED, FIRST_SEED + 12):
+    for seed in range(FIRST_SEED, FIRST_SEED + 30):
         labelled = simulate(seed, replace(PRESETS["shifted"], burdens=("high",), partial_coverage=0))
         ratios.append(
             pipeline(labelled.scan).totals.volume_ml / (np.count_nonzero(labelled.labels) * labelled.scan.grid.voxel_ml)
         )
-    report("high burden, found volume over true", f"mean {np.mean(ratios):.2f}: {np.sort(ratios).round(2)}")
+    within = np.count_nonzero(np.abs(np.subtract(ratios, 1)) <= 0.15)
+    spread = f"from {min(ratios):.2f} to {max(ratios):.2f}, {within}/{len(ratios)} within 15%"
+    report("high burden, found volume over true", f"mean {np.mean(ratios):.2f}, {spread}")
+
+
+def masses(pipeline):
+    tally = Tally()
+    for seed in range(FIRST_SEED, FIRST_SEED + 50):
+        labelled = simulate(seed, replace(PRESETS["shifted"], bulky=1), 2)
+        tally.add(pipeline(labelled.scan), flat_lesions(labelled.labels))
+    report("shifted with masses of 35 to 110 mm, 50 scans", tally)
 
 
 def regridded(scan, mm):
@@ -89,7 +103,7 @@ def stability(pipeline):
         f"scaled by {by}": lambda scan, by=by: replace(scan, suv=scan.suv * np.float32(by)) for by in (0.8, 1.2)
     }
     counts = {name: np.zeros(2, int) for name in changes}
-    for seed in range(FIRST_SEED, FIRST_SEED + 25):
+    for seed in range(FIRST_SEED, FIRST_SEED + 80):
         scan = simulate(seed, PRESETS["shifted"], 5).scan
         before = [x.center_mm.as_tuple() for x in pipeline(scan).lesions]
         for name, change in changes.items():
@@ -108,6 +122,7 @@ def main(model=None):
     detection(default, "shifted and deformed", replace(PRESETS["shifted"], deformed_mm=14), 80)
     detection(pipelines, "shifted", PRESETS["shifted"], 40)
     clear_and_burdened(pipelines["depth"])
+    masses(pipelines["depth"])
     stability(pipelines["depth"])
 
 
