@@ -81,3 +81,9 @@ def test_noise_leaves_no_holes_in_a_mass(seed):
     (voxels,) = outlined(scan, (60, 50, 40), size_mm=64)
     assert np.isin(np.flatnonzero(scans.ball(scan.grid, (60, 50, 40), 54)), voxels).all()
     assert len(voxels) * scan.grid.voxel_ml == pytest.approx(137, rel=0.12)
+
+
+def test_a_spot_on_the_livers_edge_does_not_take_the_liver():
+    liver = scans.spheres(((100, 100, 100), 150, 5), shape=(66, 66, 66), spacing=3.0, fwhm_mm=6)
+    scan = scans.with_spot(liver, (171, 100, 100), 3, 16)
+    assert 0.3 < len(outlined(scan, (171, 100, 100))[0]) * scan.grid.voxel_ml < 10

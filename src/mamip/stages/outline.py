@@ -18,11 +18,13 @@ _ORGAN_ML = 30.0, 700.0
 """A neighbour is an organ if it is larger than four of the boxes' spheres, kept within this range."""
 _LARGE_ML, _SPIKES, _CALM_SPIKES = 2.0, 0.1, 0.03
 """From this volume on, a lesion's hottest voxels are spikes of noise, and up to this share is not its height."""
-_SPILL_SPHERES, _SPILL_ML, _SPILL_MARGIN, _SMALLEST_MM = 4, 250.0, 0.12, 14.0
+_SPILL_SPHERES, _SPILL_ML, _SMALLEST_MM = 4, 250.0, 14.0
 """An outline has spilled if it fills that many of its boxes' spheres or mL, mostly just above its threshold.
 
 A plateau has an edge all round, so it may fill two of its own spheres even if those hold more mL.
 """
+_SPILL_MARGINS, _GROSS = (0.12, 0.26), 3
+"""What "just above" means, as a share of its height: at that limit, and at this many times the limit."""
 _FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
 
 
@@ -97,8 +99,9 @@ class _Grower:
             return own, level
 
         def spilled(share: float) -> bool:
-            low = np.median(flat[grown]) < around + (share + _SPILL_MARGIN) * (peak - around)
-            return bool(low and len(grown) * voxel_ml > spill_ml)
+            excess = len(grown) * voxel_ml / spill_ml
+            margin = np.interp(excess, (1, _GROSS), _SPILL_MARGINS)
+            return bool(excess > 1 and np.median(flat[grown]) < around + (share + margin) * (peak - around))
 
         height = peak
         for _ in range(3):
