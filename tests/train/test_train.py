@@ -57,9 +57,14 @@ def test_the_commands_of_the_docs_page(cli, cohort, tmp_path, monkeypatch):
 
 
 def test_fine_tuning_that_harms_keeps_the_first_weights(cli, cohort, tmp_path):
-    run = cli(
-        "train", cohort, "-o", tmp_path / "m", "--from", "bundled", "--epochs", 1, "--steps", 8, "--learning-rate", 0.3
-    )
+    """Five scans validate, since on one a ruined detector can win by chance."""
+    rows = [
+        f"{cohort}/imagesTr/sim_{n:04d}_0000.nii.gz,{cohort}/labelsTr/sim_{n:04d}.nii.gz,{part}"
+        for n, part in enumerate(["train"] * 2 + ["validation"] * 5)
+    ]
+    (table := tmp_path / "cohort.csv").write_text("\n".join(["image,mask,split", *rows]))
+    ruinous = ("--epochs", 1, "--steps", 8, "--learning-rate", 0.3)
+    run = cli("train", table, "-o", tmp_path / "m", "--from", "bundled", *ruinous)
     assert "keeps the weights" in run.err
     assert all(
         (tmp_path / "m" / name).read_bytes() == (BUNDLED / name).read_bytes()
