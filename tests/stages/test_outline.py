@@ -87,3 +87,13 @@ def test_a_spot_on_the_livers_edge_does_not_take_the_liver():
     liver = scans.spheres(((100, 100, 100), 150, 5), shape=(66, 66, 66), spacing=3.0, fwhm_mm=6)
     scan = scans.with_spot(liver, (171, 100, 100), 3, 16)
     assert 0.3 < len(outlined(scan, (171, 100, 100))[0]) * scan.grid.voxel_ml < 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_noisy_mass_is_one_lesion_and_its_neighbour_another(seed):
+    scan = scans.spheres(((45, 50, 40), 56, 6), ((92, 50, 40), 20, 8), fwhm_mm=6)
+    noise = scans.gaussian_filter(np.random.default_rng(seed).normal(size=scan.suv.shape), 1.0)
+    scan = replace(scan, suv=(scan.suv * np.exp(0.25 * noise / noise.std())).astype(np.float32))
+    *parts, neighbour = outlined(scan, (30, 50, 40), (60, 50, 40), (45, 35, 40), (45, 65, 40), (92, 50, 40))
+    assert [len(own) * scan.grid.voxel_ml for own in parts if len(own)] == pytest.approx([92], rel=0.25)
+    assert measure(scan, neighbour, 1).center_mm.left == pytest.approx(92, abs=5)

@@ -25,11 +25,13 @@ A plateau has an edge all round, so it may fill two of its own spheres even if t
 """
 _SPILL_MARGINS, _GROSS = (0.12, 0.26), 3
 """What "just above" means, as a share of its height: at that limit, and at this many times the limit."""
+_JOINED = 0.65
+"""Two outlines in a mass are one if they meet above this share of the hotter one's smoothed peak."""
 _FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
 
 
 def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarray | None = None) -> list[np.ndarray]:
-    """The flat voxel indices of each candidate; none for one that turns out to be part of a hotter one.
+    """The flat voxel indices of each candidate; none for one that turns out to be part of another.
 
     The outline grows downhill from the peak, to the threshold or to the valley before a neighbour. Voxels whose flat
     indices are in `taken` belong to other lesions already.
@@ -53,7 +55,39 @@ def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarr
         image = calm if mass[n] else scan
         if peak[n] > 0 and not any(owner[at] for at in uphill(image.suv, tuple(voxels[n]))):
             outlines[n] = np.sort(grower.draw(image, seeds[n], float(around[n]), fraction, size_mm[n], plateau[n]))
+    if mass.any():
+        _join_parts(calm, outlines, size_mm > _MASS_MM, candidates.score)
     return outlines
+
+
+def _join_parts(calm: Scan, outlines: list[np.ndarray], in_mass: np.ndarray, score: np.ndarray) -> None:
+    """Outlines in a mass that meet without a valley become one, which goes to the best score."""
+    flat, owner = calm.suv.reshape(-1), np.zeros(calm.suv.size, np.int32)
+    for n, voxels in enumerate(outlines):
+        owner[voxels] = n + 1
+    for n in np.flatnonzero(in_mass):
+        while len(own := outlines[n]):
+            beside = _beside(own, calm.suv.shape)
+            meets = (owner[beside] > 0) & (owner[beside] != n + 1)
+            others, level, top = owner[beside[meets]] - 1, np.minimum(flat[beside], flat[own])[meets], flat[own].max()
+            parts = [
+                other
+                for other in np.unique(others)
+                if level[others == other].max() >= _JOINED * max(top, flat[outlines[other]].max())
+            ]
+            if not parts:
+                break
+            parts.append(n)
+            whole, n = np.sort(np.concatenate([outlines[part] for part in parts])), parts[score[parts].argmax()]
+            for part in parts:
+                outlines[part] = whole[:0]
+            outlines[n], owner[whole] = whole, n + 1
+
+
+def _beside(voxels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(6, n): the flat indices across each face of n voxels; a voxel's own at the image's edge."""
+    steps = np.stack(np.unravel_index(voxels, shape), 1)[:, None] + _FACES
+    return np.ravel_multi_index(tuple(steps.T), shape, mode="clip")
 
 
 def _enclosing_size(mm: np.ndarray, own_mm: np.ndarray) -> np.ndarray:
@@ -119,9 +153,7 @@ class _Grower:
 
     def _sharpen(self, grown: np.ndarray, calm: np.ndarray, level: float) -> np.ndarray:
         """Smoothing moves a mass's surface, so the scan itself decides on the voxels at either side of that."""
-        shape, flat = self.scan.suv.shape, self.scan.suv.reshape(-1)
-        steps = np.stack(np.unravel_index(grown, shape), 1)[:, None] + _FACES
-        beside = np.ravel_multi_index(tuple(steps.T), shape, mode="clip")
+        flat, beside = self.scan.suv.reshape(-1), _beside(grown, self.scan.suv.shape)
         outside = (self.owner[beside] == 0) & (calm[beside] < level)
         added = np.unique(beside[outside & (flat[beside] >= level)])
         self.owner[added] = self.floods
