@@ -65,7 +65,7 @@ def _join_parts(calm: Scan, outlines: list[np.ndarray], in_mass: np.ndarray, sco
     flat, owner = calm.suv.reshape(-1), np.zeros(calm.suv.size, np.int32)
     for n, voxels in enumerate(outlines):
         owner[voxels] = n + 1
-    for n in np.flatnonzero(in_mass):
+    for n in np.flatnonzero(in_mass).tolist():
         while len(own := outlines[n]):
             beside = _beside(own, calm.suv.shape)
             meets = (owner[beside] > 0) & (owner[beside] != n + 1)
@@ -78,7 +78,8 @@ def _join_parts(calm: Scan, outlines: list[np.ndarray], in_mass: np.ndarray, sco
             if not parts:
                 break
             parts.append(n)
-            whole, n = np.sort(np.concatenate([outlines[part] for part in parts])), parts[score[parts].argmax()]
+            whole = np.sort(np.concatenate([outlines[part] for part in parts]))
+            n = parts[score[parts].argmax()]
             for part in parts:
                 outlines[part] = whole[:0]
             outlines[n], owner[whole] = whole, n + 1
@@ -155,6 +156,6 @@ class _Grower:
         """Smoothing moves a mass's surface, so the scan itself decides on the voxels at either side of that."""
         flat, beside = self.scan.suv.reshape(-1), _beside(grown, self.scan.suv.shape)
         outside = (self.owner[beside] == 0) & (calm[beside] < level)
-        added = np.unique(beside[outside & (flat[beside] >= level)])
+        added = np.unique(beside[outside & (flat[beside] >= level) & ~self.is_seed[beside]])
         self.owner[added] = self.floods
         return np.r_[grown[(flat[grown] >= level) | ~outside.any(0)], added]
