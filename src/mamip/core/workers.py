@@ -74,6 +74,7 @@ class Workers:
 
         waiting = list(reversed(items))
         running: dict[Any, T] = {}
+        suspects: list[T] = []
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         last_worker = last_result = time.monotonic()
         while waiting or running:
@@ -85,7 +86,7 @@ class Workers:
             if slots:
                 last_worker = now
             elif now - last_worker >= self.patience_s:
-                for item in [*running.values(), *waiting]:
+                for item in [*running.values(), *waiting, *suspects]:
                     yield on_loss(item, "the cluster has no scheduler or no worker. Run again when it is back.")
                 return
             else:
@@ -110,10 +111,15 @@ class Workers:
                 try:
                     yield future.result()
                 except KilledWorker:
-                    yield on_loss(item, "its worker died each time it was tried, perhaps for lack of memory.")
+                    if len(items) > 1:
+                        suspects.append(item)
+                    else:
+                        yield on_loss(item, "its worker died each time it was tried, perhaps for lack of memory.")
                 except Exception as error:
                     yield on_loss(item, f"its worker failed: {one_line(error)}")
                 future.release()
+        for item in suspects:  # Dask also blames the items that only queued on a dying worker, so each is tried alone
+            yield from self._gather(client, function, [item], on_loss)
 
 
 @dataclass(frozen=True)
