@@ -113,7 +113,7 @@ def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
     dicom.save(dicom.ct_beside(pet, np.full((80, 70, 60), 40), (2, 2, 2), (-4, -4, -4)), tmp_path / "study/ct")
     study = mamip.read_scan(tmp_path / "study")
     np.testing.assert_allclose(study.ct(), 40, atol=0.1)
-    np.testing.assert_allclose(NnUNet(Model.open(both))(study), ours, atol=1e-3)
+    np.testing.assert_allclose(NnUNet(Model.open(both))(study), ours, atol=0.01)  # nnU-Net sums in half precision
 
 
 def box_round(inside):
