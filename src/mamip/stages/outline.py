@@ -40,7 +40,8 @@ def outline(scan: Scan, candidates: Candidates, fraction: float, taken: np.ndarr
     own_mm = np.maximum(candidates.size_mm, plateau)  # a detector's boxes often hold only part of a mass
     size_mm, mass = _enclosing_size(voxels * scan.grid.spacing_mm, own_mm), own_mm > _MASS_MM
     calm = replace(scan, suv=smooth(scan.suv, _CALM_MM / scan.grid.spacing_mm)) if mass.any() else scan
-    tops = settle(calm, voxels, 0.6 * size_mm)
+    tops = voxels.copy()
+    tops[mass] = settle(calm, voxels[mass], 0.6 * size_mm[mass])
     mass &= calm.suv[tuple(tops.T)] <= HOTTER * scan.suv[tuple(voxels.T)]  # or the top is a neighbour's
     voxels[mass] = tops[mass]
     peak, around = np.empty((2, len(voxels)))
