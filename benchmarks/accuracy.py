@@ -7,10 +7,10 @@ import numpy as np
 
 import mamip
 from benchmarks.common import report
-from mamip.core.labels import flat_lesions
 from mamip.evaluate.matching import Matching, match
+from mamip.imaging.region import flat_lesions
+from mamip.models.volumes.candidates import resample
 from mamip.simulate import PRESETS, simulate
-from mamip.stages.volumetric import resample
 
 FIRST_SEED = 3_000_000
 

@@ -11,12 +11,12 @@ import numpy as np
 
 import mamip
 from benchmarks.common import report, run_mamip, scratch
-from mamip.core.model import Model
+from mamip.io.csv_files import write_csv
+from mamip.io.nifti import write_nifti, write_suv
+from mamip.models.card import Model
 from mamip.simulate import Settings, simulate
 from mamip.simulate.lesions import Planter, Seed, draw_size
 from mamip.simulate.scanner import Scanner
-from mamip.write.nifti import write_nifti, write_suv
-from mamip.write.tables import write_csv
 
 
 def slice_with_lesions(seed):

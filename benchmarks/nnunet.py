@@ -20,7 +20,7 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 from benchmarks.common import detect, report, scratch, usual_scan
-from mamip.write.nifti import write_nifti, write_suv
+from mamip.io.nifti import write_nifti, write_suv
 
 PROGRAMS = Path(sys.executable).parent
 

@@ -8,7 +8,7 @@ import SimpleITK
 
 import mamip
 from benchmarks.common import best_of, public, report, run_mamip, scratch
-from mamip.read.inputs import find_inputs
+from mamip.io.inputs import find_inputs
 from tests.support import dicom, scans
 
 

@@ -11,16 +11,16 @@ from scipy.spatial import KDTree
 import mamip
 from benchmarks.accuracy import Tally
 from benchmarks.common import public, report
-from mamip.core.labels import flat_lesions
-from mamip.core.views import Candidates
+from mamip.detection.outline import outline
+from mamip.domain.measurements import measure
+from mamip.imaging.peaks import local_maxima
+from mamip.imaging.region import flat_lesions
+from mamip.imaging.smooth import smooth
+from mamip.imaging.views import Candidates
 from mamip.simulate import PRESETS, simulate
 from mamip.simulate.body import Body
 from mamip.simulate.lesions import Planter, Seed, draw_seed, draw_size
 from mamip.simulate.scanner import Scanner
-from mamip.stages.measure import measure
-from mamip.stages.outline import outline
-from mamip.stages.peaks import local_maxima
-from mamip.stages.smooth import smooth
 
 SPHERES_MM = (37, 28, 22, 17, 13, 10)
 

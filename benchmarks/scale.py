@@ -11,8 +11,8 @@ import psutil
 from pydicom.uid import generate_uid
 
 from benchmarks.common import public, report, scratch
+from mamip.io.nifti import write_suv
 from mamip.simulate import simulate
-from mamip.write.nifti import write_suv
 from tests.support import dicom, scans
 from tests.support.pacs import Node, Pacs
 from tests.support.processes import mamip, until

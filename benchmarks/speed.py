@@ -10,10 +10,10 @@ from scipy import ndimage
 
 import mamip
 from benchmarks.common import best_of, detect, public, report, run_mamip, scratch, usual_scan
-from mamip.read.inputs import find_one
-from mamip.stages.recheck import add_hidden_peaks
-from mamip.write.folder import write_scan
-from mamip.write.nifti import write_suv
+from mamip.detection.recheck import add_hidden_peaks
+from mamip.io.inputs import find_one
+from mamip.io.nifti import write_suv
+from mamip.store.folder import write_scan
 from tests.support.scans import result_with
 
 

@@ -7,7 +7,7 @@ import json
 import sys
 
 from benchmarks.common import report, run_mamip, scratch
-from mamip.write.tables import write_csv
+from mamip.io.csv_files import write_csv
 
 
 def listed(cohort, parts):

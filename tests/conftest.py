@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from mamip.cli import main
+from mamip.apps.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -74,7 +74,7 @@ def cohort(tmp_path_factory):
     """Seven simulated pelvic scans with clear lesions, in nnU-Net's layout."""
     from dataclasses import replace
 
-    from mamip.service.simulation import simulate_cohort
+    from mamip.apps.simulation import simulate_cohort
     from tests.support.scans import QUICK
 
     folder = tmp_path_factory.mktemp("cohorts") / "pelvis"

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import torch
 
-from mamip.core.detectors import DETECTORS
-from mamip.core.model import Preprocessing
+from mamip.detection.detect import encode_grey
 from mamip.evaluate.boxes import mean_average_precision
-from mamip.networks.detectors import build
+from mamip.models.card import Preprocessing
+from mamip.models.detectors.networks import build
+from mamip.models.detectors.specs import DETECTORS
 from mamip.simulate.cases import simulated_cases
 from mamip.simulate.settings import Settings
-from mamip.stages.detect import encode_grey
 from mamip.train.views_data import Crops, WholeViews, cache_views, collate
 
 

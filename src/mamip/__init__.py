@@ -6,19 +6,19 @@ The names below are imported when they are first used, so that `import mamip` an
 from importlib import import_module
 from typing import Any
 
-from mamip.core.errors import Refusal
-from mamip.core.version import __version__
+from mamip.plumbing.errors import Refusal
+from mamip.version import __version__
 
 _HOMES = {
-    "Grid": "mamip.core.grid",
-    "Scan": "mamip.core.scan",
-    "Recipe": "mamip.core.findings",
-    "Pipeline": "mamip.pipeline",
-    "read_scan": "mamip.read.inputs",
-    "detect": "mamip.service.single",
-    "convert": "mamip.service.single",
-    "detect_all": "mamip.service.batch",
-    "review": "mamip.service.review",
+    "Grid": "mamip.imaging.grid",
+    "Scan": "mamip.domain.study",
+    "Recipe": "mamip.store.findings",
+    "Pipeline": "mamip.detection.pipeline",
+    "read_scan": "mamip.io.inputs",
+    "detect": "mamip.apps.single",
+    "convert": "mamip.apps.single",
+    "detect_all": "mamip.apps.batch",
+    "review": "mamip.apps.review",
 }
 __all__ = ["Refusal", "__version__"]
 __all__.extend(_HOMES)

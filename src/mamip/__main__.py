@@ -1,4 +1,4 @@
-from mamip.cli import main
+from mamip.apps.cli import main
 
 if __name__ == "__main__":
     main()

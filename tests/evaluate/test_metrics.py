@@ -11,12 +11,12 @@ from pycocotools.cocoeval import COCOeval
 from scipy import ndimage
 
 from mamip import Grid, Scan
-from mamip.core.labels import flat_lesions
 from mamip.evaluate import voxels
 from mamip.evaluate.boxes import mean_average_precision
 from mamip.evaluate.matching import Matching, detection_scores
 from mamip.evaluate.scoring import Prediction, Reference, score_scan
 from mamip.evaluate.summary import froc, summarise
+from mamip.imaging.region import flat_lesions
 from tests.support import scans
 
 GRID = Grid.aligned((20, 16, 12), (2, 2.5, 4))

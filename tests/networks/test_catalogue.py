@@ -2,9 +2,9 @@ import pytest
 import timm
 import torch
 
-from mamip.core.detectors import DETECTORS
-from mamip.core.errors import Misuse, Refusal
-from mamip.networks.detectors import build
+from mamip.models.detectors.networks import build
+from mamip.models.detectors.specs import DETECTORS
+from mamip.plumbing.errors import Misuse, Refusal
 
 YARDSTICK = {
     "cascade-rcnn": 69_151_841,

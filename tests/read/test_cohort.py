@@ -8,12 +8,12 @@ import pytest
 from scipy.ndimage import binary_dilation, binary_erosion
 
 from mamip import Grid, Refusal, read_scan
-from mamip.core.case import Case
-from mamip.core.split import Split
-from mamip.read.cohort import read_cohort
-from mamip.read.inputs import find_inputs
-from mamip.read.masks import read_mask
-from mamip.write.dicom import write_dicom
+from mamip.datasets.case import Case
+from mamip.datasets.cohort import read_cohort
+from mamip.datasets.split import Split
+from mamip.io.dicom_results import write_dicom
+from mamip.io.inputs import find_inputs
+from mamip.io.masks import read_mask
 from tests.support import dicom, scans
 from tests.support.dicom import item
 

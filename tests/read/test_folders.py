@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from mamip import Refusal, read_scan
-from mamip.read.inputs import find_inputs
+from mamip.io.inputs import find_inputs
 from tests.support import dicom
 
 VALUES = np.random.default_rng(0).uniform(0.3, 4, (6, 5, 8))

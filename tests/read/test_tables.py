@@ -6,10 +6,10 @@ import openpyxl
 import pytest
 
 from mamip import Refusal
-from mamip.read.cells import parse_date, parse_moment, parse_number
-from mamip.read.cohort_table import read_pairs
-from mamip.read.overrides import Overrides
-from mamip.read.patients import PatientSheet
+from mamip.datasets.cohort_table import read_pairs
+from mamip.io.cells import parse_date, parse_moment, parse_number
+from mamip.io.overrides import Overrides
+from mamip.io.patients import PatientSheet
 
 BATCH = PatientSheet.index([("A1", "2025-01-31"), ("A1", "2025-03-01"), ("007", "2025-01-31"), ("B", "2025-01-31")])
 EXPECTED = Overrides(weight=70.5, dose=350e6, injection_time="10:05")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from mamip import Grid, Refusal, read_scan
-from mamip.write.nifti import write_suv
+from mamip.io.nifti import write_suv
 from tests.support import scans
 
 VALUES = np.random.default_rng(0).uniform(0.3, 4, (6, 5, 4)).astype(np.float32)

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import mamip
-from mamip.core.files import write_text
-from mamip.core.labels import flat_lesions
 from mamip.evaluate.matching import Matching, match
-from mamip.write.summary import write_summary
+from mamip.imaging.region import flat_lesions
+from mamip.plumbing.files import write_text
+from mamip.store.summary import write_summary
 from tests.support import dicom, scans
 
 
@@ -128,7 +128,7 @@ def test_a_full_disk_leaves_nothing_that_looks_whole(cli, tmp_path, monkeypatch)
 
     path = scans.save(scans.body().scan, tmp_path / "scan.nii")
     with monkeypatch.context() as patch:
-        patch.setattr("mamip.write.folder.write_report", full)
+        patch.setattr("mamip.store.folder.write_report", full)
         assert "No space left" in cli("detect", path, "-o", tmp_path / "out", status=1).err
     assert not (tmp_path / "out/scan").exists() and rows(tmp_path / "out")["scan"]["status"] == "failed"
     cli("detect", path, "-o", tmp_path / "out")
@@ -187,7 +187,7 @@ def test_wrong_usage(cli, tmp_path, arguments):
 
 
 def test_demo_on_a_cp1252_console_without_pytorch(tmp_path):
-    code = "import atexit, sys, mamip.cli; atexit.register(lambda: print('torch' in sys.modules)); mamip.cli.main()"
+    code = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); import mamip.__main__"
     environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
     run = subprocess.run(
         [sys.executable, "-c", code, "demo", "-o", tmp_path / "山 é"], capture_output=True, env=environment
@@ -197,7 +197,7 @@ def test_demo_on_a_cp1252_console_without_pytorch(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, mamip.cli; print({'numpy', 'numba', 'pydicom', 'torch', 'pydantic'} & set(sys.modules))"
+    code = "import sys, mamip.apps.cli; print({'numpy', 'numba', 'pydicom', 'torch', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

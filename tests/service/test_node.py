@@ -10,9 +10,9 @@ import pynetdicom
 import pytest
 from pydicom.uid import PositronEmissionTomographyImageStorage
 
-from mamip.service.node.queue import Queue
-from mamip.service.node.receiver import Receiver
-from mamip.service.node.settings import NodeSettings
+from mamip.apps.node.queue import Queue
+from mamip.apps.node.receiver import Receiver
+from mamip.apps.node.settings import NodeSettings
 from mamip.simulate import simulate
 from tests.support import dicom, scans
 from tests.support.pacs import Node, Pacs

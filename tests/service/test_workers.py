@@ -6,9 +6,9 @@ import subprocess
 import psutil
 from distributed import Client, LocalCluster
 
-from mamip.core.jit import thread_count
-from mamip.core.workers import Workers
-from mamip.service.batch import detect_all
+from mamip.apps.batch import detect_all
+from mamip.plumbing.jit import thread_count
+from mamip.plumbing.workers import Workers
 from tests.support import processes, scans
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from mamip import Grid
-from mamip.core.labels import flat_lesions
+from mamip.imaging.region import flat_lesions
 from mamip.simulate import simulate
 from mamip.simulate.body import Body
 from mamip.simulate.lesions import Planter, Seed, draw_size

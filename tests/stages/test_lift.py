@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mamip.core.model import LiftTuning, Model
-from mamip.core.views import Boxes
-from mamip.search import lift_function
-from mamip.stages.boxes import visible_boxes
-from mamip.stages.familiarity import unfamiliar
-from mamip.stages.project import project
+from mamip.detection.boxes import visible_boxes
+from mamip.detection.familiarity import unfamiliar
+from mamip.detection.view_finder import lift_function
+from mamip.imaging.projection import project
+from mamip.imaging.views import Boxes
+from mamip.models.card import LiftTuning, Model
 from tests.support import scans
 
 CENTERS = [(24, 20, 20), (90, 70, 20), (60, 80, 60)]

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mamip.core.views import Candidates
-from mamip.stages.measure import measure
-from mamip.stages.outline import outline
-from mamip.stages.peaks import settle
+from mamip.detection.outline import outline
+from mamip.domain.measurements import measure
+from mamip.imaging.peaks import settle
+from mamip.imaging.views import Candidates
 from tests.support import scans
 
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from mamip import Grid, Scan
-from mamip.stages.boxes import visible_boxes
-from mamip.stages.project import project
-from mamip.stages.smooth import smooth
+from mamip.detection.boxes import visible_boxes
+from mamip.imaging.projection import project
+from mamip.imaging.smooth import smooth
 from tests.support import scans
 
 sizes = st.tuples(*[st.integers(2, 14)] * 3)

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from mamip import Grid, Scan
-from mamip.core.model import Model
-from mamip.core.scan import LabelledScan
-from mamip.search import ViewSearch
+from mamip.detection.recheck.patches import SCALES_MM, Cutter
+from mamip.detection.recheck.shape import SHAPE, _regions, shape
+from mamip.detection.view_finder import ViewSearch
+from mamip.domain.study import LabelledScan
+from mamip.models.card import Model
 from mamip.simulate.cases import simulated_cases
-from mamip.stages.recheck.patches import SCALES_MM, Cutter
-from mamip.stages.recheck.shape import SHAPE, _regions, shape
 from mamip.train.candidates import SUV_OF_LEVEL, cache_candidates, labels_at, on_flank, resampled_copy
 from tests.support import scans
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import mamip
-from mamip.core.model import Model
-from mamip.core.split import Split
-from mamip.read.results import read_findings
-from mamip.service.node.queue import Queue
+from mamip.apps.node.queue import Queue
+from mamip.datasets.split import Split
+from mamip.models.card import Model
+from mamip.store.results import read_findings
 
 FIRST = Path(__file__).parent / "1"
 

@@ -5,7 +5,7 @@ import json
 import subprocess
 import urllib.request
 
-from mamip.service.node.queue import Queue
+from mamip.apps.node.queue import Queue
 from tests.support.processes import free_port, listens, mamip, running, until
 
 

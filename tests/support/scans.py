@@ -9,13 +9,13 @@ import nibabel
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from mamip.core.findings import Totals
-from mamip.core.grid import Grid
-from mamip.core.labels import flat_lesions
-from mamip.core.scan import Scan
-from mamip.pipeline import Pipeline
+from mamip.detection.pipeline import Pipeline
+from mamip.domain.measurements import measure
+from mamip.domain.study import Scan
+from mamip.imaging.grid import Grid
+from mamip.imaging.region import flat_lesions
 from mamip.simulate import Settings, simulate
-from mamip.stages.measure import measure
+from mamip.store.findings import Totals
 
 ORDERS = [(axes, flips) for axes in permutations(range(3)) for flips in product((1, -1), repeat=3)]
 QUICK = Settings(voxels_mm=((4.0, 4.0),), liver_cov=(0.08, 0.1), psf_fwhm_mm=(6, 7), partial_coverage=0, min_suv=5)

@@ -12,13 +12,13 @@ from transformers import SamConfig, SamModel
 
 import mamip
 from mamip import Grid, Refusal, Scan
-from mamip.core.model import LiftTuning, Model
-from mamip.core.views import Boxes, Camera, Candidates
-from mamip.networks import medsam
-from mamip.networks.sam_weights import load_sam, transformers_name
-from mamip.stages import reconstruct
-from mamip.stages.project import project, upsample
-from mamip.stages.tomography import Projector, osem
+from mamip.detection import reconstruct
+from mamip.detection.tomography import Projector, osem
+from mamip.imaging.projection import project, upsample
+from mamip.imaging.views import Boxes, Camera, Candidates
+from mamip.models.card import LiftTuning, Model
+from mamip.models.medsam import outliner as medsam
+from mamip.models.medsam.weights import load_sam, transformers_name
 from tests.support import scans
 
 

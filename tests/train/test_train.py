@@ -12,13 +12,13 @@ import pytest
 import torch
 
 import mamip
-from mamip.core.architectures import ARCHITECTURES
-from mamip.core.model import BUNDLED, Model
-from mamip.networks.compact import CompactNetwork
-from mamip.networks.rechecker import Rechecker
-from mamip.networks.weights import load_weights
-from mamip.stages.recheck import FEATURES
-from mamip.stages.runtime import load_network
+from mamip.detection.recheck import FEATURES
+from mamip.models.card import BUNDLED, Model
+from mamip.models.compact.detector import CompactNetwork
+from mamip.models.compact.rechecker import Rechecker
+from mamip.models.registry import ARCHITECTURES
+from mamip.models.runtime import load_network
+from mamip.models.weights import load_weights
 from mamip.train import bundle
 from mamip.train.material import Plan
 from tests.support import processes, scans

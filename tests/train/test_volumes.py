@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 
 import mamip
 from mamip import Grid, Refusal
-from mamip.core.architectures import ARCHITECTURES
-from mamip.networks.volume_models import build_volume_network
-from mamip.read.nndetection import read_boxes
-from mamip.service.nndetection import candidates_of
-from mamip.stages.volumetric import even_grid, resample
+from mamip.apps.nndetection import candidates_of
+from mamip.models.nndetection.boxes import read_boxes
+from mamip.models.registry import ARCHITECTURES
+from mamip.models.volumes.candidates import even_grid, resample
+from mamip.models.volumes.finder import build_volume_network
 from tests.support import dicom, scans
 
 MONAI = [entry for entry in ARCHITECTURES.values() if entry.kind in ("segmenter", "detector-3d")]
@@ -90,8 +90,8 @@ def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
         (tmp_path / name / "dataset.json").write_text(json.dumps(dataset))
         return tmp_path / name
 
-    from mamip.core.model import Model
-    from mamip.networks.nnunet import NnUNet
+    from mamip.models.card import Model
+    from mamip.models.nnunet.network import NnUNet
 
     scan = scans.spheres(((70, 30, 44), 20, 9), shape=(36, 30, 24), spacing=4.0, fwhm_mm=8)
     ours, theirs = (NnUNet(Model.open(folder))(scan) for folder in (tmp_path / "m", users("plain")))

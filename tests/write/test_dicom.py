@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from matplotlib.path import Path as Polygon
 
 from mamip import read_scan
-from mamip.read.masks import read_mask
-from mamip.write.dicom import write_dicom
-from mamip.write.dicom.contours import trace
-from mamip.write.nifti import write_suv
+from mamip.imaging.contours import trace
+from mamip.io.dicom_results import write_dicom
+from mamip.io.masks import read_mask
+from mamip.io.nifti import write_suv
 from tests.support import dicom, scans
 
 

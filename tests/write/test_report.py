@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from mamip import read_scan
-from mamip.read.cohort import read_cohort
-from mamip.read.masks import read_mask
-from mamip.write.folder import write_scan
+from mamip.datasets.cohort import read_cohort
+from mamip.io.masks import read_mask
+from mamip.store.folder import write_scan
 from tests.support import dicom, scans
 
 MARKUP = '=1+1</script><img src=x onerror="console.error(1)">'
@@ -55,7 +55,7 @@ def folder(tmp_path, cli):
     hounsfield = np.where(scan.suv > 0.1, 40.0, -1000)
     hounsfield[scans.ball(scan.grid, LEFT, 40)] = 900
     dicom.save(dicom.ct_beside(pet, hounsfield[:, :, ::2], (4, 4, 8), scan.grid.affine[:3, 3]), tmp_path / "in/ct")
-    from mamip.read.inputs import find_one
+    from mamip.io.inputs import find_one
 
     item = find_one(tmp_path / "in")
     scan = item.load()

@@ -4,17 +4,17 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from mamip.core.errors import Refusal
-from mamip.core.files import write_text
-from mamip.core.progress import say, track
-from mamip.core.split import Split, patient_hash
-from mamip.evaluate import figures
+from mamip.datasets.split import Split, patient_hash
 from mamip.evaluate.matching import Matching
 from mamip.evaluate.scoring import Prediction, Reference, Row, Scored, score_scan
 from mamip.evaluate.sources import Expected, Predicted, find_predictions, find_references, pair_up
 from mamip.evaluate.summary import summarise
-from mamip.write.pages import write_page
-from mamip.write.tables import write_csv
+from mamip.io.csv_files import write_csv
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import write_text
+from mamip.plumbing.progress import say, track
+from mamip.report import figures
+from mamip.report.pages import write_page
 
 SIMULATED = "The reference is simulated. These figures are not clinical accuracy."
 _GALLERY = 24

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from mamip.core.errors import Refusal
-from mamip.core.grid import Grid
-from mamip.core.scan import Scan, Site
+from mamip.domain.measurements import measure
+from mamip.domain.study import Scan, Site
 from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, detection_scores, match
-from mamip.stages.measure import measure
+from mamip.imaging.grid import Grid
+from mamip.plumbing.errors import Refusal
 
 Row = dict[str, Any]
 BIOMARKERS = ("volume_ml", "tla", "suv_mean", "suv_max", "suv_peak")

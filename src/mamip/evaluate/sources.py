@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mamip.core.case import Case
-from mamip.core.errors import Refusal
-from mamip.core.findings import Findings
-from mamip.core.labels import flat_lesions
+from mamip.datasets.case import Case
+from mamip.datasets.cohort import Cohort, read_cohort
 from mamip.evaluate.scoring import Prediction, Reference
-from mamip.read.cohort import Cohort, read_cohort
-from mamip.read.inputs import read_scan
-from mamip.read.masks import read_mask, read_own_grid
-from mamip.read.results import FINDINGS, OUTLINES, read_findings, read_outlines
-from mamip.read.tree import File, walk
-from mamip.read.volume import is_volume, stem
+from mamip.imaging.region import flat_lesions
+from mamip.io.inputs import read_scan
+from mamip.io.masks import read_mask, read_own_grid
+from mamip.io.tree import File, walk
+from mamip.io.volume import is_volume, stem
+from mamip.plumbing.errors import Refusal
+from mamip.store.findings import Findings
+from mamip.store.results import FINDINGS, OUTLINES, read_findings, read_outlines
 
 
 @dataclass(frozen=True)

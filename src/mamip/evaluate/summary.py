@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mamip.core.scan import SITES
+from mamip.domain.study import SITES
 from mamip.evaluate.matching import detection_scores
 from mamip.evaluate.scoring import Row, Scored
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from mamip.core.grid import Grid
-from mamip.core.labels import NEIGHBOURS_18
+from mamip.imaging.grid import Grid
+from mamip.imaging.region import NEIGHBOURS_18
 
 
 def dice(predicted: np.ndarray, reference: np.ndarray) -> float | None:

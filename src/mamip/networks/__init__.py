@@ -1,1 +1,1 @@
-"""The PyTorch networks. Nothing in the main job imports them."""
+"""Networks for use from Python, outside the pipeline. They need the `train` extra."""

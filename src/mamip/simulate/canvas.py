@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
-from mamip.core.grid import Grid
-from mamip.core.jit import kernel
+from mamip.imaging.grid import Grid
+from mamip.plumbing.jit import kernel
 
 FWHM_PER_SIGMA = 2.3548
 

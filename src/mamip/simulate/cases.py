@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
-from mamip.core.case import Case, Part
-from mamip.core.files import digest
-from mamip.core.version import __version__
+from mamip.datasets.case import Case, Part
+from mamip.plumbing.files import digest
 from mamip.simulate.phantom import simulate
 from mamip.simulate.settings import Settings
+from mamip.version import __version__
 
 
 def simulated_cases(seeds: Iterable[int], settings: Settings, part: Part | None = None) -> list[Case]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import affine_transform
 
-from mamip.core.grid import Grid
-from mamip.core.scan import SITES, Site
+from mamip.domain.study import SITES, Site
+from mamip.imaging.grid import Grid
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
 from mamip.simulate.scanner import Scanner

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mamip.core.scan import LabelledScan, Scan
+from mamip.domain.study import LabelledScan, Scan
+from mamip.imaging.smooth import smooth
 from mamip.simulate import lookalikes, organs
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
 from mamip.simulate.lesions import Planter, as_mass, draw_seed, lesion_count
 from mamip.simulate.scanner import Scanner
 from mamip.simulate.settings import PRESETS, Settings
-from mamip.stages.smooth import smooth
 
 _TRIES_PER_LESION = 12
 

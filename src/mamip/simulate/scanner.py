@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mamip.core.grid import Grid
+from mamip.imaging.grid import Grid
+from mamip.imaging.smooth import gaussian_weights, smooth
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import FWHM_PER_SIGMA
 from mamip.simulate.settings import Settings
-from mamip.stages.smooth import gaussian_weights, smooth
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from mamip.core.model import Preprocessing
-from mamip.core.progress import track
+from mamip.models.card import Preprocessing
+from mamip.plumbing.progress import track
 from mamip.simulate import PRESETS
 from mamip.simulate.cases import simulated_cases
 from mamip.train.detector import Design

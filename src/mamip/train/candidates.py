@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.core.case import Case
-from mamip.core.files import digest, replacing
-from mamip.core.grid import Grid
-from mamip.core.scan import LabelledScan, Scan
-from mamip.search import ViewSearch
-from mamip.stages.peaks import settle, uphill
-from mamip.stages.recheck import FEATURES, Inputs, add_hidden_peaks, recheck
-from mamip.stages.recheck.patches import PATCH, SCALES_MM
-from mamip.stages.volumetric import resample
+from mamip.datasets.case import Case
+from mamip.detection.recheck import FEATURES, Inputs, add_hidden_peaks, recheck
+from mamip.detection.recheck.patches import PATCH, SCALES_MM
+from mamip.detection.view_finder import ViewSearch
+from mamip.domain.study import LabelledScan, Scan
+from mamip.imaging.grid import Grid
+from mamip.imaging.peaks import settle, uphill
+from mamip.models.volumes.candidates import resample
+from mamip.plumbing.files import digest, replacing
 
 RECORD = np.dtype(
     [

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from mamip.core.architectures import Size, architecture
-from mamip.core.case import Case
-from mamip.core.errors import Misuse, Refusal
-from mamip.core.model import PAPER_PREPROCESSING, Model, Preprocessing
-from mamip.core.progress import say, track
-from mamip.core.split import PARTS, Split
-from mamip.read.cohort import Cohort, read_cohort
+from mamip.datasets.case import Case
+from mamip.datasets.cohort import Cohort, read_cohort
+from mamip.datasets.split import PARTS, Split
+from mamip.models.card import PAPER_PREPROCESSING, Model, Preprocessing
+from mamip.models.registry import Size, architecture
+from mamip.plumbing.errors import Misuse, Refusal
+from mamip.plumbing.progress import say, track
 from mamip.train.detector import Design
 from mamip.train.fit import fit_model
 from mamip.train.material import Material, Plan

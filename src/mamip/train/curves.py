@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mamip.write.tables import write_csv
+from mamip.io.csv_files import write_csv
 
 History = list[dict[str, float]]
 _FIGURES = {"detector": "box mAP", "rechecker": "log-likelihood"}

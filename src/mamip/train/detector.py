@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mamip.core.architectures import Size
-from mamip.core.detectors import DETECTORS
-from mamip.core.model import Model, Preprocessing
-from mamip.core.progress import say
+from mamip.detection.detect import decode, encode, encode_grey
 from mamip.evaluate.boxes import COCO_IOUS, mean_average_precision
-from mamip.networks.compact import CompactNetwork
-from mamip.networks.weights import load_weights, save_weights
-from mamip.stages.detect import decode, encode, encode_grey
+from mamip.models.card import Model, Preprocessing
+from mamip.models.compact.detector import CompactNetwork
+from mamip.models.detectors.specs import DETECTORS
+from mamip.models.registry import Size
+from mamip.models.weights import load_weights, save_weights
+from mamip.plumbing.progress import say
 from mamip.train.curves import History
 from mamip.train.export import export_detector
 from mamip.train.loop import Schedule, Task, fit
@@ -147,7 +147,7 @@ def fit_detector(material: Material, design: Design, plan: Plan, preprocessing: 
     if compact:
         export_detector(network, work)
     else:
-        from mamip.networks.detectors import export_onnx
+        from mamip.models.detectors.networks import export_onnx
 
         save_weights(network, work, "detector")
         if not export_onnx(network, work / "detector.onnx"):
@@ -164,8 +164,8 @@ def _compact_detector(design: Design) -> tuple[Any, str]:
 
 def _paper_detector(design: Design) -> tuple[Any, str]:
     """The network to start from, and in words where its weights come from."""
-    from mamip.networks.detectors import build, import_mmdetection
-    from mamip.networks.running import load_detector
+    from mamip.models.detectors.networks import build, import_mmdetection
+    from mamip.models.detectors.running import load_detector
 
     if design.base:
         return load_detector(design.base), ""

@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mamip.core.files import replacing
-from mamip.networks.compact import CompactNetwork
-from mamip.networks.first_rechecker import FirstRechecker
-from mamip.networks.rechecker import Rechecker
-from mamip.networks.weights import save_weights
-from mamip.stages.recheck.patches import PATCH
+from mamip.detection.recheck.patches import PATCH
+from mamip.models.compact.detector import CompactNetwork
+from mamip.models.compact.first_rechecker import FirstRechecker
+from mamip.models.compact.rechecker import Rechecker
+from mamip.models.weights import save_weights
+from mamip.plumbing.files import replacing
 
 
 def _export(network: nn.Module, inputs: dict[str, Tensor], free: list[int], folder: Path, name: str) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mamip.core.files import digest
-from mamip.core.model import Model, ModelCard, Preprocessing, Thresholds
-from mamip.core.progress import say, track
-from mamip.networks.first_rechecker import FirstRechecker
-from mamip.networks.rechecker import Rechecker
-from mamip.networks.weights import load_weights
-from mamip.search import ViewSearch
+from mamip.detection.view_finder import ViewSearch
+from mamip.models.card import Model, ModelCard, Preprocessing, Thresholds
+from mamip.models.compact.first_rechecker import FirstRechecker
+from mamip.models.compact.rechecker import Rechecker
+from mamip.models.weights import load_weights
+from mamip.plumbing.files import digest
+from mamip.plumbing.progress import say, track
 from mamip.train.candidates import cache_candidates
 from mamip.train.curves import History
 from mamip.train.detector import Design, fit_detector

@@ -17,9 +17,9 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from mamip.core.errors import Refusal
-from mamip.core.files import replacing
-from mamip.core.progress import errors, say
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import replacing
+from mamip.plumbing.progress import errors, say
 
 
 @dataclass(frozen=True)

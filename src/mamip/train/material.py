@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.core.case import Case
-from mamip.core.errors import Refusal
-from mamip.core.files import digest, write_text
-from mamip.core.model import Model, ModelCard, Training
-from mamip.core.split import Split
+from mamip.datasets.case import Case
+from mamip.datasets.split import Split
+from mamip.models.card import Model, ModelCard, Training
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import digest, write_text
 from mamip.train.curves import History, write_curves
 from mamip.train.loop import Ranks
 from mamip.train.views_data import cached_fact

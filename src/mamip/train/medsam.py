@@ -11,15 +11,15 @@ from torch.nn import functional as F
 from torch.utils.data import Dataset
 from transformers import SamModel
 
-from mamip.core.case import Case
-from mamip.core.errors import Refusal
-from mamip.core.files import digest, replacing
-from mamip.core.model import Model, ModelCard
-from mamip.core.progress import say, track
-from mamip.networks import medsam
-from mamip.networks.running import device
-from mamip.networks.sam_weights import MEDSAM, load_sam
-from mamip.networks.weights import save_weights
+from mamip.datasets.case import Case
+from mamip.models.card import Model, ModelCard
+from mamip.models.detectors.running import device
+from mamip.models.medsam import outliner as medsam
+from mamip.models.medsam.weights import MEDSAM, load_sam
+from mamip.models.weights import save_weights
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import digest, replacing
+from mamip.plumbing.progress import say, track
 from mamip.train.loop import Schedule, Task, fit
 from mamip.train.material import Material, Plan, publish
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.core.errors import Misuse, Refusal, require_extra
-from mamip.core.files import last_line, write_text
-from mamip.core.grid import AxisOrder
-from mamip.core.model import Model, ModelCard
-from mamip.core.nnunet import DATASET
-from mamip.core.progress import say, track
+from mamip.imaging.grid import AxisOrder
+from mamip.io.nifti import write_nifti
+from mamip.io.nnunet import DATASET
+from mamip.models.card import Model, ModelCard
+from mamip.plumbing.errors import Misuse, Refusal, require_extra
+from mamip.plumbing.files import last_line, write_text
+from mamip.plumbing.progress import say, track
 from mamip.train.detector import Design
 from mamip.train.fit import finish
 from mamip.train.material import Material, Plan
 from mamip.train.tuning import tune_volumes
-from mamip.write.nifti import write_nifti
 
 
 def nnunet_steps(plan: Plan, size: str) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mamip.core.nnunet import DATASET
+from mamip.io.nnunet import DATASET
 
 _CONFIGURATION = "3d_fullres"
 _SMALL_STAGES = 3
@@ -32,9 +32,9 @@ def main(work: Path, settings: dict[str, Any]) -> None:
     from nnunetv2.experiment_planning import plan_and_preprocess_api as api
     from nnunetv2.run.run_training import get_trainer_from_args
 
-    from mamip.core.jit import thread_count
-    from mamip.networks.nnunet import read_checkpoint
-    from mamip.networks.weights import save_weights
+    from mamip.models.nnunet.network import read_checkpoint
+    from mamip.models.weights import save_weights
+    from mamip.plumbing.jit import thread_count
 
     gpu, small = torch.cuda.is_available(), settings["small"]
     prepared, processes = work / "preprocessed" / DATASET, min(thread_count(), 4)

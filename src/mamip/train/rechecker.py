@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from mamip.stages.recheck.context import LEVELS
+from mamip.detection.recheck.context import LEVELS
 from mamip.train.candidates import RECORD, SUV_OF_LEVEL
 from mamip.train.loop import Schedule, Task, fit
 

@@ -8,20 +8,20 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from mamip.core.case import Case
-from mamip.core.labels import flat_lesions
-from mamip.core.model import LiftTuning, Model, Thresholds
-from mamip.core.progress import track
-from mamip.core.scan import LabelledScan, Scan
-from mamip.core.views import Boxes, Candidates, Views
+from mamip.datasets.case import Case
+from mamip.detection.lift import depth_vote
+from mamip.detection.outline import outline
+from mamip.detection.pipeline import Pipeline
+from mamip.detection.recheck import add_peaks, hidden_peaks
+from mamip.detection.reconstruct import reconstruct, regions
+from mamip.detection.view_finder import ViewSearch, logit
+from mamip.domain.study import LabelledScan, Scan
 from mamip.evaluate.matching import Matching, detection_scores, match
-from mamip.pipeline import Pipeline
-from mamip.search import ViewSearch, logit
-from mamip.stages.lift import depth_vote
-from mamip.stages.outline import outline
-from mamip.stages.recheck import add_peaks, hidden_peaks
-from mamip.stages.reconstruct import reconstruct, regions
-from mamip.stages.volumetric import Drawn
+from mamip.imaging.region import flat_lesions
+from mamip.imaging.views import Boxes, Candidates, Views
+from mamip.models.card import LiftTuning, Model, Thresholds
+from mamip.models.volumes.candidates import Drawn
+from mamip.plumbing.progress import track
 from mamip.train.candidates import labels_at, on_flank
 
 _DEPTH_THRESHOLDS = (0.03, 0.06, 0.12)
@@ -97,7 +97,7 @@ def tune(model: Model, cases: list[Case]) -> Thresholds:
 
 
 def tune_volumes(model: Model, cases: list[Case]) -> Thresholds:
-    from mamip.networks.volume_models import VolumeModel
+    from mamip.models.volumes.finder import VolumeModel
 
     network = VolumeModel(model)
     thresholds = (0.1,) if model.card.architecture == "retinanet-3d" else _PROBABILITIES

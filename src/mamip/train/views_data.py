@@ -9,14 +9,14 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from mamip.core.case import Case
-from mamip.core.files import digest, replacing
-from mamip.core.model import Preprocessing
-from mamip.core.version import __version__
-from mamip.stages.boxes import visible_boxes
-from mamip.stages.detect import body_columns
-from mamip.stages.familiarity import noise_level, shows_psma_pattern
-from mamip.stages.project import project
+from mamip.datasets.case import Case
+from mamip.detection.boxes import visible_boxes
+from mamip.detection.detect import body_columns
+from mamip.detection.familiarity import noise_level, shows_psma_pattern
+from mamip.imaging.projection import project
+from mamip.models.card import Preprocessing
+from mamip.plumbing.files import digest, replacing
+from mamip.version import __version__
 
 Sample = tuple[Tensor, Tensor]
 Encoder = Callable[[np.ndarray], np.ndarray]

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from mamip.core.case import Case
-from mamip.core.files import digest, replacing
-from mamip.core.labels import flat_lesions
-from mamip.core.model import Model, ModelCard, Preprocessing
-from mamip.core.progress import track
+from mamip.datasets.case import Case
 from mamip.evaluate.boxes import mean_average_precision
-from mamip.networks.segmenters import VOXEL_MM
-from mamip.networks.volume_models import build_volume_network
-from mamip.networks.weights import load_weights, save_weights
-from mamip.stages.volumetric import encode_volume, even_grid, resample
+from mamip.imaging.region import flat_lesions
+from mamip.models.card import Model, ModelCard, Preprocessing
+from mamip.models.volumes.candidates import encode_volume, even_grid, resample
+from mamip.models.volumes.finder import build_volume_network
+from mamip.models.volumes.segmenters import VOXEL_MM
+from mamip.models.weights import load_weights, save_weights
+from mamip.plumbing.files import digest, replacing
+from mamip.plumbing.progress import track
 from mamip.train.detector import Design
 from mamip.train.fit import finish
 from mamip.train.loop import Schedule, Task, fit
@@ -95,7 +95,7 @@ class _DetectorTask(_SegmenterTask):
     figure = "validation box mAP"
 
     def predict_batch(self, batch: tuple[Tensor, Tensor]) -> list[Any]:
-        from mamip.networks.retinanet3d import boxes_of
+        from mamip.models.volumes.retinanet import boxes_of
 
         return [
             [part.cpu().numpy() for part in (*self.network.predict(volume), boxes_of(labels))]

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from mamip.apps.cli import options as shared
+from mamip.plumbing.errors import require_extra
+
+
+def command(
+    cohort: shared.Cohort,
+    out: shared.Out,
+    methods: Annotated[
+        str, Option(help="Architectures, bundled, or the groups paper, detectors and 3d, separated by commas.")
+    ] = "bundled,compact,freeanchor,unet",
+    predictions: Annotated[list[str] | None, Option(help="NAME=FOLDER: predictions made elsewhere, as a row.")] = None,
+    size: shared.Size = "paper",
+    recipe: Annotated[
+        Literal["fast", "paper"] | None, Option(help="paper: the upsampled grid, OSEM and MedSAM.")
+    ] = None,
+    lift: shared.Lift = None,
+    outline: shared.Outline = None,
+    medsam: shared.MedSam = None,
+    ablate: Annotated[
+        str | None, Option(help="The 2D method whose views, lift and outline are varied, or none.")
+    ] = None,
+    rule: shared.Match = "overlap",
+    epochs: shared.Epochs = None,
+    steps: shared.Steps = None,
+    pretrained: shared.Pretrained = True,
+    seed: shared.Seed = 0,
+    tracer: shared.Tracer = None,
+    structures: shared.Structures = None,
+    skip_broken: shared.SkipBroken = False,
+    estimate: Annotated[bool, Option("--estimate", help="Stop after estimating the time.")] = False,
+    workers: shared.WorkerCount = 1,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Train and score many methods on one split. Run the same command again to resume."""
+    require_extra("train", "A benchmark", "torch", "lightning", "psutil")
+    from mamip.apps.cli import show
+    from mamip.evaluate.matching import Matching
+    from mamip.plumbing.workers import Workers
+    from mamip.store.findings import Recipe
+    from mamip.study.experiment import Study, expand_methods
+    from mamip.study.run import benchmark
+
+    study = Study(
+        cohort=str(cohort),
+        tracer=tracer,
+        structures=structures,
+        size=size,
+        recipe=recipe,
+        reading=Recipe.named(recipe or "fast", lift=lift, outline=outline, medsam=medsam),
+        matching=Matching(rule),
+        epochs=epochs,
+        steps=steps,
+        pretrained=pretrained,
+        seed=seed,
+    )
+    rows = benchmark(
+        study,
+        out,
+        expand_methods(methods),
+        predictions={name: Path(folder) for name, _, folder in (text.partition("=") for text in predictions or [])},
+        ablate=ablate,
+        skip_broken=skip_broken,
+        estimate_only=estimate,
+        workers=Workers(workers, scheduler, timeout_s=None),
+    )
+    if rows:
+        keys = {"tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "dice": "Dice", "seconds_per_scan": "s a scan"}
+        cells = ([row["method"] + " (failed)" * bool(row["failed"]), *map(row.get, keys)] for row in rows)
+        show.table(["Method", *keys.values()], cells, text_columns=1)
+        show.line(f"Rule: {study.matching.describe()}. Open {out / 'report.html'}")
+    raise typer.Exit(int(any(row["failed"] for row in rows)))

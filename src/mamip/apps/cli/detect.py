@@ -1,0 +1,107 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mamip.apps.cli import options as shared
+from mamip.plumbing.errors import Misuse
+
+
+def command(
+    inputs: Annotated[list[Path], Argument(help="Volume files, DICOM folders or zips, or folders of many scans.")],
+    out: shared.Out,
+    model: Annotated[Path | None, Option(help="A model folder, in place of the bundled one.")] = None,
+    min_score: Annotated[float | None, Option(help="The score from which a candidate is a lesion.")] = None,
+    views: Annotated[int | None, Option(help="The number of MIPs.")] = None,
+    recipe: Annotated[
+        Literal["fast", "paper"], Option(help="paper: 36 views, OSEM and MedSAM, with --model.")
+    ] = "fast",
+    lift: shared.Lift = None,
+    iterations: Annotated[int | None, Option(help="Of OSEM.")] = None,
+    subsets: Annotated[int | None, Option(help="Of OSEM.")] = None,
+    outline: shared.Outline = None,
+    medsam: shared.MedSam = None,
+    outline_fraction: Annotated[float | None, Option(help="The outline's share of a lesion's height.")] = None,
+    first_read: Annotated[Path | None, Option(help="Compare with your own mask: NIfTI, SEG or RTSTRUCT.")] = None,
+    structures: shared.Structures = None,
+    dicom: Annotated[bool, Option(help="For DICOM input, write SEG, SR, RTSTRUCT and pictures.")] = True,
+    force: Annotated[bool, Option("--force", help="Redo unchanged scans too. Reviewed ones are never redone.")] = False,
+    series: shared.Series = None,
+    tracer: shared.Tracer = None,
+    weight: shared.Weight = None,
+    height: shared.Height = None,
+    sex: shared.Sex = None,
+    dose: shared.Dose = None,
+    injection_time: shared.InjectionTime = None,
+    half_life: shared.HalfLife = None,
+    suv_factor: shared.SuvFactor = None,
+    patients: shared.Patients = None,
+    workers: shared.WorkerCount = 1,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Find, outline and measure the lesions in PET scans."""
+    from mamip.apps.batch import detect_all
+    from mamip.apps.cli import show
+    from mamip.apps.job import Outcome
+    from mamip.models.card import Model
+    from mamip.plumbing.progress import say
+    from mamip.plumbing.workers import Workers
+    from mamip.store.findings import Recipe
+
+    with shared.usage():
+        chosen = Recipe.named(
+            recipe,
+            views=views,
+            lift=lift,
+            iterations=iterations,
+            subsets=subsets,
+            outline=outline,
+            medsam=medsam,
+            min_score=min_score,
+            outline_fraction=outline_fraction,
+        )
+    if recipe == "paper" and not Model.open(model).card.preprocessing.cubic:
+        raise Misuse(
+            "--recipe paper needs a --model made by `mamip train --recipe paper`. "
+            "With other models, choose --lift osem and --outline medsam."
+        )
+    models = set()
+
+    def report(outcome: Outcome, batch_size: int) -> None:
+        if not outcome.findings:
+            say(f"{outcome.status.capitalize()} {outcome.label}: {outcome.message}", "red")
+            return
+        show.line(
+            f"{outcome.name}: {show.totals(outcome.findings)}{' (unchanged, skipped)' * (outcome.status == 'skipped')}",
+            "bold",
+        )
+        if batch_size == 1:
+            show.lesions(outcome.findings)
+        show.warnings(outcome.findings.warnings)
+        models.add(outcome.findings.model.describe())
+
+    outcomes = detect_all(
+        inputs,
+        out,
+        model=model,
+        recipe=chosen,
+        overrides=shared.overrides_of(weight, height, sex, dose, injection_time, half_life, suv_factor),
+        patients=patients,
+        series=series,
+        tracer=tracer,
+        first_read=first_read,
+        structures=structures,
+        dicom=dicom,
+        force=force,
+        workers=Workers(workers, scheduler),
+        on_outcome=report,
+    )
+    failed = sum(not outcome.ok for outcome in outcomes)
+    for description in models:
+        show.line(description, "dim")
+    if len(outcomes) > 1:
+        show.line(f"{len(outcomes) - failed} of {len(outcomes)} scans are done. Open {out / 'index.html'}")
+    elif not failed:
+        show.line(f"Open {out / outcomes[0].name / 'report.html'}")
+    raise typer.Exit(int(failed > 0))

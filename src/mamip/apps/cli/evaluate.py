@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from mamip.apps.cli import options as shared
+
+
+def command(
+    prediction: Annotated[Path, Argument(metavar="PRED", help="A mask, a folder of masks, or `detect`'s output.")],
+    reference: Annotated[Path, Argument(metavar="REF", help="A mask, a folder of masks, or a cohort.")],
+    out: shared.Out,
+    rule: shared.Match = "overlap",
+    min_iou: Annotated[float, Option(min=0, max=1, help="For --match iou.")] = 0.1,
+    missing: Annotated[Literal["error", "miss"], Option(help="What a scan without a prediction is.")] = "error",
+    split: Annotated[Path | None, Option(help="Score only the held-out patients of this model folder.")] = None,
+    images: Annotated[Path | None, Option(help="The PET of a mask, or a folder of them, for the SUV metrics.")] = None,
+    tracer: shared.Tracer = None,
+    structures: shared.Structures = None,
+    skip_broken: shared.SkipBroken = False,
+) -> None:
+    """Score predictions against a reference."""
+    from mamip.apps.cli import show
+    from mamip.evaluate.matching import Matching
+    from mamip.evaluate.run import evaluate
+
+    metrics = evaluate(
+        prediction,
+        reference,
+        out,
+        matching=Matching(rule, min_iou),
+        missing=missing,
+        split=split,
+        images=images,
+        tracer=tracer,
+        structures=structures,
+        skip_broken=skip_broken,
+    )
+    keys = {
+        "scans": "Scans",
+        "tp": "TP",
+        "fp": "FP",
+        "fn": "FN",
+        "precision": "Precision",
+        "recall": "Recall",
+        "f1": "F1",
+    }
+    keys |= {"dice": "Dice", "hd95_mm": "HD95 mm"}
+    show.table(keys.values(), [[metrics["summary"][key] for key in keys]])
+    show.line(f"Rule: {metrics['matching']}.", "dim")
+    show.warnings(metrics["warnings"])
+    show.line(f"Open {out / 'report.html'}")

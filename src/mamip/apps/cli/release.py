@@ -1,0 +1,16 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def command(
+    out: Annotated[Path, Argument(help="The node's output folder.")],
+    scan: Annotated[str, Argument(help="Its name in `mamip status`.")],
+    discard: Annotated[bool, Option("--discard", help="Give it up, so that its images are removed in time.")] = False,
+) -> None:
+    """Have the node send a held result, or try a failed series again."""
+    from mamip.apps.cli import show
+    from mamip.apps.node.node import release
+
+    show.line(f"{scan}: {release(out, scan, discard)}")

@@ -1,0 +1,67 @@
+"""Findings in the terminal."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from mamip.plumbing.progress import printable, say
+from mamip.store.findings import Findings, Lesion
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def line(text: str, style: str | None = None) -> None:
+    console.print(printable(text), style=style, soft_wrap=True)
+
+
+def table(columns: Iterable[str], rows: Iterable[Iterable[Any]], text_columns: int = 0) -> None:
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for n, name in enumerate(columns):
+        shown.add_column(name, justify="left" if n < text_columns else "right", overflow="fold")
+    for row in rows:
+        shown.add_row(*("-" if x is None else f"{x:.2f}" if isinstance(x, float) else printable(str(x)) for x in row))
+    console.print(shown)
+
+
+def derivation(facts: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{key.replace('_', ' ')}: {f'{x:.6g}' if isinstance(x, float) else x}" for key, x in facts.items()
+    )
+
+
+def place(lesion: Lesion) -> str:
+    return " ".join(f"{mm:.0f}" for mm in lesion.center_mm.as_tuple())
+
+
+def totals(findings: Findings) -> str:
+    found = findings.totals
+    if not found.lesion_count:
+        return "no lesion found"
+    count = f"{found.lesion_count} lesion{'s' * (found.lesion_count > 1)}"
+    return f"{count}, {found.volume_ml:.1f} mL, TLA {found.tla:.1f}, SUVmax {found.suv_max:.1f}"
+
+
+def lesions(findings: Findings) -> None:
+    def remark(lesion: Lesion) -> str:
+        flags = {"edge": lesion.touches_edge, "new": lesion.in_first_read is False, "added": lesion.origin != "model"}
+        return " ".join(flag for flag, applies in flags.items() if applies)
+
+    if findings.lesions:
+        table(
+            ("#", "Score", "SUVmax", "SUVmean", "SUVpeak", "mL", "TLA", "LPS mm", ""),
+            (
+                (x.id, x.score, x.suv_max, x.suv_mean, x.suv_peak, x.volume_ml, x.tla, place(x), remark(x))
+                for x in findings.lesions
+            ),
+        )
+    if findings.first_read_only is not None:
+        new = sum(lesion.in_first_read is False for lesion in findings.lesions)
+        line(f"Only mamip found {new} (marked new); only the first read has {len(findings.first_read_only)}.")
+
+
+def warnings(texts: Iterable[str]) -> None:
+    for text in texts:
+        say(f"Warning: {text}", "yellow")

@@ -1,0 +1,37 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mamip.apps.cli import options as shared
+
+Range = tuple[float, float] | None
+
+
+def command(
+    out: shared.Out,
+    count: Annotated[int, Option("--count", "-n", min=1, help="The number of scans.")] = 10,
+    seed: Annotated[int, Option(min=0, help="The first scan's seed; each further scan takes the next.")] = 0,
+    preset: Annotated[Literal["standard", "training", "shifted"], Option(help="See docs/simulator.md.")] = "standard",
+    burden: Annotated[Literal["none", "usual", "many", "high"] | None, Option(help="How many lesions.")] = None,
+    tracer: Annotated[Literal["dcfpyl", "psma-11", "psma-1007"] | None, Option(help="One tracer alone.")] = None,
+    blur: Annotated[Range, Option(min=2, max=20, help="The range of the point spread's FWHM, in mm.")] = None,
+    noise: Annotated[Range, Option(min=0, max=1, help="The range of the liver's coefficient of variation.")] = None,
+    uptake: Annotated[Range, Option(min=0.2, max=5, help="The range of a factor on all normal uptake.")] = None,
+    coverage: Annotated[Range, Option(min=-900, max=900, help="The lowest and highest mm above the bladder.")] = None,
+    workers: shared.WorkerCount = 1,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Write a labelled synthetic cohort."""
+    from dataclasses import replace
+
+    from mamip.apps.cli import show
+    from mamip.apps.simulation import simulate_cohort
+    from mamip.plumbing.workers import Workers
+    from mamip.simulate import PRESETS
+
+    ranges = {"psf_fwhm_mm": blur, "liver_cov": noise, "calibration": uptake, "coverage_mm": coverage}
+    changes: dict[str, object] = {name: tuple(sorted(pair)) for name, pair in ranges.items() if pair}
+    changes |= {name: (value,) for name, value in (("burdens", burden), ("tracers", tracer)) if value}
+    settings = replace(PRESETS[preset], **changes)  # type: ignore[arg-type]
+    sites = simulate_cohort(count, out, settings, seed, Workers(workers, scheduler))
+    show.line(f"Wrote {count} simulated scans with {sum(map(len, sites.values()))} lesions to {out}")

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def command(
+    out: Annotated[Path, Argument(help="The node's output folder.")],
+    as_json: Annotated[bool, Option("--json", help="Print every series as JSON.")] = False,
+) -> None:
+    """Show what the node has waiting, done, refused and unsent, and why."""
+    import json
+    from collections import Counter
+    from datetime import datetime
+
+    from mamip.apps.cli import show
+    from mamip.apps.node.queue import Queue
+
+    entries = Queue(out).entries()
+    if as_json:
+        keys = ("name", "modality", "state", "reason", "images", "last_image", "changed")
+        print(json.dumps([{key: getattr(entry, key) for key in keys} for entry in entries], indent=1))
+        return
+    for entry in entries:
+        reason = entry.reason or ("for the quiet period, or its turn" if entry.state == "waiting" else "")
+        state = ": ".join(filter(None, (entry.state, reason)))
+        when = f"{datetime.fromtimestamp(entry.last_image):%Y-%m-%d %H:%M}"
+        show.line(f"{entry.name}  {when}  {entry.modality:2} {entry.images:4} images  {state}")
+    counts = Counter(entry.state for entry in entries)
+    show.line(", ".join(f"{count} {state}" for state, count in counts.items()) or "Nothing has been received.", "bold")

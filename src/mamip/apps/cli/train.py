@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mamip.apps.cli import options as shared
+from mamip.plumbing.errors import require_extra
+
+
+def command(
+    cohort: shared.Cohort,
+    out: shared.Out,
+    arch: Annotated[str | None, Option(help="See `mamip architectures`. The default is compact.")] = None,
+    base: Annotated[
+        str | None, Option("--from", help="`bundled`, a model folder, or a checkpoint to start from.")
+    ] = None,
+    recipe: Annotated[Literal["fast", "paper"] | None, Option(help="paper: FreeAnchor on the upsampled grid.")] = None,
+    size: shared.Size = "paper",
+    backbone: Annotated[str | None, Option(help="For the paper's detectors: a timm name.")] = None,
+    pretrained: shared.Pretrained = True,
+    epochs: shared.Epochs = None,
+    steps: shared.Steps = None,
+    batch: Annotated[int | None, Option(min=1, help="Items in a batch, on each device.")] = None,
+    learning_rate: Annotated[float | None, Option(min=0)] = None,
+    seed: shared.Seed = 0,
+    fold: Annotated[int | None, Option(min=0, help="For cross-validation: the fold to hold out, from 0.")] = None,
+    folds: Annotated[int, Option(min=2)] = 5,
+    tracer: shared.Tracer = None,
+    structures: shared.Structures = None,
+    skip_broken: shared.SkipBroken = False,
+    cache: Annotated[Path | None, Option(help="Keep the cached views here, to share them between runs.")] = None,
+    devices: Annotated[int, Option(min=1, help="GPUs, or CPU processes, on each node.")] = 1,
+    nodes: Annotated[int, Option(min=1)] = 1,
+) -> None:
+    """Train or fine-tune a model. Run the same command again to resume."""
+    require_extra("train", "Training", "torch", "lightning", "safetensors", "onnx")
+    from mamip.apps.cli import show
+    from mamip.train.cohort import Method, train
+    from mamip.train.loop import Ranks
+    from mamip.train.material import Plan
+
+    plan = Plan(
+        epochs=epochs, steps=steps, learning_rate=learning_rate, batch=batch, seed=seed, ranks=Ranks(devices, nodes)
+    )
+    model = train(
+        cohort,
+        out,
+        Method(arch, size, backbone, base, recipe, pretrained),
+        plan,
+        fold=fold,
+        folds=folds,
+        tracer=tracer,
+        structures=structures,
+        skip_broken=skip_broken,
+        cache=cache,
+    )
+    stages = {name: model.card.validation[name] for name in ("before", "after") if name in model.card.validation}
+    show.table(
+        ("Validation", "TP", "FP", "FN", "F1", "Dice of found"),
+        ([name, *(row.get(key) for key in ("tp", "fp", "fn", "f1", "lesion_dice"))] for name, row in stages.items()),
+        text_columns=1,
+    )
+    use = "--outline medsam --medsam" if model.card.architecture == "medsam" else "--model"
+    show.line(f"Wrote the model. Run it with: mamip detect INPUT -o OUT {use} {out}")

@@ -1,0 +1,64 @@
+"""`mamip inspect`: what an input holds, and how each series' SUV would be derived."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mamip.apps.batch import with_sheet
+from mamip.io.dicom.frames import tolerant
+from mamip.io.dicom.scan import plan
+from mamip.io.dicom.series import Series
+from mamip.io.inputs import Input, find_inputs
+from mamip.io.overrides import Overrides
+from mamip.plumbing.errors import Refusal
+
+
+@dataclass
+class Entry:
+    name: str
+    what: str
+    status: str
+    """One of "used", "not used" and "refused"."""
+    reason: str
+    derivation: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def inspect(
+    paths: list[Path], series: str | None = None, overrides: Overrides | None = None, patients: Path | None = None
+) -> list[Entry]:
+    """Of DICOM, only the headers are read."""
+    found = find_inputs(paths, series)
+    matched = with_sheet(found.inputs, patients) if patients else [(i, overrides or Overrides()) for i in found.inputs]
+    by_study = {item.series.study: (item, given) for item, given in matched if item.series}
+    entries = [_series(one, *by_study.get(one.study, (None, Overrides()))) for one in found.series]
+    return entries + [_file(item, given) for item, given in matched if not item.series]
+
+
+def _series(series: Series, item: Input | None, overrides: Overrides) -> Entry:
+    entry = Entry(series.name, f"{len(series.files)} files", "used" if series.used else "not used", series.verdict)
+    try:
+        with tolerant("its header"):
+            first = series.first
+            described = f'number {first.get("SeriesNumber")}, "{first.get("SeriesDescription") or ""}"'
+            entry.what = f"{series.modality} {described}, {series.date}, {entry.what}, {series.coverage_mm:.0f} mm"
+            if item and item.series is series and item.refusal:
+                raise Refusal(item.refusal)
+            if not series.objection():
+                _, conversion = plan(series, overrides)
+                entry.derivation, entry.warnings = conversion.derivation, conversion.warnings
+    except Refusal as error:
+        if item and item.series is series:
+            entry.status, entry.reason = "refused", str(error)
+        else:
+            entry.warnings = [f"It would be refused: {error}"]
+    return entry
+
+
+def _file(item: Input, overrides: Overrides) -> Entry:
+    try:
+        scan = item.load(overrides)
+    except Refusal as error:
+        return Entry(item.name, item.source, "refused", str(error))
+    size = " x ".join(map(str, scan.stored_grid.shape))
+    return Entry(item.name, item.source, "used", f"a volume of {size} voxels", scan.derivation, list(scan.warnings))

@@ -1,0 +1,161 @@
+"""The node's queue: received images on disk, and the state of each series in SQLite. It survives any kill."""
+
+import os
+import shutil
+import sqlite3
+import threading
+import time
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import digest, replacing
+
+State = Literal["waiting", "incomplete", "refused", "failed", "held", "unsent", "done", "ignored"]
+_FORMAT = 1
+_SCHEMA = f"""
+CREATE TABLE series (
+    key TEXT PRIMARY KEY, study TEXT NOT NULL, name TEXT NOT NULL, modality TEXT NOT NULL,
+    state TEXT NOT NULL, reason TEXT NOT NULL DEFAULT '', changed REAL NOT NULL,
+    version INTEGER NOT NULL DEFAULT 0, images INTEGER NOT NULL DEFAULT 0, last_image REAL NOT NULL DEFAULT 0,
+    tries INTEGER NOT NULL DEFAULT 0, next_try REAL NOT NULL DEFAULT 0, first_sent_images INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX by_state ON series (state);
+CREATE INDEX by_study ON series (study);
+CREATE TABLE images (series TEXT, name TEXT, checksum INTEGER NOT NULL, PRIMARY KEY (series, name));
+CREATE TABLE delivered (uid TEXT PRIMARY KEY);
+PRAGMA user_version = {_FORMAT};
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    study: str
+    name: str
+    """Its scan folder."""
+    modality: str
+    state: State
+    reason: str
+    changed: float
+    version: int
+    """Rises with each new image, so that work on an earlier state of the series cannot close it."""
+    images: int
+    last_image: float
+    tries: int
+    next_try: float
+    first_sent_images: int
+    """How many images the first result that went out was made from."""
+
+
+class Queue:
+    def __init__(self, out: Path, create: bool = False) -> None:
+        self.folder = out / ".node"
+        if not create and not (self.folder / "queue.sqlite").exists():
+            raise Refusal(f"{out} is not the output folder of `mamip serve`.")
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = threading.RLock()
+        self._db = sqlite3.connect(self.folder / "queue.sqlite", timeout=30, check_same_thread=False)
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = FULL")
+        (stored,) = self._db.execute("PRAGMA user_version").fetchone()
+        if stored == 0:
+            self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        elif stored != _FORMAT:
+            raise Refusal(f"the queue in {out} is from a later mamip. Upgrade this one.")
+
+    def images_of(self, key: str) -> Path:
+        return self.folder / "incoming" / key
+
+    def receive(self, content: bytes, patient: str, study: str, series: str, instance: str, modality: str) -> None:
+        """Returns once the image is safely on disk. Only hashes of header text make up its path."""
+        key, name, checksum = digest(patient, study, series), digest(instance), zlib.crc32(content)
+        path = self.images_of(key) / f"{name}.dcm"
+        with self._lock:
+            known = self._db.execute(
+                "SELECT checksum FROM images WHERE series = ? AND name = ?", (key, name)
+            ).fetchone()
+            if known == (checksum,) and path.exists():
+                return
+            is_new = not path.parent.exists()
+            with replacing(path) as partial:
+                partial.write_bytes(content)
+            for folder in path.parents[: 3 if is_new else 1]:
+                _sync(folder)
+            now, state = time.time(), "waiting" if modality == "PT" else "ignored"
+            reason = (
+                "" if modality == "PT" else "it is kept for its study's PET" if modality == "CT" else "it is not PET"
+            )
+            with self._db:
+                self._db.execute("INSERT OR REPLACE INTO images VALUES (?, ?, ?)", (key, name, checksum))
+                self._db.execute(
+                    "INSERT OR IGNORE INTO series (key, study, name, modality, state, changed) "
+                    "VALUES (?, ?, ?, ?, ?, ?)",
+                    (key, digest(patient, study), digest(series)[:12], modality, state, now),
+                )
+                self._db.execute(
+                    "UPDATE series SET state = ?, reason = ?, changed = ?, last_image = ?, version = version + 1, "
+                    "images = images + ?, tries = 0, next_try = 0 WHERE key = ?",
+                    (state, reason, now, now, known is None, key),
+                )
+
+    def entries(self, where: str = "1", *values: object) -> list[Entry]:
+        with self._lock:
+            return [
+                Entry(*row)
+                for row in self._db.execute(f"SELECT * FROM series WHERE {where} ORDER BY last_image", values)
+            ]
+
+    def due(self, state: State, quiet_s: float = 0) -> list[Entry]:
+        """The entries whose next try has come, and whose study has had no new image for a while."""
+        latest = "SELECT MAX(last_image) FROM series AS other WHERE other.study = series.study"
+        return self.entries(
+            f"state = ? AND next_try <= ? AND ({latest}) <= ?", state, time.time(), time.time() - quiet_s
+        )
+
+    def update(self, entry: Entry, **changes: Any) -> bool:
+        """Change an entry, unless an image has arrived since it was read."""
+        columns = ", ".join(f"{name} = ?" for name in (*changes, "changed"))
+        with self._lock, self._db:
+            values = (*changes.values(), time.time(), entry.key, entry.version)
+            return self._db.execute(f"UPDATE series SET {columns} WHERE key = ? AND version = ?", values).rowcount > 0
+
+    def is_delivered(self, uid: str) -> bool:
+        with self._lock:
+            return self._db.execute("SELECT 1 FROM delivered WHERE uid = ?", (uid,)).fetchone() is not None
+
+    def mark_delivered(self, entry: Entry, uid: str) -> None:
+        with self._lock, self._db:
+            self._db.execute("INSERT OR IGNORE INTO delivered VALUES (?)", (uid,))
+            self._db.execute(
+                "UPDATE series SET first_sent_images = ? WHERE key = ? AND NOT first_sent_images",
+                (entry.images, entry.key),
+            )
+
+    def remove_old_images(self, keep_s: float) -> None:
+        """Only of studies in which nothing is still to be read or delivered."""
+        busy = "SELECT study FROM series WHERE state NOT IN ('done', 'refused', 'ignored') OR changed > ?"
+        with self._lock:
+            for entry in self.entries(f"images > 0 AND study NOT IN ({busy})", time.time() - keep_s):
+                if self.images_of(entry.key).exists():
+                    shutil.rmtree(self.images_of(entry.key))
+                with self._db:
+                    self._db.execute("DELETE FROM images WHERE series = ?", (entry.key,))
+                    self._db.execute("UPDATE series SET images = 0 WHERE key = ?", (entry.key,))
+
+    def remove_unfinished_files(self) -> None:
+        """What a kill left half written. It was never acknowledged."""
+        for path in self.folder.glob("incoming/*/.partial-*"):
+            path.unlink()
+
+
+def _sync(folder: Path) -> None:
+    """Make a new name in a folder survive a power cut. Windows has no such call, and journals it by itself."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,1 +1,0 @@
-"""Many methods, trained and scored on one split."""

@@ -1,0 +1,1 @@
+"""Labelled cohorts, and their splits."""

@@ -1,0 +1,71 @@
+"""What the views and the whole scan say of each candidate."""
+
+import numpy as np
+
+from mamip.detection.familiarity import noise_level
+from mamip.domain.study import Scan
+from mamip.imaging.peaks import background
+from mamip.imaging.smooth import thin_out
+from mamip.imaging.views import Boxes, Views
+
+_SAME_DEPTH_MM = 14.0
+_BANDS_MM = np.array([-520, -380, -270, -180, -110, -55, -15, 15, 55, 110, 180, 270, 380, 520])
+_PERCENTILES = (50, 85, 97, 99.5, 99.95)
+OWN_CONTEXT = 11 + 2 * (len(_BANDS_MM) - 1)
+CONTEXT = OWN_CONTEXT + len(_PERCENTILES) + 2
+LEVELS = np.r_[0, 1, OWN_CONTEXT + np.arange(len(_PERCENTILES))]
+"""The columns that are half the logarithm of an SUV."""
+
+
+def context(scan: Scan, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndarray:
+    """(n, CONTEXT): each peak's uptake, what the views that show it said, where it lies, and in what kind of scan."""
+    camera = views.camera
+    column, row, visible = sight(views, voxels)
+    said = np.zeros(visible.shape)
+    for view in range(camera.unique):
+        own = boxes[boxes.view == view]
+        left, top, right, bottom = own.corners.T[:, :, None]
+        inside = (left <= column[view] + 1) & (column[view] <= right) & (top <= row[view] + 1) & (row[view] <= bottom)
+        said[view] = (inside * own.score[:, None]).max(0, initial=0) * visible[view]
+    peak, around = scan.suv[tuple(voxels.T)], background(scan, voxels)
+    best_third = np.sort(said, 0)[-max(1, camera.unique // 3) :].mean(0)
+    columns = [np.log(peak + 0.1) / 2, np.log(around + 0.1) / 2, np.log((peak + 0.1) / (around + 0.1)) / 2]
+    columns += [visible.mean(0), said.max(0, initial=0), best_third, said.sum(0) / np.maximum(visible.sum(0), 1)]
+    to_end_mm = np.minimum(voxels[:, 2], scan.grid.shape[2] - 1 - voxels[:, 2]) * scan.grid.spacing_mm[2]
+    columns += [np.exp(-to_end_mm / 10)]
+    whole = np.tile(_whole_scan(scan, views, boxes), (len(voxels), 1))
+    return np.c_[np.stack(columns, 1), _place(views, voxels, row[0]), whole]
+
+
+def sight(views: Views, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each voxel's pixel in each distinct view, and whether that pixel's maximum lies at the voxel's depth."""
+    camera = views.camera
+    column, row, depth = (part[: camera.unique] for part in camera.project(voxels))
+    column = np.clip(np.rint(column).astype(int), 0, camera.columns - 1)
+    row = np.clip(np.rint(row).astype(int), 0, camera.rows - 1)
+    return column, row, np.abs(views.depths_mm[np.arange(camera.unique)[:, None], row, column] - depth) < _SAME_DEPTH_MM
+
+
+def _place(views: Views, voxels: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """The offset from the body's axis, the body's girth there, and the uptake in bands above and below."""
+    camera = views.camera
+    mips, angles = views.mips[: camera.unique], camera.angles[: camera.unique]
+    shadow = np.minimum(mips, 0.4)
+    across_mm = ((np.arange(camera.columns) - (camera.columns - 1) / 2) * camera.pixel_mm).astype(np.float32)
+    width = shadow.sum(2)
+    axis_mm = np.linalg.pinv(np.c_[np.cos(angles), np.sin(angles)]) @ (shadow @ across_mm / (width + 1e-3))
+    x, y = (voxels[:, :2] * camera.grid.spacing_mm[:2] - camera.extent_mm[:2] / 2).T - axis_mm[:, row]
+    columns = [np.abs(x) / 100, y / 100, width.mean(0)[row] * camera.pixel_mm / 0.4 / 300]
+    edges = np.clip(np.rint(row + _BANDS_MM[:, None] / camera.pixel_mm).astype(int), 0, camera.rows)
+    for profile in (np.log1p(mips[0].max(1)) / 2, np.minimum(mips[0], 8).sum(1) * camera.pixel_mm / 600):
+        total = np.r_[0, np.cumsum(profile)]
+        columns += list(np.diff(total[edges], axis=0) / np.maximum(np.diff(edges, axis=0), 1))
+    return np.stack(columns, 1)
+
+
+def _whole_scan(scan: Scan, views: Views, boxes: Boxes) -> np.ndarray:
+    """How warm its tissue and organs are, its noise, and how much disease the detector sees in it."""
+    suv, _ = thin_out(scan, 9)
+    levels = np.percentile(np.r_[0.1, suv[suv > 0.1]], _PERCENTILES)
+    sure = np.count_nonzero((boxes.score > 0.5) & (boxes.view < views.camera.unique)) / views.camera.unique
+    return np.r_[np.log(levels) / 2, 2 * noise_level(scan), np.log(1 + sure / 10)]

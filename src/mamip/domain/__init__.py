@@ -1,0 +1,1 @@
+"""The nouns: a study, its lesions, a reading of it, and a reader's edits."""

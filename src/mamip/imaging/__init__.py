@@ -1,0 +1,1 @@
+"""Voxels in space: grids, images, regions, and what is computed from them alone."""

@@ -1,0 +1,159 @@
+"""Local maxima of the SUV, and the uptake around them."""
+
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+
+from mamip.domain.study import Scan
+from mamip.plumbing.jit import kernel
+
+_DIRECTIONS = np.array([d for d in np.ndindex(3, 3, 3) if d != (1, 1, 1)], float) - 1
+_DIRECTIONS /= np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
+_SHALLOW = 0.85
+"""Two maxima are one peak if the valley between them stays above this share of the lower."""
+_BUMP, _WIDEST_MM = 0.45, 100
+"""A plateau stays above this share of its peak 15 mm away, and unlike a liver, is mostly narrower than this."""
+
+
+def settle(scan: Scan, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
+    """Move each of (n, 3) voxels uphill and across shallow valleys, to the top of its peak.
+
+    A voxel on the flank of something that rises beyond `reach_mm`, such as the bladder, stops at the last maximum on
+    the way, or stays where it is if there is none.
+    """
+    settled = np.array(voxels, np.int64, order="C").reshape(-1, 3)
+    _settle(scan.suv, scan.grid.spacing_mm, settled, np.array(np.broadcast_to(reach_mm, len(settled)), float))
+    return settled
+
+
+def background(scan: Scan, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0) -> np.ndarray:
+    """The SUV around each peak: the median, over 26 directions, of the uptake 9 mm past where it falls to half.
+
+    `beyond_mm` is the least distance for that, since texture within a large lesion may fall to half too.
+    """
+    out = np.empty((len(voxels), len(_DIRECTIONS)))
+    _surroundings(
+        scan.suv,
+        _DIRECTIONS / scan.grid.spacing_mm,
+        np.ascontiguousarray(voxels, np.int64),
+        np.full(len(voxels), beyond_mm, float),
+        out,
+    )
+    return np.median(out, axis=1)
+
+
+def plateau_mm(scan: Scan, voxels: np.ndarray) -> np.ndarray:
+    """For each peak that is only a bump on a plateau, the median chord of that plateau through it; otherwise 0."""
+    mm = np.arange(3, _WIDEST_MM, 3)
+    rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / scan.grid.spacing_mm).astype(int)
+    chords = np.zeros(len(voxels))
+    for n, voxel in enumerate(voxels):
+        suv = scan.suv[tuple(np.clip(voxel + rays, 0, np.array(scan.grid.shape) - 1).transpose(2, 0, 1))]
+        level = np.quantile(suv[:, 3:6], 0.6)
+        low = np.maximum(suv[:, 1:], suv[:, :-1]) < level / 2
+        edges = np.where(low.any(1), mm[low.argmax(1)], _WIDEST_MM)
+        across = edges + edges[::-1]
+        if level > _BUMP * scan.suv[tuple(voxel)] and np.quantile(across, 0.8) < _WIDEST_MM:
+            chords[n] = np.median(across)
+    return chords
+
+
+def local_maxima(scan: Scan, min_suv: float, min_contrast: float) -> np.ndarray:
+    """(n, 3) voxels hotter than their 26 neighbours, and `min_contrast` times the median 14 mm away."""
+    return _local_maxima(
+        scan.suv, np.rint(14 * _DIRECTIONS / scan.grid.spacing_mm).astype(np.int64), min_suv, min_contrast
+    )
+
+
+def uphill(suv: np.ndarray, voxel: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """A voxel, and those on the steepest ascent from it."""
+    yield voxel
+    while (higher := highest_neighbour(suv, *voxel)) != voxel:
+        yield (voxel := higher)
+
+
+@kernel
+def highest_neighbour(suv: np.ndarray, i: int, j: int, k: int) -> tuple[int, int, int]:
+    """The hottest voxel of the 3 x 3 x 3 around one; itself if none is hotter."""
+    best = (i, j, k)
+    for a in range(max(i - 1, 0), min(i + 2, suv.shape[0])):
+        for b in range(max(j - 1, 0), min(j + 2, suv.shape[1])):
+            for c in range(max(k - 1, 0), min(k + 2, suv.shape[2])):
+                if suv[a, b, c] > suv[best]:
+                    best = (a, b, c)
+    return best
+
+
+@kernel
+def _settle(suv: np.ndarray, spacing: np.ndarray, voxels: np.ndarray, reach: np.ndarray) -> None:
+    for n in range(len(voxels)):
+        start = (voxels[n, 0], voxels[n, 1], voxels[n, 2])
+        top, best = suv[start], start
+        seen = {start}
+        heap = [(-suv[start], start)]
+        while heap and len(seen) < 4000:
+            value, (i, j, k) = heapq.heappop(heap)
+            if -value < _SHALLOW * top:
+                break
+            away = ((i - start[0]) * spacing[0]) ** 2 + ((j - start[1]) * spacing[1]) ** 2
+            if away + ((k - start[2]) * spacing[2]) ** 2 > reach[n] ** 2:
+                if -value > top:
+                    break
+                continue
+            if -value > top:
+                top = -value
+                if highest_neighbour(suv, i, j, k) == (i, j, k):
+                    best = (i, j, k)
+            for a in range(max(i - 1, 0), min(i + 2, suv.shape[0])):
+                for b in range(max(j - 1, 0), min(j + 2, suv.shape[1])):
+                    for c in range(max(k - 1, 0), min(k + 2, suv.shape[2])):
+                        if suv[a, b, c] >= _SHALLOW * top and (a, b, c) not in seen:
+                            seen.add((a, b, c))
+                            heapq.heappush(heap, (-suv[a, b, c], (a, b, c)))
+        voxels[n, 0], voxels[n, 1], voxels[n, 2] = best
+
+
+@kernel
+def _nearest(suv: np.ndarray, x: float, y: float, z: float) -> float:
+    nx, ny, nz = suv.shape
+    return suv[min(max(int(x + 0.5), 0), nx - 1), min(max(int(y + 0.5), 0), ny - 1), min(max(int(z + 0.5), 0), nz - 1)]
+
+
+@kernel
+def _surroundings(suv: np.ndarray, steps: np.ndarray, voxels: np.ndarray, beyond: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(voxels)):
+        i, j, k = voxels[n]
+        for d in range(len(steps)):
+            x, y, z = steps[d]
+            edge = 8
+            for mm in range(2, 90, 2):
+                if _nearest(suv, i + mm * x, j + mm * y, k + mm * z) < 0.5 * suv[i, j, k]:
+                    edge = mm
+                    break
+            edge = max(edge, int(beyond[n]))
+            out[n, d] = 0
+            for mm in (edge + 7, edge + 11):
+                out[n, d] += _nearest(suv, i + mm * x, j + mm * y, k + mm * z) / 2
+
+
+@kernel
+def _local_maxima(suv: np.ndarray, shell: np.ndarray, min_suv: float, min_contrast: float) -> np.ndarray:
+    found = []
+    nz = suv.shape[2]
+    for i in range(suv.shape[0]):
+        for j in range(suv.shape[1]):
+            for k in range(nz):
+                value = suv[i, j, k]
+                if value < min_suv or value < suv[i, j, min(k + 1, nz - 1)] or (k and value <= suv[i, j, k - 1]):
+                    continue
+                if highest_neighbour(suv, i, j, k) == (i, j, k):
+                    cooler = 0
+                    for x, y, z in shell:
+                        cooler += _nearest(suv, i + x, j + y, k + z) * min_contrast <= value
+                    if 2 * cooler >= len(shell):
+                        found.append((i, j, k))
+    voxels = np.empty((len(found), 3), np.int64)
+    for n in range(len(found)):
+        voxels[n, 0], voxels[n, 1], voxels[n, 2] = found[n]
+    return voxels

@@ -1,0 +1,114 @@
+"""Rotating maximum-intensity projections, with the depth of each maximum."""
+
+import numpy as np
+
+from mamip.domain.study import Scan
+from mamip.imaging.views import Camera, Views
+from mamip.plumbing.jit import kernel, thread_map
+
+
+def project(scan: Scan, count: int = 36, pixel_mm: float = 3.0, cubic: bool = False) -> Views:
+    """Cast a ray for each pixel, sampled linearly once for each voxel's width. No rotated volume is made.
+
+    With `cubic`, the axial slices are first upsampled to the pixel size, as in the paper.
+    """
+    camera = Camera(scan.grid, count, pixel_mm)
+    mips = np.empty((count, camera.rows, camera.columns), np.float32)
+    depths = np.empty_like(mips)
+    dx, dy, dz = scan.grid.spacing_mm
+    suv = scan.suv
+    if cubic:
+        suv, dx, dy = upsample(scan, pixel_mm), float(pixel_mm), float(pixel_mm)
+    heights = ((camera.rows - 1) / 2 - np.arange(camera.rows)) * pixel_mm + camera.extent_mm[2] / 2
+    slices = np.clip(heights / dz, 0, scan.grid.shape[2] - 1)
+    filled = _filled(suv)
+
+    def cast(view: int) -> None:
+        _cast(suv, filled, dx, dy, camera.angles[view], float(pixel_mm), slices, mips[view], depths[view])
+        if camera.unique < count:
+            mips[view + camera.unique] = mips[view, :, ::-1]
+            depths[view + camera.unique] = -depths[view, :, ::-1]
+
+    thread_map(cast, range(camera.unique))
+    return Views(camera, mips, depths)
+
+
+def upsample(scan: Scan, pixel_mm: float) -> np.ndarray:
+    """Resample the axial slices about their centre by cubic splines, which along one axis are a matrix product."""
+    from scipy.ndimage import map_coordinates
+
+    matrices = []
+    for size, spacing in zip(scan.grid.shape[:2], scan.grid.spacing_mm):
+        count = max(1, round(size * spacing / pixel_mm))
+        at = (np.arange(count) - (count - 1) / 2) * pixel_mm / spacing + (size - 1) / 2
+        weights = np.stack([map_coordinates(unit, [at], order=3, mode="nearest") for unit in np.eye(size)], 1)
+        matrices.append(np.where(np.abs(weights) < 1e-8, 0, weights).astype(np.float32))  # tiny ones slow the CPU
+    along_x = np.tensordot(matrices[0], scan.suv, 1)
+    return np.maximum(volume := matrices[1] @ along_x, 0, out=volume)
+
+
+@kernel
+def _filled(suv: np.ndarray) -> np.ndarray:
+    """Which columns along z hold anything. Those outside the scanner's field of view do not, and rays skip them."""
+    filled = np.zeros(suv.shape[:2], np.bool_)
+    for i in range(suv.shape[0]):
+        for j in range(suv.shape[1]):
+            for z in range(suv.shape[2]):
+                if suv[i, j, z] > 0:
+                    filled[i, j] = True
+                    break
+    return filled
+
+
+@kernel
+def _cast(
+    suv: np.ndarray,
+    filled: np.ndarray,
+    dx: float,
+    dy: float,
+    angle: float,
+    pixel_mm: float,
+    slices: np.ndarray,
+    mip: np.ndarray,
+    depth: np.ndarray,
+) -> None:
+    """One view. All the rays of an image column share their weights, so the loop along z vectorises."""
+    nx, ny, nz = suv.shape
+    rows, columns = mip.shape
+    cos, sin = np.cos(angle), np.sin(angle)
+    step = min(dx, dy)
+    reach = int(columns * pixel_mm / 2 / step) + 1
+    best = np.empty(nz, np.float32)
+    best_at = np.empty(nz, np.float32)
+    for column in range(columns):
+        across = (column - (columns - 1) / 2) * pixel_mm
+        for z in range(nz):
+            best[z] = 0
+            best_at[z] = 0
+        for sample in range(-reach, reach + 1):
+            along = sample * step
+            x = (across * cos - along * sin) / dx + (nx - 1) / 2
+            y = (across * sin + along * cos) / dy + (ny - 1) / 2
+            if x <= -1 or y <= -1 or x >= nx or y >= ny:
+                continue
+            i, j = int(x + 1) - 1, int(y + 1) - 1
+            left, right = (i + 1 - x) * (i >= 0), (x - i) * (i + 1 < nx)
+            front, back = (j + 1 - y) * (j >= 0), (y - j) * (j + 1 < ny)
+            i0, i1, j0, j1 = max(i, 0), min(i + 1, nx - 1), max(j, 0), min(j + 1, ny - 1)
+            if not (filled[i0, j0] or filled[i0, j1] or filled[i1, j0] or filled[i1, j1]):
+                continue
+            w00, w01 = np.float32(left * front), np.float32(left * back)
+            w10, w11 = np.float32(right * front), np.float32(right * back)
+            here = np.float32(along)
+            for z in range(nz):
+                value = w00 * suv[i0, j0, z] + w01 * suv[i0, j1, z] + w10 * suv[i1, j0, z] + w11 * suv[i1, j1, z]
+                old, old_at = best[z], best_at[z]
+                best_at[z] = here if value > old else old_at
+                best[z] = max(value, old)
+        for row in range(rows):
+            below = int(slices[row])
+            above = min(below + 1, nz - 1)
+            upper = (slices[row] - below) * best[above]
+            lower = (below + 1 - slices[row]) * best[below]
+            mip[row, column] = lower + upper
+            depth[row, column] = best_at[above] if upper > lower else best_at[below]

@@ -1,0 +1,58 @@
+"""A Gaussian filter for float32 volumes, several times as fast as SciPy's, and a quick look at a scan."""
+
+import numpy as np
+
+from mamip.domain.study import Scan
+from mamip.plumbing.jit import kernel
+
+
+def thin_out(scan: Scan, mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """About one voxel in every `mm`, and the spacing that gives."""
+    x, y, z = step = np.maximum(np.rint(mm / scan.grid.spacing_mm), 1).astype(int)
+    return scan.suv[::x, ::y, ::z], step * scan.grid.spacing_mm
+
+
+def gaussian_weights(sigma: float) -> np.ndarray:
+    """Normalised weights out to three standard deviations."""
+    reach = int(3 * sigma + 0.5)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-6)) ** 2)
+    return (weights / weights.sum()).astype(np.float32)
+
+
+def smooth(volume: np.ndarray, sigma_voxels: np.ndarray) -> np.ndarray:
+    """Filter along all three axes, repeating the edge voxels."""
+    out = np.empty(volume.shape, np.float32)
+    _smooth(np.ascontiguousarray(volume, np.float32), *(gaussian_weights(s) for s in sigma_voxels), out)
+    return out
+
+
+@kernel
+def _smooth(volume: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, out: np.ndarray) -> None:
+    nx, ny, nz = volume.shape
+    plane = np.empty((ny, nz), np.float32)
+    pad = len(wz) // 2
+    line = np.empty(nz + 2 * pad, np.float32)
+    middle = line[pad:]
+    for i in range(nx):
+        for j in range(ny):
+            for k in range(nz):
+                plane[j, k] = 0
+            for n in range(len(wx)):
+                source, weight = min(max(i + n - len(wx) // 2, 0), nx - 1), wx[n]
+                for k in range(nz):
+                    plane[j, k] += weight * volume[source, j, k]
+        for j in range(ny):
+            for k in range(nz):
+                middle[k] = 0
+                out[i, j, k] = 0
+            for n in range(len(wy)):
+                source, weight = min(max(j + n - len(wy) // 2, 0), ny - 1), wy[n]
+                for k in range(nz):
+                    middle[k] += weight * plane[source, k]
+            for k in range(pad):
+                line[k] = middle[0]
+                middle[nz + k] = middle[nz - 1]
+            for n in range(len(wz)):
+                shifted, weight = line[n:], wz[n]
+                for k in range(nz):
+                    out[i, j, k] += weight * shifted[k]

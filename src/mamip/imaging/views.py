@@ -1,0 +1,124 @@
+"""Rotating MIPs, the boxes on them, and the candidates lifted from the boxes."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mamip.imaging.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """Parallel views about the head-foot axis. View 0 looks at the patient's front; later ones move to the left side.
+
+    Row 0 is the top of the scan. Columns span the volume's diagonal, so that no corner is cut off. Depth is in mm from
+    the axis, away from the viewer. Pixel centres lie at whole coordinates.
+    """
+
+    grid: Grid
+    count: int = 36
+    pixel_mm: float = 3.0
+
+    @cached_property
+    def extent_mm(self) -> np.ndarray:
+        return (np.array(self.grid.shape) - 1) * self.grid.spacing_mm
+
+    @cached_property
+    def angles(self) -> np.ndarray:
+        return np.arange(self.count) * (2 * np.pi / self.count)
+
+    @property
+    def unique(self) -> int:
+        """How many views must be computed: the one opposite each is its mirror image."""
+        return self.count if self.count % 2 else self.count // 2
+
+    @cached_property
+    def rows(self) -> int:
+        return round(self.extent_mm[2] / self.pixel_mm) + 1
+
+    @cached_property
+    def columns(self) -> int:
+        return 2 * math.ceil(math.hypot(*self.extent_mm[:2]) / 2 / self.pixel_mm) + 1
+
+    def project(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(n, 3) voxel indices to their column, row and depth in mm, each (views, n)."""
+        x, y, z = (voxels * self.grid.spacing_mm - self.extent_mm / 2).T
+        cos, sin = np.cos(self.angles)[:, None], np.sin(self.angles)[:, None]
+        column = (x * cos + y * sin) / self.pixel_mm + (self.columns - 1) / 2
+        row = np.broadcast_to((self.rows - 1) / 2 - z / self.pixel_mm, column.shape)
+        return column, row, y * cos - x * sin
+
+    def unproject(self, view: np.ndarray, column: np.ndarray, row: np.ndarray, depth_mm: np.ndarray) -> np.ndarray:
+        """The (n, 3) nearest voxel indices of points given by view, pixel and depth."""
+        cos, sin = np.cos(self.angles[view]), np.sin(self.angles[view])
+        across = (column - (self.columns - 1) / 2) * self.pixel_mm
+        height = ((self.rows - 1) / 2 - row) * self.pixel_mm
+        mm = np.stack([across * cos - depth_mm * sin, across * sin + depth_mm * cos, height], -1)
+        voxels = np.rint((mm + self.extent_mm / 2) / self.grid.spacing_mm).astype(np.int64)
+        return np.clip(voxels, 0, np.array(self.grid.shape) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """MIPs in SUV and the depth of each maximum in mm, both (views, rows, columns)."""
+
+    camera: Camera
+    mips: np.ndarray
+    depths_mm: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Boxes over all views. `corners` is (n, 4): left, top, right and bottom edges, pixel i spanning i to i + 1."""
+
+    view: np.ndarray
+    corners: np.ndarray
+    score: np.ndarray
+
+    @classmethod
+    def join(cls, parts: "list[Boxes]") -> "Boxes":
+        parts = [cls(np.empty(0, int), np.empty((0, 4), np.float32), np.empty(0, np.float32)), *parts]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("view", "corners", "score")))
+
+    def __len__(self) -> int:
+        return len(self.view)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Boxes":
+        return Boxes(self.view[chosen], self.corners[chosen], self.score[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Possible lesions: the (n, 3) voxel index of each one's peak, a score from 0 to 1, and its boxes' size."""
+
+    voxels: np.ndarray
+    score: np.ndarray
+    size_mm: np.ndarray
+    cuboids: np.ndarray
+    """(n, 2, 3): the first and the last voxel of the cuboid round each."""
+
+    @classmethod
+    def around(cls, grid: Grid, voxels: ArrayLike, score: ArrayLike, size_mm: ArrayLike) -> "Candidates":
+        """With a cube round each peak, as large as its boxes and at least 12 mm."""
+        voxels = np.array(voxels, np.int64).reshape(-1, 3)
+        score, size_mm = (np.full(len(voxels), value, float) for value in (score, size_mm))
+        half = np.rint(np.maximum(size_mm, 12)[:, None] / 2 / grid.spacing_mm).astype(int)
+        return cls(
+            voxels, score, size_mm, np.clip(np.stack([voxels - half, voxels + half], 1), 0, np.array(grid.shape) - 1)
+        )
+
+    @classmethod
+    def empty(cls) -> "Candidates":
+        return cls(np.empty((0, 3), np.int64), np.empty(0), np.empty(0), np.empty((0, 2, 3), np.int64))
+
+    def __add__(self, other: "Candidates") -> "Candidates":
+        return Candidates(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Candidates":
+        return Candidates(*(values[chosen] for values in vars(self).values()))

@@ -1,0 +1,1 @@
+"""DICOM in and out, SUV, volumes, masks and tables."""

@@ -1,0 +1,42 @@
+"""CSV files that a spreadsheet shows as they are."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mamip.plumbing.files import write_text
+from mamip.store.findings import Findings, Lesion
+
+LESION_COLUMNS = (
+    *("id", "score", "left_mm", "posterior_mm", "superior_mm", "volume_ml", "suv_max", "suv_mean", "suv_peak", "tla"),
+    *("touches_edge", "origin", "decision", "site", "comment", "in_first_read", "model", "warnings"),
+)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str):
+        # An apostrophe keeps a formula as text: at the start, and where another locale would start a cell.
+        return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", value)
+    return value
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    write_text(path, text.getvalue())
+
+
+def lesion_row(lesion: Lesion) -> dict[str, Any]:
+    return {**lesion.model_dump(), **{f"{axis}_mm": mm for axis, mm in lesion.center_mm}}
+
+
+def write_lesions(findings: Findings, path: Path) -> None:
+    shared = {"model": findings.model.describe(), "warnings": " ".join(findings.warnings)}
+    write_csv(path, LESION_COLUMNS, ({**lesion_row(lesion), **shared} for lesion in findings.lesions))

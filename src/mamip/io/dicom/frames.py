@@ -1,0 +1,132 @@
+"""One view of a slice's attributes, for classic and Enhanced objects alike."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.datadict import tag_for_keyword
+from pydicom.tag import Tag
+from pydicom.valuerep import DT
+
+from mamip.io.tree import File
+from mamip.plumbing.errors import Refusal, one_line
+
+
+@contextmanager
+def tolerant(what: object) -> Iterator[None]:
+    """Read DICOM without pydicom's warnings, which quote header text, and turn its failures into refusals."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        except (Refusal, MemoryError):
+            raise
+        except Exception as error:
+            raise Refusal(
+                f"{what} is damaged or cut off ({one_line(error)[:200]}). Export the series again."
+            ) from error
+
+
+def read_dataset(file: File, **options: Any) -> pydicom.Dataset:
+    with file.open() as stream:
+        dataset = pydicom.dcmread(stream, force=True, **options)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        syntax = pydicom.uid.ImplicitVRLittleEndian if implicit else pydicom.uid.ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+def tag_name(keyword: str) -> str:
+    return f"{keyword} {Tag(keyword)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    file: File
+    dataset: pydicom.Dataset
+    index: int
+    levels: tuple[pydicom.Dataset, ...]
+    """Where an attribute is looked for: this frame's functional groups, the shared ones, and the data set."""
+
+    @property
+    def enhanced(self) -> bool:
+        return len(self.levels) > 1
+
+    def get(self, keyword: str) -> Any:
+        """An attribute's value, or None if it is absent or empty."""
+        tag = tag_for_keyword(keyword) or 0
+        for level in self.levels:
+            if tag in level and not (element := level[tag]).is_empty:
+                return element.value
+        return None
+
+    def text(self, keyword: str) -> str:
+        """Upper case, with several values joined by backslashes."""
+        value = self.get(keyword)
+        return (
+            ("\\".join(map(str, value)) if isinstance(value, pydicom.multival.MultiValue) else str(value or ""))
+            .upper()
+            .strip()
+        )
+
+    def number(self, keyword: str) -> float | None:
+        try:
+            value = self.get(keyword)
+            if value is None or math.isfinite(value := float(value)):
+                return value
+        except (TypeError, ValueError):
+            pass
+        raise Refusal(f"{tag_name(keyword)} is not a number in {self.file.name}. Export the series again.")
+
+    def vector(self, keyword: str, length: int) -> np.ndarray:
+        values = np.array(self.get(keyword) or (), float)
+        if values.shape != (length,) or not np.isfinite(values).all():
+            raise Refusal(f"{tag_name(keyword)} is missing or damaged in {self.file.name}. Export the series again.")
+        return values
+
+    def private(self, group: int, element: int, creator: str) -> str:
+        """A private attribute as text. Its creator may be missing, and under implicit VR it arrives as bytes."""
+        for level in self.levels:
+            creators = {
+                item.tag.element: _decoded(item.value) for item in level[group << 16 | 0x10 : group << 16 | 0x100]
+            }
+            blocks = [block for block, name in creators.items() if name.upper().startswith(creator)]
+            for block in blocks or ([] if creators.get(0x10) else [0x10]):
+                if (group, block << 8 | element) in level:
+                    return _decoded(level[group, block << 8 | element].value)
+        return ""
+
+    def moment(self, text: object) -> datetime | None:
+        """A DICOM date and time on the scanner's clock. None unless it is precise to the minute."""
+        text = str(text or "").strip().replace(":", "")
+        if len(text) < 12 or not text[:12].isdigit():
+            return None
+        moment: datetime = DT(text)
+        if moment.tzinfo and (zone := self.get("TimezoneOffsetFromUTC")):
+            moment = datetime.fromisoformat(moment.isoformat()).astimezone(datetime.strptime(zone, "%z").tzinfo)
+        return datetime.combine(moment.date(), moment.time())
+
+
+def _decoded(value: object) -> str:
+    return (value.decode("latin-1") if isinstance(value, bytes) else "" if value is None else str(value)).strip("\0 ")
+
+
+def frames_of(file: File, dataset: pydicom.Dataset) -> list[Frame]:
+    if "PerFrameFunctionalGroupsSequence" not in dataset:
+        return [Frame(file, dataset, 0, (dataset,))]
+
+    def levels(groups: pydicom.Dataset) -> tuple[pydicom.Dataset, ...]:
+        return groups, *(group.value[0] for group in groups if group.VR == "SQ" and group.value)
+
+    shared = levels(dataset.SharedFunctionalGroupsSequence[0]) if dataset.get("SharedFunctionalGroupsSequence") else ()
+    return [
+        Frame(file, dataset, index, (*levels(own), *shared, dataset))
+        for index, own in enumerate(dataset.PerFrameFunctionalGroupsSequence)
+    ]

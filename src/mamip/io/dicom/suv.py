@@ -1,0 +1,155 @@
+"""From stored pixel values to body-weight SUV."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mamip.io.dicom.decay import decayed_dose_bq
+from mamip.io.dicom.facts import Facts
+from mamip.io.dicom.frames import Frame, tag_name
+from mamip.io.overrides import Overrides, option
+from mamip.io.table import words
+from mamip.plumbing.errors import Refusal
+
+# The UCUM codes of DICOM's context groups 84 and 85, without punctuation, as Units and SUVType
+_MAPPED_UNITS = {
+    "bqml": ("BQML", ""),
+    "gmlsuvbw": ("GML", "BW"),
+    "gmlsuvlbm": ("GML", "LBM"),
+    "gmlsuvlbmjames128": ("GML", "LBMJAMES128"),
+    "gmlsuvlbmjanma": ("GML", "LBMJANMA"),
+    "gmlsuvibw": ("GML", "IBW"),
+    "cm2mlsuvbsa": ("CM2ML", "BSA"),
+}
+UNITS = ("BQML", "GML", "CM2ML", "CNTS")
+
+
+@dataclass(frozen=True, eq=False)
+class Conversion:
+    """For each slice, SUV = stored value * slope + intercept."""
+
+    slopes: np.ndarray
+    intercepts: np.ndarray
+    derivation: dict[str, Any]
+    warnings: list[str]
+
+
+def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
+    facts = Facts(frames, overrides)
+    slopes, intercepts, kinds = zip(*(_scaling(frame, prefer_activity=bool(overrides.given())) for frame in frames))
+    factors = np.empty(len(frames))
+    if overrides.suv_factor:
+        factors[:], rule = overrides.suv_factor, "multiplied by --suv-factor"
+        facts.used.add("suv_factor")
+    else:
+        if len(set(kinds)) > 1 and not frames[0].enhanced:
+            raise Refusal(f"{tag_name('Units')} or SUVType differs between slices. Export the series again.")
+        rules = []
+        for kind in dict.fromkeys(kinds):
+            rule, factor = _factor(facts, *kind)
+            np.copyto(factors, factor, where=[own == kind for own in kinds])
+            rules.append(rule)
+        rule = "; ".join(rules)
+    for name in overrides.given().keys() - facts.used:
+        facts.note(f"{option(name)} has no effect on this series, whose rule is: {rule}.")
+    derivation = {"rule": rule, "units": kinds[0][0], **facts.record, "factor": float(np.median(factors))}
+    if facts.used:
+        derivation["given_by_user"] = sorted(facts.used)
+    return Conversion(np.array(slopes) * factors, np.array(intercepts) * factors, derivation, facts.notes)
+
+
+def _scaling(frame: Frame, prefer_activity: bool) -> tuple[float, float, tuple[str, str]]:
+    """A frame's slope and intercept, and the Units and SUVType that they give."""
+    mappings = {}
+    for item in (frame.get("RealWorldValueMappingSequence") or []) if frame.enhanced else []:
+        codes = item.get("MeasurementUnitsCodeSequence") or [{}]
+        unit = words(re.sub(r"^(\{.*\})(.*)", r"\2\1", str(codes[0].get("CodeValue") or codes[0].get("LongCodeValue"))))
+        if unit in _MAPPED_UNITS and item.get("RealWorldValueSlope") is not None:
+            mappings[unit] = item
+    for unit in sorted(
+        mappings, key=lambda unit: (unit != ("bqml" if prefer_activity else "gmlsuvbw"), unit != "bqml")
+    ):
+        item = mappings[unit]
+        return float(item.RealWorldValueSlope), float(item.get("RealWorldValueIntercept") or 0), _MAPPED_UNITS[unit]
+    slope = frame.number("RescaleSlope")
+    if slope is None or slope < 0:
+        raise Refusal(
+            f"{tag_name('RescaleSlope')} is missing or negative in {frame.file.name}. Export the series again."
+        )
+    units = frame.text("Units") or (frame.text("RescaleType") if frame.enhanced else "")
+    kind = _MAPPED_UNITS.get(words(units), (units, frame.text("SUVType") if units != "CNTS" else ""))
+    return slope, frame.number("RescaleIntercept") or 0, kind
+
+
+def _factor(facts: Facts, units: str, suv_type: str) -> tuple[str, np.ndarray | float]:
+    """The rule in words, and the SUV for each unit of the rescaled image."""
+    if units == "BQML":
+        return "Bq/mL times weight over decayed dose", _per_bq_ml(facts)
+    if units == "CNTS":
+        to_bq_ml, to_suv = (_philips(facts, element) for element in (0x09, 0x00))
+        if to_bq_ml is not None:
+            return "Philips counts to Bq/mL by (7053,1009), times weight over decayed dose", to_bq_ml * _per_bq_ml(
+                facts
+            )
+        if to_suv is not None and facts.same("SUVType") in ("", "BW"):
+            return "Philips counts to SUV by (7053,1000)", to_suv * _corrections(facts, weight=True)
+        raise Refusal("it is in counts (CNTS) without a Philips factor to Bq/mL or body-weight SUV. Use --suv-factor.")
+    if units == "GML" and suv_type in ("", "BW"):
+        return "stored as body-weight SUV", _corrections(facts, weight=True)
+    if units == "GML" and suv_type in ("LBM", "LBMJAMES128", "LBMJANMA", "IBW"):
+        weight = facts.weight_kg()
+        mass = _lean_mass_kg(suv_type, weight, facts.height_cm(), facts.sex())
+        return f"stored as SUV {suv_type}, times weight over that mass", weight / mass * _corrections(facts)
+    if units == "CM2ML" and suv_type in ("", "BSA"):
+        weight = facts.weight_kg()
+        area_m2 = 0.007184 * facts.height_cm() ** 0.725 * weight**0.425
+        return "stored as SUV BSA, times weight over body surface", weight / (10 * area_m2) * _corrections(facts)
+    what = f"{units} with SUVType {suv_type}" if units in UNITS else units or "missing"
+    raise Refusal(f"{tag_name('Units')} is {what}, which cannot be converted to SUV. Give --suv-factor if you know it.")
+
+
+def _per_bq_ml(facts: Facts) -> np.ndarray:
+    return 1000 * facts.weight_kg() / decayed_dose_bq(facts)
+
+
+def _philips(facts: Facts, element: int) -> np.ndarray | None:
+    factors = np.array([float(frame.private(0x7053, element, "PHILIPS") or 0) for frame in facts.frames])
+    if not factors.any():
+        return None
+    if not (np.isfinite(factors) & (factors > 0)).all():
+        raise Refusal(f"the Philips factor (7053,10{element:02X}) is missing in some slices. Export the series again.")
+    return factors
+
+
+def _corrections(facts: Facts, weight: bool = False) -> np.ndarray | float:
+    """For an image that the scanner normalised: undo the header's weight or dose, where the user corrects it."""
+    given, header = facts.overrides, Facts(facts.frames, Overrides())
+    factor: np.ndarray | float = 1.0
+    if weight and given.weight and facts.frames[0].number("PatientWeight"):
+        factor *= facts.weight_kg() / header.weight_kg()
+    try:
+        if given.injection_time or given.half_life:
+            factor *= decayed_dose_bq(header) / decayed_dose_bq(facts)
+        elif given.dose:
+            factor *= header.dose_bq() / facts.dose_bq()
+    except Refusal:
+        if replace(given, weight=None, height=None, sex=None).given().keys() & facts.used:
+            raise  # the fault is in what the user gave, not in the header
+    return factor
+
+
+def _lean_mass_kg(suv_type: str, weight: float, height_cm: float, sex: str) -> float:
+    ratio = (weight / height_cm) ** 2
+    bmi = weight / (height_cm / 100) ** 2
+    men, women = {
+        "LBM": (1.10 * weight - 120 * ratio, 1.07 * weight - 148 * ratio),
+        "LBMJAMES128": (1.10 * weight - 128 * ratio, 1.07 * weight - 148 * ratio),
+        "LBMJANMA": (9270 * weight / (6680 + 216 * bmi), 9270 * weight / (8780 + 244 * bmi)),
+        "IBW": (48 + 1.06 * (height_cm - 152), 45.5 + 0.91 * (height_cm - 152)),
+    }[suv_type]
+    mass = {"M": men, "F": women, "O": (men + women) / 2}[sex]
+    if mass <= 0:
+        raise Refusal(f"the {suv_type} formula gives no mass for this weight and height. Check --weight and --height.")
+    return mass

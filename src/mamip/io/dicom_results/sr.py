@@ -1,0 +1,118 @@
+"""The TID 1500 measurement report: a group for each segment, in the segments' order."""
+
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.uid import ComprehensiveSRStorage
+
+from mamip.io.dicom_results.context import Context, lesion_name
+from mamip.io.dicom_results.items import attach, code, decimals, item, reference
+from mamip.io.dicom_results.seg import LESION
+from mamip.store.findings import Lesion
+
+Code = list[bytes]
+_CONTAINS, _MODIFIER, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
+_SUV_UNIT = code("{SUVbw}g/ml", "UCUM", "Standardized Uptake Value body weight")
+_DERIVATIONS = {
+    "suv_max": code("56851009", "SCT", "Maximum"),
+    "suv_mean": code("373098007", "SCT", "Mean"),
+    "suv_peak": code("126031", "DCM", "Peak Value Within ROI"),
+}
+
+
+def _dcm(value: int, meaning: str) -> Code:
+    return code(str(value), "DCM", meaning)
+
+
+def _node(relationship: str, kind: str, name: Code | None, **value: Any) -> bytes:
+    return item(RelationshipType=relationship, ValueType=kind, ConceptNameCodeSequence=name, **value)
+
+
+def _coded(relationship: str, name: Code, value: Code) -> bytes:
+    return _node(relationship, "CODE", name, ConceptCodeSequence=value)
+
+
+def _container(name: Code, children: list[bytes], **more: Any) -> bytes:
+    return _node(_CONTAINS, "CONTAINER", name, ContinuityOfContent="SEPARATE", ContentSequence=children, **more)
+
+
+def _template(number: int) -> list[bytes]:
+    return [item(MappingResource="DCMR", TemplateIdentifier=str(number))]
+
+
+def _comment(text: str) -> bytes:
+    return _node(
+        _CONTAINS, "TEXT", _dcm(121106, "Comment"), TextValue="".join(c if c.isprintable() else " " for c in text)
+    )
+
+
+def _measurement(name: Code, value: float, unit: Code, derivation: Code | None = None) -> bytes:
+    measured = [item(NumericValue=decimals([value]), MeasurementUnitsCodeSequence=unit)]
+    modifiers = derivation and [_coded(_MODIFIER, _dcm(121401, "Derivation"), derivation)]
+    return _node(_CONTAINS, "NUM", name, MeasuredValueSequence=measured, ContentSequence=modifiers)
+
+
+def measurement_report(context: Context, seg: Dataset) -> Dataset:
+    source = context.sources[0]
+    images = [reference(header) for header in context.sources]
+    library = [
+        _coded("HAS ACQ CONTEXT", _dcm(121139, "Modality"), code("PT", "DCM", "Positron emission tomography")),
+        _node("HAS ACQ CONTEXT", "UIDREF", _dcm(112227, "Frame of Reference UID"), UID=source.FrameOfReferenceUID),
+        *(_node(_CONTAINS, "IMAGE", None, ReferencedSOPSequence=[image]) for image in images),
+    ]
+    groups = [_group(context, seg, number, lesion) for number, lesion in enumerate(context.lesions, 1)]
+    evidence = [
+        item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedSOPSequence=images),
+        item(SeriesInstanceUID=seg.SeriesInstanceUID, ReferencedSOPSequence=[reference(seg)]),
+    ]
+    language = _dcm(121049, "Language of Content Item and Descendants")
+    dataset = context.new_object(ComprehensiveSRStorage, "SR", 902)
+    if not all(text.isascii() for text in (*context.remarks(), *(x.comment for x in context.result.lesions))):
+        dataset.SpecificCharacterSet = "ISO_IR 192"
+    attach(
+        dataset,
+        CompletionFlag="COMPLETE",
+        VerificationFlag="UNVERIFIED",
+        ReferencedPerformedProcedureStepSequence=[],
+        PerformedProcedureCodeSequence=[],
+        CurrentRequestedProcedureEvidenceSequence=[
+            item(StudyInstanceUID=source.StudyInstanceUID, ReferencedSeriesSequence=evidence)
+        ],
+        ValueType="CONTAINER",
+        ConceptNameCodeSequence=_dcm(126000, "Imaging Measurement Report"),
+        ContinuityOfContent="SEPARATE",
+        ContentTemplateSequence=_template(1500),
+        ContentSequence=[
+            _coded(_MODIFIER, language, code("en-US", "RFC5646", "English (United States)")),
+            _coded(_CONTEXT, _dcm(121005, "Observer Type"), _dcm(121007, "Device")),
+            _node(_CONTEXT, "UIDREF", _dcm(121012, "Device Observer UID"), UID=context.uid("device")),
+            _node(_CONTEXT, "TEXT", _dcm(121013, "Device Observer Name"), TextValue="mamip"),
+            _coded(_MODIFIER, _dcm(121058, "Procedure reported"), code("44139-4", "LN", "PET whole body")),
+            _container(_dcm(111028, "Image Library"), [_container(_dcm(126200, "Image Library Group"), library)]),
+            _container(_dcm(126010, "Imaging Measurements"), groups),
+            _container(code("C0034375", "UMLS", "Qualitative Evaluations"), list(map(_comment, context.remarks()))),
+        ],
+    )
+    return dataset
+
+
+def _group(context: Context, seg: Dataset, number: int, lesion: Lesion | None) -> bytes:
+    segment, series = [reference(seg, ReferencedSegmentNumber=number)], context.sources[0].SeriesInstanceUID
+    children = [
+        _node(_CONTEXT, "TEXT", _dcm(112039, "Tracking Identifier"), TextValue=lesion_name(lesion)),
+        _node(_CONTEXT, "UIDREF", _dcm(112040, "Tracking Unique Identifier"), UID=context.tracking_uid(lesion)),
+        *([_coded(_CONTAINS, _dcm(121071, "Finding"), LESION)] if lesion else []),
+        _node(_CONTAINS, "IMAGE", _dcm(121191, "Referenced Segment"), ReferencedSOPSequence=segment),
+        _node(_CONTAINS, "UIDREF", _dcm(121232, "Source series for segmentation"), UID=series),
+        _measurement(
+            code("118565006", "SCT", "Volume"), lesion.volume_ml if lesion else 0, code("ml", "UCUM", "milliliter")
+        ),
+    ]
+    if lesion:
+        for name, derivation in _DERIVATIONS.items():
+            children.append(_measurement(_dcm(126401, "SUVbw"), getattr(lesion, name), _SUV_UNIT, derivation))
+        # DICOM has no code for total lesion activity. This is the same product of volume and mean, as viewers know it.
+        children.append(_measurement(_dcm(126033, "Total Lesion Glycolysis"), lesion.tla, code("g", "UCUM", "gram")))
+        if remark := ". ".join(filter(None, ((lesion.site or "").replace("_", " "), lesion.comment.strip()))):
+            children.append(_comment(remark))
+    return _container(_dcm(125007, "Measurement Group"), children, ContentTemplateSequence=_template(1411))

@@ -1,0 +1,53 @@
+"""Tells values that cannot be SUV."""
+
+import numpy as np
+
+from mamip.plumbing.errors import Refusal
+
+_MOST_LABELS = 300
+_TISSUE_ML = 3000
+_MAX_TISSUE_SUV = 100
+"""No bladder, injection site or tumour load keeps three litres of the body above this."""
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    step = max(1, round((values.size / 200_000) ** (1 / 3)))
+    sample = values[::step, ::step, ::step].astype(np.float64).ravel()
+    return np.where(np.isfinite(sample), sample, 0)
+
+
+class NotPet(Refusal):
+    """A volume of another kind, such as may lie beside a PET."""
+
+
+def refuse_other_images(values: np.ndarray) -> None:
+    """Refuse a CT, a mask or a normalised image, before negative values are cleared."""
+    sample = _sample(values)
+    mostly_negative = -sample[sample < 0].sum() > 0.5 * sample[sample > 0].sum()
+    if mostly_negative and sample.min() < -100:
+        raise NotPet(f"it looks like a CT: its values go down to {sample.min():.0f}, as air does. Give the PET.")
+    if mostly_negative and sample.max() > 0:
+        raise Refusal("it looks z-scored: its values spread around zero. Give the PET in SUV, before normalisation.")
+    if (
+        values.dtype.kind in "iu"
+        and len(np.unique(sample)) < _MOST_LABELS
+        and np.median(sample) == 0
+        and values.min() == 0
+    ):
+        raise NotPet("it looks like a mask: it holds a few whole numbers on a background of zero. Give the PET.")
+
+
+def scale_problem(suv: np.ndarray, voxel_ml: float) -> tuple[str, bool] | None:
+    """What is wrong with the scale of non-negative values, if anything, and whether they are too high."""
+    sample, highest = _sample(suv), float(suv.max())
+    tissue = np.quantile(sample, 1 - min(0.25, _TISSUE_ML / (voxel_ml * suv.size)))
+    typical = np.median(sample[sample > 0]) if sample.any() else 0
+    if tissue > _MAX_TISSUE_SUV or typical > 2 * _MAX_TISSUE_SUV:
+        return f"it looks like Bq/mL or counts, not SUV: ordinary tissue is at {max(tissue, typical):.0f}", True
+    if highest == 0:
+        return "it is blank: no voxel is above zero", False
+    if abs(highest - 1) < 1e-6 and tissue < 0.45:
+        return "it looks like a mask, or an image scaled from 0 to 1, not SUV", False
+    if highest < 0.2:
+        return f"its values are too low to be SUV: the highest is {highest:.2g}", False
+    return None

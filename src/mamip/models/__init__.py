@@ -1,0 +1,1 @@
+"""Model cards, the registry of architectures, and a folder for each family."""

@@ -1,0 +1,1 @@
+"""MedSAM, as an outliner."""

@@ -1,0 +1,85 @@
+"""MedSAM (Ma et al. 2024) as an outline: each axial slice of a cuboid is prompted with the cuboid's cross-section."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from transformers import SamModel
+
+from mamip.detection.detect import encode_grey
+from mamip.domain.study import Scan
+from mamip.imaging.grid import Grid
+from mamip.imaging.views import Candidates
+from mamip.plumbing.progress import errors, say, track
+
+_PROMPTS_AT_ONCE = 8
+
+
+def _extent(grid: Grid) -> np.ndarray:
+    """A slice's width and height as shares of SAM's square picture."""
+    mm = np.array(grid.shape[:2]) * grid.spacing_mm[:2]
+    return mm / mm.max()
+
+
+@torch.no_grad()
+def embed(sam: SamModel, scan: Scan, index: int) -> Tensor:
+    """One slice's (1, channels, rows, columns) embedding. It is scaled from 0 to 1, as MedSAM's own pictures were."""
+    side = sam.prompt_encoder.input_image_size
+    width, height = np.rint(_extent(scan.grid) * side).astype(int).tolist()
+    grey = torch.from_numpy(encode_grey(scan.suv[..., index].T[None], float(scan.suv.max()))).to(sam.device)
+    picture = F.interpolate(grey, (height, width), mode="bicubic").clamp(0, 1)
+    return sam.get_image_embeddings(F.pad(picture, (0, side - width, 0, side - height)).expand(1, 3, -1, -1))
+
+
+def pixel_size(grid: Grid) -> np.ndarray:
+    """A voxel's width and height as shares of SAM's picture."""
+    return _extent(grid) / grid.shape[:2]
+
+
+def decode(sam: SamModel, embedding: Tensor, boxes: np.ndarray, pixel: np.ndarray) -> Tensor:
+    """SAM's coarse logits (n, 1, rows, columns) for (n, 2, 2) first and last voxels of boxes on one slice."""
+    edges = (boxes + np.array([[0], [1]])) * pixel * sam.prompt_encoder.input_image_size
+    prompts = torch.as_tensor(edges.reshape(1, -1, 4), dtype=torch.float32, device=embedding.device)
+    return sam(image_embeddings=embedding, input_boxes=prompts, multimask_output=False).pred_masks[0]
+
+
+def at_voxels(logits: Tensor, box: np.ndarray, pixel: np.ndarray) -> Tensor:
+    """One prompt's logits at the centres of the voxels from `box[0]` to `box[1]`, as (x, y)."""
+    x, y = (
+        (torch.arange(low, high + 1) + 0.5) * size * 2 - 1 for low, high, size in zip(*box.tolist(), pixel.tolist())
+    )
+    places = torch.stack(torch.meshgrid(x, y, indexing="ij"), -1)[None].to(logits.device)
+    return F.grid_sample(logits[None].float(), places, padding_mode="border", align_corners=False)[0, 0]
+
+
+def with_margin(box: np.ndarray, grid: Grid, voxels: int = 1) -> np.ndarray:
+    return np.clip(box + np.array([[-voxels], [voxels]]), 0, np.array(grid.shape[:2]) - 1)
+
+
+@torch.no_grad()
+def outline(sam: SamModel, scan: Scan, candidates: Candidates) -> list[np.ndarray]:
+    """Each candidate's flat voxel indices. A slice is encoded once, however many cuboids cross it."""
+    crossing = defaultdict(list)
+    for number, cuboid in enumerate(candidates.cuboids):
+        for index in range(cuboid[0, 2], cuboid[1, 2] + 1):
+            crossing[index].append(number)
+    pixel = pixel_size(scan.grid)
+    parts: list[list[np.ndarray]] = [[] for _ in candidates.cuboids]
+    for done, index in enumerate(track(sorted(crossing), "MedSAM, slices"), 1):
+        if not errors.is_terminal:
+            say(f"MedSAM: slice {done} of {len(crossing)}")
+        embedding = embed(sam, scan, index)
+        for start in range(0, len(crossing[index]), _PROMPTS_AT_ONCE):
+            numbers = crossing[index][start : start + _PROMPTS_AT_ONCE]
+            boxes = candidates.cuboids[numbers, :, :2]
+            for number, box, logits in zip(numbers, boxes, decode(sam, embedding, boxes, pixel)):
+                window = with_margin(box, scan.grid)
+                x, y = (np.argwhere(at_voxels(logits, window, pixel).cpu().numpy() > 0) + window[0]).T
+                parts[number].append(np.ravel_multi_index((x, y, np.full(len(x), index)), scan.grid.shape))
+    outlines, taken = [np.empty(0, np.int64)] * len(candidates), np.empty(0, np.int64)
+    for number in np.argsort(-candidates.score, kind="stable"):
+        outlines[number] = np.setdiff1d(np.concatenate(parts[number]), taken)
+        taken = np.r_[taken, outlines[number]]
+    return outlines

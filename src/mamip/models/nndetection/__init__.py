@@ -1,0 +1,1 @@
+"""Boxes that nnDetection predicted."""

@@ -1,0 +1,58 @@
+"""nnDetection's predictions. They are pickles, of which only plain containers and arrays are admitted."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mamip.plumbing.errors import Refusal, one_line
+
+_MAX_BYTES = 50 * 2**20
+_NUMPY = {
+    "ndarray": np.ndarray,
+    "dtype": np.dtype,
+    "_reconstruct": np.empty(0).__reduce__()[0],
+    "scalar": np.float32(0).__reduce__()[0],
+    "_frombuffer": np.empty(1).__reduce_ex__(5)[0],
+}
+_MODULES = {"numpy", *(f"numpy.{core}.{part}" for core in ("core", "_core") for part in ("multiarray", "numeric"))}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("_codecs", "encode"):  # how the oldest protocols store bytes
+            return lambda text, _: text.encode("latin-1")
+        if (module, name) == ("collections", "OrderedDict"):
+            return dict
+        if module in _MODULES and name == "dtype":
+            return _plain_dtype
+        if module in _MODULES and name in _NUMPY:
+            return _NUMPY[name]
+        raise Refusal(f"it asks for {module}.{name}, which is neither a container nor an array")
+
+
+def _plain_dtype(*arguments: Any) -> np.dtype[Any]:
+    dtype = np.dtype(*arguments)
+    if dtype.kind not in "biufSU":
+        raise Refusal("it holds an array of objects")
+    return dtype
+
+
+def read_boxes(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """(n, 2, 3) corners on the image file's own grid, whose voxel i spans i - 0.5 to i + 0.5, and the scores."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise Refusal("it is over the limit of 50 MB")
+        with path.open("rb") as file:
+            stored = _Unpickler(file).load()
+        boxes, scores = (
+            np.array(stored["pred_boxes"], float).reshape(-1, 6),
+            np.array(stored["pred_scores"], float).ravel(),
+        )
+        if len(boxes) != len(scores) or not np.isfinite(boxes).all() or not ((scores >= 0) & (scores <= 1)).all():
+            raise Refusal("its boxes and scores do not fit each other")
+    except Exception as error:
+        raise Refusal(f"{path} is not a prediction of nnDetection: {one_line(error)}.") from error
+    # (z1, y1, z2, y2, x1, x2), each one voxel outside the lesion
+    return np.stack([boxes[:, [4, 1, 0]] + 0.5, boxes[:, [5, 3, 2]] - 0.5], 1), scores

@@ -1,0 +1,1 @@
+"""nnU-Net, trained by mamip or by its own commands."""

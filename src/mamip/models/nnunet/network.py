@@ -1,0 +1,130 @@
+"""Runs a trained nnU-Net through nnunetv2's own predictor, without running any code that its folder names."""
+
+import contextlib
+import io
+import json
+import pydoc
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
+from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
+from safetensors.torch import load_file
+
+from mamip.domain.study import Scan
+from mamip.imaging.grid import AxisOrder
+from mamip.io.nnunet import checkpoints, is_pet_name, tumour_labels
+from mamip.models.card import Model
+from mamip.models.detectors.running import device
+from mamip.plumbing.errors import Refusal, one_line
+
+_TRUSTED = ("dynamic_network_architectures.architectures.", "torch.nn.")
+_AIR_HU = -100
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """nnU-Net keeps NumPy numbers beside the tensors. Nothing else is admitted."""
+    scalar = np.float32(0).__reduce__()[0]
+    numbers = [type(np.dtype(code)) for code in "?bBhHiIlLqQefd"]
+    try:
+        with torch.serialization.safe_globals([scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *numbers]):  # type: ignore[list-item]
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise Refusal(
+            f"{path} is damaged, or holds more than tensors and numbers ({one_line(error)[-200:]})."
+        ) from error
+
+
+class NnUNet:
+    """A scan to the probability of tumour in each of its voxels."""
+
+    def __init__(self, model: Model) -> None:
+        folder, options = model.folder, model.card.options
+        plans, dataset = (json.loads((folder / name).read_bytes()) for name in ("plans.json", "dataset.json"))
+        if self._ours(model):
+            weights, name, mirrors = (
+                [load_file(folder / "network.safetensors")],
+                options["configuration"],
+                options["mirroring"],
+            )
+        else:
+            stored = [read_checkpoint(path) for path in checkpoints(folder)]
+            weights, name = [one["network_weights"] for one in stored], stored[0]["init_args"]["configuration"]
+            mirrors = stored[0].get("inference_allowed_mirroring_axes")
+        manager = PlansManager(plans)
+        configuration, labels = manager.get_configuration(name), manager.get_label_manager(dataset)
+        if configuration.previous_stage_name:
+            raise Refusal(
+                f"{folder} is the second stage of a cascade, which is not supported. Give a 3d_fullres or 2d model."
+            )
+        arguments, imported = configuration.network_arch_init_kwargs, configuration.network_arch_init_kwargs_req_import
+        for named in (configuration.network_arch_class_name, *(arguments[key] for key in imported)):
+            if named and (not named.startswith(_TRUSTED) or not isinstance(pydoc.locate(named), type)):
+                raise Refusal(
+                    f"{folder / 'plans.json'} names {named}, which is not one of nnU-Net's own networks or layers."
+                )
+        self.channels = _channels(folder, plans, dataset)
+        network = get_network_from_plans(
+            configuration.network_arch_class_name,
+            arguments,
+            imported,
+            len(self.channels),
+            labels.num_segmentation_heads,
+            deep_supervision=False,
+        )
+        try:
+            network.load_state_dict(weights[0])
+        except RuntimeError as error:
+            raise Refusal(
+                f"the weights in {folder} do not fit its plans: its trainer builds a network of its own."
+            ) from error
+        with contextlib.redirect_stdout(io.StringIO()):
+            self.predictor = nnUNetPredictor(use_mirroring=bool(mirrors), device=device(), allow_tqdm=False)
+            self.predictor.manual_initialization(
+                network, manager, configuration, weights, dataset, "nnUNetTrainer", mirrors
+            )
+        if labels.has_regions:
+            raise Refusal(f"{folder} was trained on regions, which is not supported. Give a model with plain labels.")
+        self.tumour = tumour_labels(dataset)
+        if not self.tumour:
+            raise Refusal(f"{folder / 'dataset.json'} has several labels, and none is named tumour or lesion.")
+        # nnU-Net takes arrays as their files store them, unless its reader turned them.
+        reorients = "Reorient" in plans.get("image_reader_writer", "")
+        self.order = AxisOrder() if self._ours(model) else AxisOrder(flipped=(0, 1)) if reorients else None
+
+    @staticmethod
+    def _ours(model: Model) -> bool:
+        return "configuration" in model.card.options
+
+    def __call__(self, scan: Scan) -> np.ndarray:
+        order = self.order or scan.stored_order
+        hounsfield = scan.ct() if "ct" in self.channels and scan.ct else None
+        if "ct" in self.channels and hounsfield is None:
+            raise Refusal(
+                "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder."
+            )
+        image = np.stack([order.undo(scan.suv if name == "pet" else hounsfield).T for name in self.channels])  # type: ignore[arg-type]
+        spacing = order.undo_grid(scan.grid).spacing_mm[::-1].tolist()
+        with contextlib.redirect_stdout(io.StringIO()):
+            _, probabilities = self.predictor.predict_single_npy_array(image, {"spacing": spacing}, None, None, True)
+        return np.ascontiguousarray(order.apply(probabilities[list(self.tumour)].sum(0).T))
+
+
+def _channels(folder: Path, plans: dict[str, Any], dataset: dict[str, Any]) -> list[str]:
+    """What each channel is. autoPET calls both "CT", so the training values must tell them apart."""
+    named = dataset.get("channel_names") or dataset["modality"]
+    values = plans["foreground_intensity_properties_per_channel"]
+    kinds = []
+    for key in sorted(named, key=int):
+        is_ct = str(named[key]).upper() == "CT" and values[key]["min"] < _AIR_HU / 10
+        kinds.append(
+            "ct" if is_ct else "pet" if is_pet_name(named[key]) or str(named[key]).upper() == "CT" else named[key]
+        )
+    if sorted(kinds) not in (["pet"], ["ct", "pet"]):
+        raise Refusal(
+            f"{folder} needs the channels {', '.join(named.values())}. Only a PET, or a PET and a CT, can be given."
+        )
+    return kinds

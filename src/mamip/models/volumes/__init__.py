@@ -1,0 +1,1 @@
+"""MONAI's 3D networks."""

@@ -1,0 +1,23 @@
+"""A network's weights in a model folder."""
+
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from mamip.plumbing.errors import Refusal, one_line
+from mamip.plumbing.files import replacing
+
+
+def save_weights(network: nn.Module, folder: Path, name: str) -> None:
+    with replacing(folder / f"{name}.safetensors") as partial:
+        save_file({key: value.cpu().contiguous().clone() for key, value in network.state_dict().items()}, partial)
+        partial.chmod(0o644)
+
+
+def load_weights(network: nn.Module, folder: Path, name: str) -> None:
+    path = folder / f"{name}.safetensors"
+    try:
+        network.load_state_dict(load_file(path))
+    except Exception as error:
+        raise Refusal(f"{path} cannot be loaded ({one_line(error)[:200]}). Copy the model folder again.") from error

@@ -1,8 +1,0 @@
-"""The 16 detectors of Toosi et al. 2025. Each has a file of its own, and is composed from what lies in `parts`."""
-
-from mamip.networks.detectors.base import BoxDetector
-from mamip.networks.detectors.catalogue import build
-from mamip.networks.detectors.checkpoint import ImportReport, import_mmdetection
-from mamip.networks.detectors.export import export_onnx
-
-__all__ = ["BoxDetector", "ImportReport", "build", "export_onnx", "import_mmdetection"]

@@ -1,0 +1,1 @@
+"""Errors, files, threads, progress and workers. Nothing here knows of scans."""

@@ -1,0 +1,116 @@
+"""The evaluation's plots and close-ups, as pictures to embed in a page."""
+
+import base64
+import io
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+from scipy.ndimage import binary_dilation
+
+from mamip.domain.study import Scan
+from mamip.evaluate.scoring import Row
+from mamip.evaluate.summary import AGREEMENT, FROC_RATES, paired
+
+_CLOSE_UP_MM, _CLOSE_UP_PIXELS = 140, 138
+
+
+def embedded(picture: Figure | Image.Image) -> str:
+    png = io.BytesIO()
+    if isinstance(picture, Figure):
+        picture.savefig(png, format="png", dpi=90)
+    else:
+        picture.save(png, "PNG")
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+def literal(text: str) -> str:
+    """Text that Matplotlib will neither read as mathematics nor leave out of a legend."""
+    return text.replace("$", r"\$").lstrip("_")
+
+
+def error_plot(methods: dict[str, list[Row]]) -> str:
+    """The paper's Figure 3: each scan's error in the four biomarkers, for each method."""
+    figure = Figure(figsize=(13, 1.4 + 0.3 * len(methods)), layout="constrained")
+    for axes, (name, title) in zip(figure.subplots(1, 4, sharey=True), AGREEMENT.items()):
+        errors = [np.diff(paired(scans, name)).ravel() for scans in methods.values()]
+        axes.boxplot(errors, orientation="horizontal", widths=0.6, flierprops={"markersize": 3})
+        axes.axvline(0, color="grey", linewidth=0.8)
+        axes.set(title=title, xlabel="predicted − reference", ylim=(len(methods) + 0.5, 0.5))
+        axes.set_yticks(range(1, len(methods) + 1), map(literal, methods))
+    return embedded(figure)
+
+
+def agreement_plot(scans: list[Row]) -> str:
+    """The paper's Figures 4 and 5: correlation above, Bland-Altman below."""
+    figure = Figure(figsize=(13, 6), layout="constrained")
+    for (above, below), (name, title) in zip(figure.subplots(2, 4).T, AGREEMENT.items()):
+        reference, predicted = paired(scans, name).T
+        difference = predicted - reference
+        above.axline((0, 0), slope=1, color="grey", linewidth=0.8)
+        above.plot(reference, predicted, "o", markersize=4, alpha=0.7)
+        below.plot((reference + predicted) / 2, difference, "o", markersize=4, alpha=0.7)
+        if len(difference) > 1:
+            for sigmas, style in ((0, "-"), (-1.96, "--"), (1.96, "--")):
+                below.axhline(
+                    difference.mean() + sigmas * difference.std(ddof=1),
+                    color="firebrick",
+                    linestyle=style,
+                    linewidth=0.9,
+                )
+            if reference.std() > 0 and predicted.std() > 0:
+                title += f" (r = {np.corrcoef(reference, predicted)[0, 1]:.2f})"
+        above.set(title=title, xlabel="reference", ylabel="predicted")
+        below.set(xlabel="mean of the two", ylabel="predicted − reference")
+    return embedded(figure)
+
+
+def froc_plot(curves: dict[str, Row]) -> str:
+    figure = Figure(figsize=(9, 5) if len(curves) > 1 else (6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for n, (name, curve) in enumerate(curves.items()):
+        rate, found = (
+            np.maximum([*curve["false_per_scan"], 1e3], 1e-3),
+            [*curve["sensitivity"], curve["sensitivity"][-1]],
+        )
+        axes.step(rate, found, where="post", label=literal(name), linestyle=("-", "--", ":", "-.")[n // 10 % 4])
+    axes.set(xscale="log", xlim=(1 / 16, 8), ylim=(0, 1.01), xlabel="false findings a scan", ylabel="sensitivity")
+    axes.set_xticks(FROC_RATES, [f"{rate:g}" for rate in FROC_RATES])
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
+    if len(curves) > 1:
+        figure.legend(loc="outside right upper", fontsize=7)
+    return embedded(figure)
+
+
+def cost_plot(rows: list[Row]) -> str:
+    """Methods are numbered from the best F1 down, since their names would overlap."""
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    axes = figure.subplots()
+    for rank, row in enumerate(sorted(rows, key=lambda row: -(row["f1"] or 0)), 1):
+        place = row["seconds_per_scan"], row["f1"] or 0
+        colour = "orange" if row["family"].startswith("3D") else "lightskyblue"
+        axes.plot(*place, "o", color=colour, markersize=12, alpha=0.8, label=f"{rank}  {literal(row['method'])}")
+        axes.annotate(str(rank), place, ha="center", va="center", fontsize=7)
+    axes.set(xscale="log", xlabel="seconds a scan (2D methods in blue, 3D in orange)", ylabel="lesion F1")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3, which="both")
+    if rows:
+        figure.legend(loc="outside right upper", fontsize=8, markerscale=0.6)
+    return embedded(figure)
+
+
+def close_up(scan: Scan, flat: np.ndarray) -> str:
+    """An axial and a coronal slice through a lesion's hottest voxel, with its outline."""
+    peak = np.unravel_index(flat[scan.suv.reshape(-1)[flat].argmax()], scan.grid.shape)
+    mm = np.linspace(-0.5, 0.5, _CLOSE_UP_PIXELS) * _CLOSE_UP_MM
+    x, y, z = (np.rint(at + mm / spacing).astype(int) for at, spacing in zip(peak, scan.grid.spacing_mm))
+    planes = []
+    for index in (np.broadcast_arrays(x, y[:, None], peak[2]), np.broadcast_arrays(x, peak[1], z[::-1, None])):
+        imaged = np.all([(axis >= 0) & (axis < size) for axis, size in zip(index, scan.grid.shape)], 0)
+        voxels = np.ravel_multi_index(index, scan.grid.shape, mode="clip")
+        grey = 255 * (1 - np.minimum(scan.suv.reshape(-1)[voxels] * imaged / max(5, scan.suv[peak]), 1))
+        plane, inside = np.repeat(grey.astype(np.uint8)[..., None], 3, 2), np.isin(voxels, flat) & imaged
+        plane[binary_dilation(inside) & ~inside] = (230, 50, 40)
+        planes.append(np.pad(plane, ((1, 1), (1, 1), (0, 0)), constant_values=120))
+    return embedded(Image.fromarray(np.concatenate(planes, 1)))

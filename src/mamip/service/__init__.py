@@ -1,1 +1,0 @@
-"""The jobs behind the commands: single scans, batches, reviews and the DICOM node."""

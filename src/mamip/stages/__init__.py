@@ -1,1 +1,0 @@
-"""The steps of the pipeline: arrays in, arrays out, no files."""

@@ -1,0 +1,1 @@
+"""Result folders: their names, locks, staleness, history and migrations. Nothing else writes there."""

@@ -1,0 +1,1 @@
+"""The paper's comparison of methods: many of them, trained and scored on one split."""

@@ -1,0 +1,138 @@
+"""`mamip benchmark`: every method on one patient split, each scored once on the test set."""
+
+import re
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from mamip.datasets.cohort import Cohort, read_cohort
+from mamip.datasets.split import PARTS, Split
+from mamip.evaluate.scoring import Row
+from mamip.models.card import Preprocessing
+from mamip.models.registry import ARCHITECTURES
+from mamip.plumbing.errors import Misuse, Refusal, one_line
+from mamip.plumbing.files import last_line, write_text
+from mamip.plumbing.progress import say
+from mamip.plumbing.workers import Workers
+from mamip.study.experiment import Entry, Study
+from mamip.study.report import write_results
+from mamip.train.cohort import checked
+
+_ABLATIONS = {"views": (4, 8, 18, 36, 72), "lift": ("depth", "backproject", "osem")}
+
+
+def benchmark(
+    study: Study,
+    out: str | Path,
+    methods: list[str],
+    *,
+    predictions: dict[str, Path] | None = None,
+    ablate: str | None = None,
+    skip_broken: bool = False,
+    estimate_only: bool = False,
+    workers: Workers | None = None,
+) -> list[Row]:
+    """Returns a row for each method and ablation. Run again, it does only what is unfinished or failed."""
+    out, workers = Path(out).resolve(), workers or Workers()
+    entries = [Entry(name=name, kind="bundled" if name == "bundled" else "trained") for name in methods]
+    for name, folder in (predictions or {}).items():
+        if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() in (*ARCHITECTURES, "bundled") or not folder.is_dir():
+            raise Misuse(f"--predictions {name}={folder} needs a name of its own, in letters and digits, and a folder.")
+        entries.append(Entry(name=name, kind="external", source=str(folder.resolve())))
+    ablations = _ablations(study, methods, ablate)
+    study, cohort = _prepare(study, out, skip_broken)
+    _say_estimate(study, cohort, [entry for entry in entries if not _finished(entry, out)], workers)
+    if estimate_only:
+        return []
+    for batch in (entries, ablations):
+        unfinished = [entry for entry in batch if not _finished(entry, out)]
+        for name, problem in workers.map(partial(run_entry, out=out), unfinished, partial(_failed, out=out)):
+            say(f"{name}: {f'failed: {problem}' if problem else 'done'}", "red" if problem else None)
+    return write_results(study, cohort, out, [entry.name for entry in entries + ablations])
+
+
+def _ablations(study: Study, methods: list[str], ablate: str | None) -> list[Entry]:
+    detectors = [name for name in methods if name == "bundled" or ARCHITECTURES[name].kind in ("compact", "detector")]
+    if ablate == "none" or (ablate is None and not detectors):
+        return []
+    if ablate is not None and ablate not in detectors:
+        raise Misuse(f"--ablate takes none, or one of the 2D methods of this run: {', '.join(detectors)}.")
+    source = ablate or ("freeanchor" if "freeanchor" in detectors else detectors[0])
+    outlines = ("threshold", "medsam") if study.reading.outline == "medsam" else ("threshold",)
+    return [
+        Entry(name=f"{source}--{setting}-{value}", kind="ablation", source=source, changes={setting: value})
+        for setting, values in {**_ABLATIONS, "outline": outlines}.items()
+        for value in values
+    ]
+
+
+def _prepare(study: Study, out: Path, skip_broken: bool) -> tuple[Study, Cohort]:
+    if out.exists() and any(out.iterdir()) and not (out / "methods").exists():
+        raise Refusal(f"{out} is not empty, and is not a benchmark's folder. Choose another.")
+    cohort = read_cohort(study.cohort, study.tracer, study.structures)
+    (out / "methods").mkdir(parents=True, exist_ok=True)
+    cohort = checked(cohort, Preprocessing(), out / "cache", skip_broken)
+    split = Split.with_test(cohort.cases, study.seed)
+    cases = {case.name: case.fingerprint for case in cohort.cases}
+    study = study.model_copy(update={"cohort": str(Path(study.cohort).resolve()), "split": split, "cases": cases})
+    if (out / "study.json").exists():
+        earlier = Study.load(out)
+        if changed := [name for name in Study.model_fields if getattr(earlier, name) != getattr(study, name)]:
+            raise Refusal(f"{out} holds a benchmark that differs in: {', '.join(changed)}. Choose another folder.")
+    write_text(out / "study.json", study.model_dump_json(indent=2))
+    return study, cohort
+
+
+def _say_estimate(study: Study, cohort: Cohort, entries: list[Entry], workers: Workers) -> None:
+    from mamip.study.estimate import estimate_seconds
+
+    assert study.split
+    sizes = [len(study.split.cases(cohort.cases, part)) for part in PARTS]
+    say("Scans: {} to train, {} to validate, {} to test.".format(*sizes))
+    total = 0.0
+    for entry in entries:
+        try:
+            seconds = estimate_seconds(study, entry.name, *sizes) if entry.kind == "trained" else 5 + sizes[2]
+        except Exception as error:  # it will fail by itself, and be shown as failed
+            say(f"{entry.name}: no estimate ({one_line(error)})")
+            continue
+        say(f"{entry.name}: about {seconds / 60:.1f} minutes")
+        total += seconds
+    several = " of work, shared among the workers" if workers.is_parallel else ""
+    say(f"Estimated time: {total / 60:.0f} minutes ({total / 3600:.1f} hours){several}, without MedSAM and ablations.")
+
+
+def _finished(entry: Entry, out: Path) -> bool:
+    folder = entry.folder(out)
+    return (folder / "result.json").exists() and Entry.model_validate_json(
+        (folder / "entry.json").read_bytes()
+    ) == entry
+
+
+def _failed(entry: Entry, reason: str, out: Path) -> tuple[str, str]:
+    write_text(entry.folder(out) / "entry.json", entry.model_dump_json())
+    write_text(entry.folder(out) / "failed.txt", reason)
+    return entry.name, reason
+
+
+def run_entry(entry: Entry, out: Path) -> tuple[str, str]:
+    """Returns the entry's name, and why it failed if it did."""
+    folder = entry.folder(out)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"), (folder / "log.txt").open("a", encoding="utf-8") as log:
+        if _finished(entry, out):
+            return entry.name, ""
+        for stale in ("failed.txt", "result.json", "score.json"):
+            (folder / stale).unlink(missing_ok=True)
+        write_text(folder / "entry.json", entry.model_dump_json())
+        untrained = entry.kind == "trained" and not (folder / "model" / "model.json").exists()
+        for step in ["train"] * untrained + ["score"]:
+            command = [sys.executable, "-m", "mamip.study.process", str(out), entry.name, step]
+            status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT).returncode
+            if status:
+                killed = f"it was killed by signal {-status}, perhaps for lack of memory"
+                return _failed(entry, last_line(folder / "log.txt") if status > 0 else killed, out)
+    return entry.name, ""
