@@ -3,28 +3,94 @@
 The names below are imported when they are first used, so that `import mamip` and `mamip --help` are instant.
 """
 
+import sys
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from mamip.plumbing.errors import Refusal
 from mamip.version import __version__
 
-_HOMES = {
-    "Grid": "mamip.imaging.grid",
-    "Scan": "mamip.domain.study",
-    "Recipe": "mamip.store.findings",
-    "Pipeline": "mamip.detection.pipeline",
-    "read_scan": "mamip.io.inputs",
-    "detect": "mamip.apps.single",
-    "convert": "mamip.apps.single",
-    "detect_all": "mamip.apps.batch",
-    "review": "mamip.apps.review",
+if TYPE_CHECKING:
+    from mamip.apps.api.evaluation import evaluate
+    from mamip.apps.api.images import SuvOptions, convert, read_scan
+    from mamip.apps.api.readings import Pipeline, Reading, detect, detect_all, measure, review
+    from mamip.apps.api.research import simulate, train
+    from mamip.domain.candidates import Candidates
+    from mamip.domain.lesion import Lesion
+    from mamip.domain.recipe import Recipe
+    from mamip.domain.study import Study
+    from mamip.imaging.grid import Grid
+    from mamip.imaging.image import Image
+    from mamip.imaging.region import Region
+    from mamip.models.architecture import Architecture
+    from mamip.models.card import Model
+    from mamip.models.protocol import Finder, Outliner, Proposals
+    from mamip.train.job import Trained, TrainingJob
+
+_NAMES = {
+    "apps.api.evaluation": ("evaluate",),
+    "apps.api.images": ("SuvOptions", "convert", "read_scan"),
+    "apps.api.readings": ("Pipeline", "Reading", "detect", "detect_all", "measure", "review"),
+    "apps.api.research": ("simulate", "train"),
+    "domain.candidates": ("Candidates",),
+    "domain.lesion": ("Lesion",),
+    "domain.recipe": ("Recipe",),
+    "domain.study": ("Study",),
+    "imaging.grid": ("Grid",),
+    "imaging.image": ("Image",),
+    "imaging.region": ("Region",),
+    "models.architecture": ("Architecture",),
+    "models.card": ("Model",),
+    "models.protocol": ("Finder", "Outliner", "Proposals"),
+    "train.job": ("Trained", "TrainingJob"),
 }
-__all__ = ["Refusal", "__version__"]
-__all__.extend(_HOMES)
+_HOMES = {name: f"mamip.{home}" for home, names in _NAMES.items() for name in names}
+__all__ = [
+    "Architecture",
+    "Candidates",
+    "Finder",
+    "Grid",
+    "Image",
+    "Lesion",
+    "Model",
+    "Outliner",
+    "Pipeline",
+    "Proposals",
+    "Reading",
+    "Recipe",
+    "Refusal",
+    "Region",
+    "Study",
+    "SuvOptions",
+    "Trained",
+    "TrainingJob",
+    "__version__",
+    "convert",
+    "detect",
+    "detect_all",
+    "evaluate",
+    "measure",
+    "read_scan",
+    "review",
+    "simulate",
+    "train",
+]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mamip' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mamip' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`evaluate`, `simulate` and `train` stay functions when the folders of the same names are imported."""
+        if not (name in _HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return __all__
+
+
+sys.modules[__name__].__class__ = _Package

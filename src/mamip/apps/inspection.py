@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mamip.apps.batch import with_sheet
+from mamip.apps.batch import with_figures
 from mamip.io.dicom.frames import tolerant
-from mamip.io.dicom.scan import plan
+from mamip.io.dicom.nuclides import why_not_pet
+from mamip.io.dicom.pet import plan
 from mamip.io.dicom.series import Series
-from mamip.io.inputs import Input, find_inputs
+from mamip.io.discovery import find_inputs
+from mamip.io.inputs import Input
 from mamip.io.overrides import Overrides
 from mamip.plumbing.errors import Refusal
+from mamip.plumbing.progress import say
 
 
 @dataclass
@@ -29,7 +32,9 @@ def inspect(
 ) -> list[Entry]:
     """Of DICOM, only the headers are read."""
     found = find_inputs(paths, series)
-    matched = with_sheet(found.inputs, patients) if patients else [(i, overrides or Overrides()) for i in found.inputs]
+    for note in found.notes:
+        say(note, "dim")
+    matched = with_figures(found.inputs, overrides or Overrides(), patients)
     by_study = {item.series.study: (item, given) for item, given in matched if item.series}
     entries = [_series(one, *by_study.get(one.study, (None, Overrides()))) for one in found.series]
     return entries + [_file(item, given) for item, given in matched if not item.series]
@@ -47,6 +52,8 @@ def _series(series: Series, item: Input | None, overrides: Overrides) -> Entry:
             if not series.objection():
                 _, conversion = plan(series, overrides)
                 entry.derivation, entry.warnings = conversion.derivation, conversion.warnings
+                if reason := why_not_pet(first):
+                    entry.warnings.append(f"It is no PET, since {reason}.")
     except Refusal as error:
         if item and item.series is series:
             entry.status, entry.reason = "refused", str(error)
@@ -57,8 +64,10 @@ def _series(series: Series, item: Input | None, overrides: Overrides) -> Entry:
 
 def _file(item: Input, overrides: Overrides) -> Entry:
     try:
-        scan = item.load(overrides)
+        study = item.load(overrides)
     except Refusal as error:
         return Entry(item.name, item.source, "refused", str(error))
-    size = " x ".join(map(str, scan.stored_grid.shape))
-    return Entry(item.name, item.source, "used", f"a volume of {size} voxels", scan.derivation, list(scan.warnings))
+    size = " x ".join(map(str, study.stored_grid.shape))
+    return Entry(
+        item.name, item.source, "used", f"a volume of {size} voxels", dict(study.derivation), list(study.warnings)
+    )

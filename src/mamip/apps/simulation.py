@@ -1,33 +1,36 @@
 """Simulated cohorts on disk, and the demonstration."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from mamip.apps.batch import detect_all
-from mamip.domain.measurements import measure
-from mamip.domain.study import LabelledScan, Site
+from mamip.apps.batch import Batch
+from mamip.datasets.case import LabelledStudy
+from mamip.domain.lesion import Lesion, Site
+from mamip.domain.recipe import Recipe
 from mamip.evaluate.matching import Matching, match
-from mamip.imaging.region import flat_lesions
 from mamip.io.csv_files import write_csv
 from mamip.io.nifti import write_nifti, write_suv
+from mamip.models.registry import open_model
 from mamip.plumbing.errors import Refusal
-from mamip.plumbing.files import write_text
+from mamip.plumbing.files import real, write_text
 from mamip.plumbing.progress import progress_bar
 from mamip.plumbing.workers import Workers
 from mamip.simulate import PRESETS, Settings, simulate
-from mamip.store.findings import Findings, Lesion
-from mamip.store.results import FINDINGS, read_findings, read_outlines
+from mamip.store.findings import Findings
+from mamip.store.folder import ScanFolder
 
+Range = tuple[float, float] | None
 _DEMO_LESIONS = 4
 _DEMO = Settings(voxels_mm=((3.64, 3.27),), liver_cov=(0.1, 0.15), partial_coverage=0, min_suv=4)
 """A whole body on a common scanner, with lesions that are plain to see."""
 
 
-def _write(labelled: LabelledScan, image: Path, mask: Path) -> None:
-    write_suv(labelled.scan, image)
-    write_nifti(labelled.labels, labelled.scan, mask, "simulated lesions")
+def _write(labelled: LabelledStudy, image: Path, mask: Path) -> None:
+    write_suv(labelled.study, image)
+    write_nifti(labelled.labels, mask, "simulated lesions")
 
 
 def _paths(seed: int) -> tuple[str, str, str]:
@@ -49,7 +52,7 @@ def simulate_cohort(
     count: int, out: str | Path, settings: Settings = PRESETS["standard"], seed: int = 0, workers: Workers | None = None
 ) -> dict[str, dict[int, Site]]:
     """Write scans with the seeds from `seed` on, in nnU-Net's raw layout. Returns each scan's lesion sites."""
-    out = Path(out).resolve()
+    out = real(out)
     record = json.dumps({"first_seed": seed, "settings": asdict(settings)}, indent=2)
     marker = out / "simulation.json"
     if out.exists() and any(out.iterdir()):
@@ -91,11 +94,26 @@ def demo(out: str | Path, seed: int = 3) -> Demo:
     labelled = simulate(seed, _DEMO, lesions=_DEMO_LESIONS)
     image = out / "simulated" / "demo.nii.gz"
     _write(labelled, image, image.with_name("planted.nii.gz"))
-    (outcome,) = detect_all([image], out)
-    if not outcome.ok:
+    (outcome,) = Batch([image], out, open_model(), Recipe()).run(Workers())
+    state = ScanFolder(out / outcome.name).current()
+    if not outcome.ok or not state:
         raise Refusal(f"{outcome.label}: {outcome.message}")
-    folder = out / outcome.name
-    findings, outlines, planted = read_findings(folder / FINDINGS), read_outlines(folder), flat_lesions(labelled.labels)
-    pairs = match(Matching().eligible({n.id: outlines[n.id] for n in findings.lesions if n.id in outlines}, planted))
-    measured = [measure(labelled.scan, v, n).model_copy(update={"site": labelled.sites[n]}) for n, v in planted.items()]
-    return Demo(folder, measured, findings, {reference: found for found, (reference, _) in pairs.items()})
+    pairs = match(Matching().eligible(state.reading(labelled.study).regions(), labelled.regions))
+    planted = [Lesion(n, region, labelled.pet, site=labelled.sites[n]) for n, region in labelled.regions.items()]
+    return Demo(state.folder, planted, state.findings, {reference: found for found, (reference, _) in pairs.items()})
+
+
+def simulation_settings(
+    preset: str = "standard",
+    burden: str | None = None,
+    tracer: str | None = None,
+    blur: Range = None,
+    noise: Range = None,
+    uptake: Range = None,
+    coverage: Range = None,
+) -> Settings:
+    """A preset, with the given ranges in place of its own."""
+    ranges = {"psf_fwhm_mm": blur, "liver_cov": noise, "calibration": uptake, "coverage_mm": coverage}
+    changes: dict[str, Any] = {name: tuple(sorted(pair)) for name, pair in ranges.items() if pair}
+    changes |= {name: (value,) for name, value in (("burdens", burden), ("tracers", tracer)) if value}
+    return replace(PRESETS[preset], **changes)

@@ -1,29 +1,30 @@
 """`mamip views`: MA-MIPs as pictures, with boxes where there are labels."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL.Image import fromarray
 
 from mamip.datasets.annotations import FORMATS, Picture
-from mamip.datasets.case import Case
-from mamip.datasets.cohort import read_cohort
+from mamip.datasets.case import LabelledStudy
+from mamip.datasets.cohort import Unlabelled, load_labelled
 from mamip.detection.boxes import visible_boxes
-from mamip.detection.detect import body_columns
-from mamip.domain.study import Scan
 from mamip.imaging.projection import project
-from mamip.imaging.views import Boxes, Views
-from mamip.io.inputs import Input, find_inputs, find_one
-from mamip.io.masks import read_mask
-from mamip.plumbing.errors import Refusal
-from mamip.plumbing.progress import say, track
-from mamip.report.picture import draw_view, with_text
+from mamip.imaging.region import label_map
+from mamip.io.discovery import find_inputs, find_one
+from mamip.io.inputs import Input
+from mamip.io.tree import File
+from mamip.plumbing.errors import Refusal, spelled
+from mamip.plumbing.files import write_text
+from mamip.plumbing.progress import printable, say, track
+from mamip.report.picture import contact_sheet
+from mamip.store.cohort import open_cohort
 
 _WHITE_SUV = 10
-_SHEET_COLUMNS = 9
-Loader = Callable[[], tuple[Scan, np.ndarray | None]]
 
 
 def export_views(
@@ -39,72 +40,63 @@ def export_views(
 ) -> list[str]:
     """`path` is a cohort, or scans without labels, or one scan whose mask is `labels`. Returns the refusals."""
     out = Path(out)
-    loaders, refusals = _loaders(Path(path), Path(labels) if labels else None, tracer, structures)
+    scans = _scans(Path(path), Path(labels) if labels else None, tracer, structures)
     annotated = []
-    for name, load in track(list(loaders.items()), "Projecting"):
+    for name, load in track(list(scans.loaders.items()), "Projecting"):
         try:
-            scan, mask = load()
+            labelled = load()
         except Refusal as error:
-            refusals.append(f"{name}: {error}")
+            scans.refusals.append(f"{name}: {error}")
             continue
-        views = project(scan, count, pixel_mm)
-        boxes, lesions = visible_boxes(views, np.zeros((1, 1, 1), int) if mask is None else mask)
+        for note in labelled.warnings:
+            scans.tell(f"{name}: {note}")
+        views = project(labelled.pet, count, pixel_mm)
+        boxes, lesions = visible_boxes(views, labelled.labels)
         for folder in ("images", "sheets"):
             (out / folder).mkdir(parents=True, exist_ok=True)
         for view, mip in enumerate(views.mips):
-            picture = f"{name}_{view:02d}"
+            picture, own = f"{name}_{view:02d}", boxes.view == view
             grey = np.rint(255 * np.minimum(mip / _WHITE_SUV, 1)).astype(np.uint8)
-            Image.fromarray(grey).save(out / "images" / f"{picture}.png", compress_level=2)
-            if mask is not None:
-                own = boxes.view == view
-                annotated.append(
-                    Picture(picture, mip.shape[1], mip.shape[0], boxes.corners[own].astype(int), lesions[own])
-                )
-        _contact_sheet(views, boxes, lesions).save(out / "sheets" / f"{name}.jpg", quality=85)
-    for name in formats if annotated else ():
+            fromarray(grey).save(out / "images" / f"{picture}.png", compress_level=2)
+            annotated.append(Picture(picture, mip.shape[1], mip.shape[0], boxes.corners[own].astype(int), lesions[own]))
+        contact_sheet(views, boxes, lesions).save(out / "sheets" / f"{name}.jpg", quality=85)
+    for name in formats if annotated and scans.labelled else ():
         FORMATS[name](annotated, out)
-    return refusals
+    if annotated:
+        lines = [*scans.notes, *(f"Refused {refusal}" for refusal in scans.refusals)]
+        write_text(out / "notes.txt", "".join(f"{printable(spelled(line))}\n" for line in lines))
+    return scans.refusals
 
 
-def _load(item: Input, labels: Path | None, structures: str | None) -> tuple[Scan, np.ndarray | None]:
-    scan = item.load()
-    return scan, read_mask(labels, scan.grid, structures=structures).labels if labels else None
+@dataclass
+class _Scans:
+    loaders: dict[str, Callable[[], LabelledStudy]]
+    labelled: bool
+    refusals: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def tell(self, *notes: str) -> "_Scans":
+        for note in notes:
+            say(note, "yellow")
+        self.notes += notes
+        return self
 
 
-def _loaders(
-    path: Path, labels: Path | None, tracer: str | None, structures: str | None
-) -> tuple[dict[str, Loader], list[str]]:
+def _scans(path: Path, labels: Path | None, tracer: str | None, structures: str | None) -> _Scans:
     if labels:
-        item = find_one(path)
-        return {item.name: partial(_load, item, labels, structures)}, []
+        item, passed_over = find_one(path)
+        return _Scans({item.name: partial(load_labelled, item, File(labels), structures)}, True).tell(*passed_over)
     try:
-        cohort = read_cohort(path, tracer, structures)
-    except Refusal:
-        if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-            raise
-        say("No labels were found, so only the pictures are written.")
-        return {item.name: partial(_load, item, None, None) for item in find_inputs([path], tracer=tracer).inputs}, []
-    for line in cohort.describe():
-        say(line)
-
-    def load(case: Case) -> tuple[Scan, np.ndarray]:
-        labelled = case.load()
-        return labelled.scan, labelled.labels
-
-    return {case.name: partial(load, case) for case in cohort.cases}, cohort.broken
+        cohort = open_cohort(path, tracer, structures)
+    except Unlabelled:
+        found = find_inputs([path], tracer=tracer)
+        counts = Counter(item.name for item in found.inputs)
+        names = [f"{item.name}_{n}" if counts[item.name] > 1 else item.name for n, item in enumerate(found.inputs)]
+        scans = _Scans({name: partial(_unlabelled, item) for name, item in zip(names, found.inputs)}, False)
+        return scans.tell("No labels were found, so only the pictures are written.", *found.passed_over())
+    return _Scans({case.name: case.load for case in cohort.cases}, True, list(cohort.broken)).tell(*cohort.describe())
 
 
-def _contact_sheet(views: Views, boxes: Boxes, lesions: np.ndarray) -> Image.Image:
-    columns = body_columns(views.mips.max(0))
-    tiles = []
-    for view, angle in enumerate(views.camera.angles):
-        own = boxes.view == view
-        picture = draw_view(views, view, list(zip(map(str, lesions[own]), boxes.corners[own])), columns, margin=1)
-        tiles.append(with_text([picture], [f"{np.degrees(angle):.0f} degrees"], min_width=90))
-    width, height = tiles[0].size
-    sheet = Image.new(
-        "RGB", (width * min(len(tiles), _SHEET_COLUMNS), height * -(-len(tiles) // _SHEET_COLUMNS)), "white"
-    )
-    for n, tile in enumerate(tiles):
-        sheet.paste(tile, (n % _SHEET_COLUMNS * width, n // _SHEET_COLUMNS * height))
-    return sheet
+def _unlabelled(item: Input) -> LabelledStudy:
+    study = item.load()
+    return LabelledStudy(study, label_map(study.grid, {}))

@@ -3,14 +3,13 @@
 import re
 from pathlib import Path
 
-from mamip.datasets.case import Part
-from mamip.domain.study import Site
+from mamip.domain.lesion import Site
 from mamip.domain.tracers import tracer_family
-from mamip.io.layouts import Pair
+from mamip.io.layouts import Pair, Part
 from mamip.io.table import read_table, words
 from mamip.io.volume import stem
 from mamip.plumbing.errors import Refusal
-from mamip.plumbing.progress import say
+from mamip.plumbing.files import real
 
 _COLUMNS = {
     "image": "(image|pet|scan|suv)s?(path|file)?",
@@ -34,11 +33,9 @@ _SITES: dict[str, Site] = {
 }
 
 
-def read_pairs(path: Path) -> list[Pair]:
-    """Paths are relative to the table. Without a patient column, each image is a patient of its own."""
+def read_pairs(path: Path) -> tuple[list[Pair], list[str]]:
+    """And the unknown columns. Paths are relative to the table, and an image is its own patient by default."""
     table = read_table(path, _COLUMNS, {"image", "mask"})
-    if table.ignored:
-        say(f"{path}: these columns are not used: {', '.join(table.ignored)}.", "yellow")
     pairs: dict[Path, Pair] = {}
     for line, row in table.rows:
         try:
@@ -57,11 +54,11 @@ def read_pairs(path: Path) -> list[Pair]:
             tracer = tracer_family(row.get("tracer", "")) or words(row.get("tracer", ""))
             part, sites = _PARTS.get(words(row.get("split", ""))), _sites(row.get("sites", ""))
             pair = Pair(name, row.get("patient", name).casefold(), image, mask, tracer, part, sites)
-            if pairs.setdefault(image.resolve(), pair) != pair:
+            if pairs.setdefault(real(image), pair) != pair:
                 raise Refusal(f"{row['image']} is listed twice, with different entries. Keep one row.")
         except Refusal as error:
             raise Refusal(f"{path}, line {line}: {error}") from None
-    return list(pairs.values())
+    return list(pairs.values()), list(table.ignored)
 
 
 def _sites(text: str) -> dict[int, Site]:

@@ -8,7 +8,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from mamip.datasets.case import Case, Part
+from mamip.datasets.case import Case
+from mamip.io.layouts import Part
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest
 

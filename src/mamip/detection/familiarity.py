@@ -2,51 +2,43 @@
 
 import numpy as np
 
-from mamip.domain.study import Scan
+from mamip.domain.study import Study
 from mamip.domain.tracers import tracer_family
-from mamip.imaging.smooth import thin_out
+from mamip.imaging.image import Image
 from mamip.models.card import Training
 
 _MAX_VOXEL_MM = 7.0
 
 
-def noise_level(scan: Scan) -> float:
-    """The coefficient of variation in soft tissue, from the median difference between voxels about 9 mm apart."""
-    suv, _ = thin_out(scan, 9)
-    low, high = suv[:-1], suv[1:]
-    mean = (low + high) / 2
-    tissue = (mean > 0.25) & (mean < 2)
-    return float(np.median(np.abs(high - low)[tissue] / mean[tissue]) / 0.954) if tissue.sum() > 100 else 0.0
-
-
-def shows_psma_pattern(scan: Scan) -> bool:
+def shows_psma_pattern(pet: Image) -> bool:
     """Whether the scan could be PSMA.
 
     In a whole trunk, the hottest 0.8 L are several times the soft tissue, and are not the brain.
     """
-    suv, spacing = thin_out(scan, 9)
+    thin = pet.thinned(9)
+    suv, spacing = thin.values, thin.grid.spacing_mm
     body = suv[suv > 0.1]
     litres = spacing.prod() / 1e6
     if len(body) * litres < 1:
         return False
-    if scan.grid.shape[2] * scan.grid.spacing_mm[2] < 750 or len(body) * litres < 15:
+    if pet.grid.shape[2] * pet.grid.spacing_mm[2] < 750 or len(body) * litres < 15:
         return bool(0.1 < np.median(body) < 1.6)  # too short to be sure that it holds the liver
     organs = np.partition(body, -int(0.8 / litres))[-int(0.8 / litres)]
     below_top_mm = (suv.shape[2] - np.median(np.nonzero(suv >= organs)[2])) * spacing[2]
     return bool(organs > 5.5 * np.median(body) and np.median(body) < 1.6 and below_top_mm > 200)
 
 
-def unfamiliar(scan: Scan, training: Training) -> list[str]:
+def unfamiliar(study: Study, training: Training) -> list[str]:
     """A warning for each way in which the scan differs from the model's training data."""
-    reasons = []
-    family = tracer_family(scan.tracer)
+    reasons = [f"it is no PET, since {study.not_pet}"] if study.not_pet else []
+    family = tracer_family(study.tracer)
     if family and family not in (training.tracers or ["psma"]):
         mislabelled = " (PSMA scans are often mislabelled so: check which it was)" if family == "fdg" else ""
         reasons.append(f"the header names the tracer {family.upper()}{mislabelled}")
-    if training.psma_pattern and not shows_psma_pattern(scan):
+    if training.psma_pattern and not shows_psma_pattern(study.pet):
         reasons.append("its uptake does not have the pattern of a PSMA scan")
-    if training.noise_limit and (noise := noise_level(scan)) > training.noise_limit:
+    if training.noise_limit and (noise := study.pet.noise) > training.noise_limit:
         reasons.append(f"its noise is {noise:.0%}, past the {training.noise_limit:.0%} that the model has seen")
-    if scan.grid.spacing_mm.max() > _MAX_VOXEL_MM:
-        reasons.append(f"its voxels measure {scan.grid.spacing_mm.max():.1f} mm, over {_MAX_VOXEL_MM:.0f} mm")
+    if study.grid.spacing_mm.max() > _MAX_VOXEL_MM:
+        reasons.append(f"its voxels measure {study.grid.spacing_mm.max():.1f} mm, over {_MAX_VOXEL_MM:.0f} mm")
     return [f"Unlike the training data: {reason}. Findings may be missed or false." for reason in reasons]

@@ -29,7 +29,7 @@ def _around(suv: np.ndarray, at: int, out: np.ndarray) -> int:
 
 
 @kernel
-def grow(
+def flood(
     suv: np.ndarray,
     seed: int,
     peak: float,

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from mamip.domain.study import Scan
-from mamip.imaging.peaks import settle
-from mamip.imaging.views import Boxes, Candidates, Views
+from mamip.domain.candidates import Candidates
+from mamip.imaging.image import Image
+from mamip.imaging.peaks import group_peaks, settle
+from mamip.imaging.views import Boxes, Views
 from mamip.models.card import LiftTuning
 from mamip.plumbing.jit import kernel
 
-_SAME_PEAK_MM = 7.0
 
-
-def depth_vote(scan: Scan, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
+def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
     """Each box votes for the peak at the depth of its maximum. A score is the mean of the best third of the views."""
     camera = views.camera
     boxes = boxes[boxes.view < camera.unique]
@@ -20,29 +19,13 @@ def depth_vote(scan: Scan, views: Views, boxes: Boxes, tuning: LiftTuning) -> Ca
     row, column = _box_maxima(views.mips, boxes.view, boxes.corners.astype(float))
     size_mm = (boxes.corners[:, 2:] - boxes.corners[:, :2]).max(1) * camera.pixel_mm
     voxels = camera.unproject(boxes.view, column, row, views.depths_mm[boxes.view, row, column])
-    voxels = settle(scan, voxels, np.maximum(0.6 * size_mm, 9))
-    leaders, group = group_peaks(scan, voxels)
+    voxels = settle(pet, voxels, np.maximum(0.6 * size_mm, 9))
+    leaders, group = group_peaks(pet, voxels)
     votes = np.zeros((len(leaders), camera.unique))
     np.maximum.at(votes, (group, boxes.view), boxes.score)
     score = np.sort(votes)[:, -max(1, camera.unique // 3) :].mean(1)
     size = np.bincount(group, size_mm * boxes.score) / np.bincount(group, boxes.score)
-    return Candidates.around(scan.grid, voxels[leaders], score, size)[score >= tuning.threshold]
-
-
-def group_peaks(scan: Scan, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gather voxels round the hottest one nearby: each group's leader, and each voxel's group."""
-    mm = voxels * scan.grid.spacing_mm
-    by_height = np.argsort(mm[:, 2], kind="stable")
-    heights = mm[by_height, 2]
-    group = np.full(len(voxels), -1)
-    leaders: list[int] = []
-    for n in np.argsort(-scan.suv[tuple(voxels.T)], kind="stable"):
-        if group[n] < 0:
-            near = by_height[slice(*np.searchsorted(heights, mm[n, 2] + np.array([-1, 1]) * _SAME_PEAK_MM))]
-            near = near[(group[near] < 0) & (np.linalg.norm(mm[near] - mm[n], axis=1) <= _SAME_PEAK_MM)]
-            group[near] = len(leaders)
-            leaders.append(n)
-    return np.array(leaders, int), group
+    return Candidates.around(pet.grid, voxels[leaders], score, size)[score >= tuning.threshold]
 
 
 @kernel

@@ -1,137 +1,141 @@
-"""The stages in a row: search (project, detect, lift), calibrate, outline, measure."""
+"""From a study to a reading: find (project, detect, lift, recheck), calibrate, outline, measure."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from mamip.datasets.split import Split
 from mamip.detection.familiarity import unfamiliar
-from mamip.detection.outline import outline
-from mamip.detection.view_finder import Search, ViewSearch, is_volumetric, volume_search
-from mamip.domain.measurements import measure
-from mamip.domain.reading import Result
-from mamip.domain.study import Scan
-from mamip.imaging.projection import project
-from mamip.imaging.views import Candidates
-from mamip.models.card import Model
-from mamip.models.registry import ARCHITECTURES
-from mamip.plumbing.errors import Misuse, require_extra
+from mamip.detection.outline import ThresholdOutliner
+from mamip.domain.candidates import Candidates
+from mamip.domain.lesion import Lesion
+from mamip.domain.reading import ModelInfo, Reading
+from mamip.domain.recipe import Recipe
+from mamip.domain.study import Study
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
+from mamip.models.card import LiftTuning, Model
+from mamip.models.inputs import check_inputs
+from mamip.models.protocol import Finder, Outliner, Proposals, probability
+from mamip.models.registry import THRESHOLD, architecture, open_model
+from mamip.plumbing.errors import Misuse, Refusal
 from mamip.plumbing.files import digest
-from mamip.store.findings import Findings, Lesion, ModelInfo, Recipe, Source, Totals
 from mamip.version import __version__
 
 _CANDIDATE_SHARE = 0.1
 """Candidates are kept down to this share of the score threshold."""
-Outlines = dict[int, np.ndarray]
+_Scored = list[tuple[float, Region]]
 
 
 class Pipeline:
-    """A loaded model and a recipe. Call it with any number of scans."""
+    """A loaded model and a recipe. Call it with any number of studies."""
 
-    def __init__(
-        self, model: str | Path | Model | None = None, recipe: Recipe | None = None, search: Search | None = None
-    ) -> None:
-        self.model = Model.open(model)
-        card, recipe, volumetric = self.model.card, recipe or Recipe(), is_volumetric(self.model)
-        draws = volumetric and not search and ARCHITECTURES[card.architecture].kind != "detector-3d"
-        if (volumetric and recipe.lift != "depth") or (
-            draws and (recipe.outline != "threshold" or recipe.outline_fraction)
-        ):
-            raise Misuse(f"{card.architecture} works in 3D, so it takes no --lift{' and no --outline' * draws}.")
-        osem = recipe.model_dump(include={"iterations", "subsets"}, exclude_none=True)
-        self.tuning = card.thresholds.lifts["volume" if volumetric else recipe.lift].model_copy(update=osem)
-        self.views = recipe.views or card.preprocessing.views
-        self.min_score = self.tuning.min_score if recipe.min_score is None else recipe.min_score
-        self.fraction = recipe.outline_fraction or card.thresholds.outline
-        chosen = {"views": self.views, "min_score": self.min_score, "outline_fraction": self.fraction}
-        if recipe.lift == "osem":
-            chosen |= {"iterations": self.tuning.iterations, "subsets": self.tuning.subsets}
-        self.recipe = recipe.model_copy(update=chosen)
-        self.search = search or (
-            volume_search(self.model) if volumetric else ViewSearch(self.model, self.views, recipe.lift, self.tuning)
-        )
-        self.medsam: Callable[[Scan, Candidates], list[np.ndarray]] | None
-        self.medsam, medsam_digest = _medsam(recipe.medsam) if recipe.outline == "medsam" else (None, "")
-        self.digest = digest(self.model.digest, self.recipe, medsam_digest, __version__)
+    def __init__(self, model: str | Path | Model | None = None, recipe: Recipe | None = None) -> None:
+        self.model = open_model(model)
+        self.recipe, self.tuning = completed(recipe or Recipe(), self.model)
+        check_inputs(self.model)
+        self.finder: Finder = architecture(self.model.card.architecture).call("load", self.model, self.recipe)
+        self.threshold = ThresholdOutliner.of(self.recipe)
+        self.outliner = _load_outliner(self.recipe)
+        self.digest = digest(self.model.digest, self.recipe, self.outliner.digest, __version__)
 
-    def __call__(self, scan: Scan) -> Result:
-        found = self.search(scan)
-        score = 0.5 + 0.5 * np.tanh((self.tuning.slope * found.logits + self.tuning.offset) / 2)
-        candidates = replace(found.candidates, score=score)
-        over = np.flatnonzero(score >= self.min_score)
-        near = np.flatnonzero((score < self.min_score) & (score >= _CANDIDATE_SHARE * self.min_score))
-        outlines: Outlines = {}
-        notes: list[str] = []
-        if found.outlines is not None:
-            lesions, others = (
-                _measure(scan, candidates[part], [found.outlines[n] for n in part], outlines) for part in (over, near)
+    def __repr__(self) -> str:
+        return f"<Pipeline of {self.model!r}>"
+
+    def __call__(self, study: Study) -> Reading:
+        if "ct" in self.model.card.inputs["study"] and not study.ct:
+            raise Refusal(
+                "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder. "
+                + " ".join(study.ct_warnings)
             )
+        return self._reading(study, self.finder.find(study))
+
+    def _reading(self, study: Study, proposals: Proposals) -> Reading:
+        """Calibrate, outline and measure. Lesions are numbered from the best score down, and the candidates after."""
+        score = probability(self.tuning.slope * proposals.as_logits() + self.tuning.offset)
+        min_score, candidates = self.recipe.min_score or 0, replace(proposals.candidates, score=score)
+        over = np.flatnonzero(score >= min_score)
+        near = np.flatnonzero((score < min_score) & (score >= _CANDIDATE_SHARE * min_score))
+        remarks: list[str] = []
+        if proposals.regions is not None:
+            found, others = (_ranked(candidates[part], [proposals.regions[n] for n in part]) for part in (over, near))
         else:
-            lesions = self._outline(scan, candidates[over], outlines, notes)
-            others = self._threshold(scan, candidates[near], outlines)
-        return Result(
-            self._findings(scan, lesions, others, notes), scan, found.views or project(scan, self.views), outlines
+            found = self._outlined(study.pet, candidates[over], remarks)
+            others = _grown(self.threshold, study.pet, candidates[near], found)
+        lesions = tuple(
+            Lesion(number, region, study.pet, own_score, "proposed" if number <= len(found) else "candidate")
+            for number, (own_score, region) in enumerate(found + others, 1)
         )
-
-    def _outline(self, scan: Scan, candidates: Candidates, outlines: Outlines, notes: list[str]) -> list[Lesion]:
-        if not self.medsam:
-            return self._threshold(scan, candidates, outlines)
-        drawn = self.medsam(scan, candidates)
-        lesions = _measure(scan, candidates, drawn, outlines)
-        if rest := self._threshold(scan, candidates[np.array([not len(voxels) for voxels in drawn], bool)], outlines):
-            numbers = ", ".join(str(lesion.id) for lesion in rest)
-            notes.append(f"MedSAM drew nothing for lesion {numbers}, so the threshold outline is used.")
-        return lesions + rest
-
-    def _threshold(self, scan: Scan, candidates: Candidates, outlines: Outlines) -> list[Lesion]:
-        taken = np.concatenate([np.empty(0, int), *outlines.values()])
-        return _measure(scan, candidates, outline(scan, candidates, self.fraction, taken), outlines)
-
-    def _findings(self, scan: Scan, lesions: list[Lesion], candidates: list[Lesion], notes: list[str]) -> Findings:
-        card = self.model.card
-        unlike = unfamiliar(scan, card.training)
-        return Findings(
-            mamip_version=__version__,
-            run=digest(scan.digest, self.digest),
-            source=Source(patient_id=scan.patient_id, date=scan.date, tracer=scan.tracer, voxels=scan.digest),
-            model=ModelInfo(
-                name=card.name,
-                architecture=card.architecture,
-                digest=self.model.digest,
-                trained_on=card.training.data,
-                simulated_only=card.training.simulated_only,
-                patients=Split.seen_by(self.model.folder),
-            ),
-            settings=self.recipe,
-            suv=scan.derivation,
-            warnings=[*unlike, *scan.warnings, *notes],
+        unlike = unfamiliar(study, self.model.card.training)
+        return Reading(
+            study,
+            lesions,
+            self.model_info,
+            self.recipe,
+            run=digest(study.pet.digest, self.digest),
+            remarks=(*unlike, *remarks),
             unlike_training_data=bool(unlike),
-            totals=Totals.of(lesions),
-            lesions=lesions,
-            candidates=candidates,
+            ready_views=proposals.views,
         )
 
+    @cached_property
+    def model_info(self) -> ModelInfo:
+        card, patients = self.model.card, tuple(Split.seen_by(self.model.folder))
+        training = card.training
+        return ModelInfo(
+            card.name, card.architecture, self.model.digest, training.data, training.simulated_only, patients
+        )
 
-def _measure(scan: Scan, candidates: Candidates, drawn: list[np.ndarray], outlines: Outlines) -> list[Lesion]:
-    """Number the outlines on from those in `outlines`, the best score first, and add them to it."""
-    lesions = []
-    for n in np.argsort(-candidates.score, kind="stable"):
-        if len(drawn[n]):
-            outlines[number := len(outlines) + 1] = drawn[n]
-            lesions.append(measure(scan, drawn[n], number, float(candidates.score[n])))
-    return lesions
+    def _outlined(self, pet: Image, candidates: Candidates, remarks: list[str]) -> _Scored:
+        """What another outliner leaves empty gets the threshold's outline, so that no finding is lost."""
+        regions = self.outliner.outline(pet, candidates, Region.empty(pet.grid))
+        found = _ranked(candidates, regions)
+        if self.outliner == self.threshold:
+            return found
+        rest = _grown(self.threshold, pet, candidates[np.array([not len(own) for own in regions], bool)], found)
+        if rest:
+            numbers = ", ".join(str(len(found) + n + 1) for n in range(len(rest)))
+            remarks.append(
+                f"{self.recipe.outline} drew nothing for lesion {numbers}, so the threshold outline is used."
+            )
+        return found + rest
 
 
-def _medsam(source: str | None) -> tuple[Callable[[Scan, Candidates], list[np.ndarray]], str]:
-    """The outline, and a hash that changes when its decoder is fine-tuned."""
-    require_extra("train", "MedSAM", "torch", "transformers")
-    from mamip.models.detectors.running import device
-    from mamip.models.medsam import outliner as medsam
-    from mamip.models.medsam.weights import load_sam
+def completed(recipe: Recipe, model: Model) -> tuple[Recipe, LiftTuning]:
+    """The recipe with the model's own choice for all that it leaves open, and the tuning that goes with it."""
+    card, kind = model.card, architecture(model.card.architecture)
+    if kind.role == "outliner":
+        raise Refusal(f"{model.folder} only outlines lesions. Give it with `outline={kind.name}` and `medsam=`.")
+    if not kind.uses_views and recipe.lift != "depth":
+        raise Misuse(f"{kind.name} works in 3D, so it takes no `lift=`.")
+    if kind.draws_outlines and (recipe.outline != THRESHOLD.name or recipe.outline_fraction):
+        raise Misuse(f"{kind.name} draws its own outlines, so it takes neither `outline=` nor `outline_fraction=`.")
+    tuning = card.thresholds.of(recipe.lift if kind.uses_views else None)
+    own = {
+        "views": card.preprocessing.views,
+        "min_score": tuning.min_score,
+        "outline_fraction": card.thresholds.outline,
+    }
+    if recipe.lift == "osem":
+        own |= {"iterations": tuning.iterations, "subsets": tuning.subsets}
+    return recipe.model_copy(update=own | recipe.model_dump(exclude_none=True)), tuning
 
-    sam = load_sam(source)
-    weights = digest([f"{tensor.double().sum():.8g}" for tensor in sam.mask_decoder.state_dict().values()])
-    return partial(medsam.outline, sam.to(device())), weights
+
+def _load_outliner(recipe: Recipe) -> Outliner:
+    kind = architecture(recipe.outline)
+    if kind.role != "outliner":
+        raise Misuse(f"`outline=` takes an outliner, such as threshold or medsam, and {kind.name} is none.")
+    return kind.call("load", recipe)
+
+
+def _grown(outliner: Outliner, pet: Image, candidates: Candidates, beside: _Scored) -> _Scored:
+    taken = Region.union(pet.grid, (region for _, region in beside))
+    return _ranked(candidates, outliner.outline(pet, candidates, taken))
+
+
+def _ranked(candidates: Candidates, regions: list[Region]) -> _Scored:
+    """The best score first, without those that have no voxels."""
+    order = np.argsort(-candidates.score, kind="stable")
+    return [(float(candidates.score[n]), regions[n]) for n in order if len(regions[n])]

@@ -6,16 +6,17 @@ import numpy as np
 from scipy import ndimage
 
 from mamip.detection import tomography
-from mamip.detection.lift import group_peaks
-from mamip.domain.study import Scan
-from mamip.imaging.peaks import settle
-from mamip.imaging.views import Boxes, Camera, Candidates, Views
+from mamip.domain.candidates import Candidates
+from mamip.imaging.image import Image
+from mamip.imaging.peaks import group_peaks, settle
+from mamip.imaging.views import Boxes, Camera, Views
 from mamip.models.card import LiftTuning
 from mamip.plumbing.jit import thread_count, thread_map
 
 _FINEST_MM = 3.0
 """Reconstructing finer than this costs time, and finds nothing more in an image blurred by 5 mm."""
 _ROWS_AT_ONCE = 64
+_USUAL_BOX_MM = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +30,39 @@ class Reconstruction:
     """The mean, over the views, of the score of the box that each voxel falls in."""
 
 
-def backproject(scan: Scan, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
+def backproject(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
     """Smear each box's score back along its rays, and average the views."""
-    return regions(scan, reconstruct(views.camera, boxes, tuning, iterate=False), tuning.threshold)
+    return regions(pet, reconstruct(views.camera, boxes, tuning, iterate=False), tuning.threshold)
 
 
-def osem(scan: Scan, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
-    """The paper's lift: reconstruct the volume whose projections are the boxes as binary masks."""
-    return regions(scan, reconstruct(views.camera, boxes, tuning, iterate=True), tuning.threshold)
+def osem(
+    pet: Image,
+    views: Views,
+    boxes: Boxes,
+    tuning: LiftTuning,
+    iterations: int | None = None,
+    subsets: int | None = None,
+) -> Candidates:
+    """The paper's lift: reconstruct the volume whose projections are the boxes as binary masks.
+
+    The threshold was chosen for the tuning's own iterations and subsets. With others, OSEM has converged more or less
+    far, so the threshold moves as the level of a lone lesion does.
+    """
+    asked = tuning.model_copy(
+        update={"iterations": iterations or tuning.iterations, "subsets": subsets or tuning.subsets}
+    )
+    threshold = tuning.threshold
+    if asked != tuning:
+        threshold *= _lone_lesion_level(views.camera, asked) / _lone_lesion_level(views.camera, tuning)
+    return regions(pet, reconstruct(views.camera, boxes, asked, iterate=True), threshold)
+
+
+def _lone_lesion_level(camera: Camera, tuning: LiftTuning) -> float:
+    """What a small lesion on the axis reaches when every view has its box."""
+    middle, half = np.array([camera.columns, camera.rows]) / 2, _USUAL_BOX_MM / 2 / camera.pixel_mm
+    corners = np.tile(np.r_[middle - half, middle + half], (camera.unique, 1))
+    boxes = Boxes(np.arange(camera.unique), corners, np.ones(camera.unique))
+    return float(reconstruct(camera, boxes, tuning, iterate=True).values.max())
 
 
 def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -> Reconstruction:
@@ -70,7 +96,7 @@ def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -
     return Reconstruction(camera, rows, *(np.concatenate(parts, 2) for parts in zip(*slabs)))
 
 
-def regions(scan: Scan, reconstruction: Reconstruction, threshold: float) -> Candidates:
+def regions(pet: Image, reconstruction: Reconstruction, threshold: float) -> Candidates:
     """A candidate for each connected region over the threshold, with its bounding cuboid."""
     camera, rows = reconstruction.camera, reconstruction.rows
     middle = (np.array(reconstruction.values.shape[:2]) - 1) / 2
@@ -86,13 +112,13 @@ def regions(scan: Scan, reconstruction: Reconstruction, threshold: float) -> Can
             voxels = camera.unproject(np.zeros(1, int), column, rows[run][cells[:, 2]], deep * camera.pixel_mm)
             support = reconstruction.support[part][window][inside]
             core = support >= 0.8 * support.max()  # the region's rim may reach into a hotter neighbour
-            peak = voxels[core][scan.suv[tuple(voxels[core].T)].argmax()]
+            peak = voxels[core][pet.values[tuple(voxels[core].T)].argmax()]
             size_mm = (np.ptp(cells[core], axis=0).max() + 1) * camera.pixel_mm
             found.append((peak, min(float(support.max()), 1.0), size_mm, [voxels.min(0), voxels.max(0)]))
     if not found:
         return Candidates.empty()
     peaks, score, size_mm, cuboids = (np.array(column) for column in zip(*found))
-    peaks = settle(scan, peaks, np.maximum(0.6 * size_mm, 9))
-    _, group = group_peaks(scan, peaks)
+    peaks = settle(pet, peaks, np.maximum(0.6 * size_mm, 9))
+    _, group = group_peaks(pet, peaks)
     by_score = np.argsort(-score, kind="stable")
     return Candidates(peaks, score, size_mm, cuboids)[by_score[np.unique(group[by_score], return_index=True)[1]]]

@@ -1,108 +1,79 @@
-"""The two ways from a scan to scored candidates: through its views, or through a 3D network."""
+"""The paper's way from a scan to scored candidates: project, detect on the views, lift, and recheck."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from mamip.detection.detect import Detector
+from mamip.detection.detect import Detector, ViewReader
 from mamip.detection.lift import depth_vote
-from mamip.detection.recheck import Inputs, add_hidden_peaks, load_rechecker, recheck
-from mamip.domain.study import Scan
+from mamip.detection.recheck import RecheckInputs, add_peaks, hidden_peaks, recheck
+from mamip.domain.candidates import Candidates
+from mamip.domain.recipe import Recipe
+from mamip.domain.study import Study
+from mamip.imaging.image import Image
 from mamip.imaging.projection import project
-from mamip.imaging.views import Boxes, Candidates, Views
-from mamip.models.card import Lift, LiftTuning, Model
-from mamip.models.registry import ARCHITECTURES
+from mamip.imaging.views import Boxes, Views
+from mamip.models.card import Model
+from mamip.models.compact.heat_map import boxes_in
+from mamip.models.protocol import Proposals, probability
 from mamip.models.runtime import load_network
-from mamip.plumbing.errors import Refusal, require_extra
+from mamip.plumbing.errors import require_extra
 
 
-@dataclass(frozen=True, eq=False)
-class Found:
-    candidates: Candidates
-    logits: np.ndarray
-    """Each candidate's score before calibration."""
-    outlines: list[np.ndarray] | None = None
-    """Where the network draws them."""
-    views: Views | None = None
-    """Where they are the ones that a report shows."""
+class ViewFinder:
+    def __init__(self, model: Model, recipe: Recipe, read_view: ViewReader, threaded: bool = True) -> None:
+        self.card, self.recipe = model.card, recipe
+        self.detect = Detector(read_view, model.card.inputs["views"], model.card.preprocessing.tile, threaded)
+        self.rechecker = load_network(model.folder / "rechecker.onnx") if model.card.recheck else None
 
-
-Search = Callable[[Scan], Found]
-
-
-def logit(score: np.ndarray) -> np.ndarray:
-    score = np.clip(score, 1e-5, 1 - 1e-5)
-    return np.log(score / (1 - score))
-
-
-def is_volumetric(model: Model) -> bool:
-    name = model.card.architecture
-    if name == "medsam":
-        raise Refusal(
-            f"{model.folder} outlines lesions, and does not find them. Give it with --outline medsam --medsam."
-        )
-    if name not in (*ARCHITECTURES, "nndetection"):
-        raise Refusal(f"{model.folder} has the architecture {name}, which this mamip does not know. Upgrade it.")
-    return name == "nndetection" or ARCHITECTURES[name].kind not in ("compact", "detector")
-
-
-def lift_function(method: Lift) -> Callable[[Scan, Views, Boxes, LiftTuning], Candidates]:
-    if method == "depth":
-        return depth_vote
-    from mamip.detection import reconstruct
-
-    return {"backproject": reconstruct.backproject, "osem": reconstruct.osem}[method]
-
-
-class ViewSearch:
-    """Project, detect, lift, and recheck if the model has a network for that."""
-
-    def __init__(
-        self, model: Model, views: int | None = None, lift: Lift = "depth", tuning: LiftTuning | None = None
-    ) -> None:
-        card, path = model.card, model.folder / "detector.onnx"
-        self.preprocessing, self.views = card.preprocessing, views or card.preprocessing.views
-        self.lift, self.tuning = lift_function(lift), tuning or card.thresholds.lifts[lift]
-        compact = card.architecture == "compact"
-        exported = compact or path.exists()
-        if exported:
-            network = load_network(path)
-        else:
-            require_extra("train", f"A {card.architecture} model", "torch", "timm")
-            from mamip.models.detectors.running import detector_network
-
-            network = detector_network(model)
-        self.detect = Detector(network, compact, card.preprocessing.tile, card.thresholds.box, threaded=exported)
-        self.rechecker = load_rechecker(model) if card.recheck else None
-
-    def __call__(self, scan: Scan) -> Found:
-        views = self.project(scan)
+    def find(self, study: Study) -> Proposals:
+        views = self.project(study.pet)
         boxes = self.detect(views)
-        candidates = self.lift(scan, views, boxes, self.tuning)
-        if self.rechecker:
-            candidates = add_hidden_peaks(scan, views, candidates)
-        return Found(
-            candidates, self.logits(scan, views, boxes, candidates), views=None if self.preprocessing.cubic else views
-        )
-
-    def project(self, scan: Scan) -> Views:
-        return project(scan, self.views, self.preprocessing.pixel_mm, self.preprocessing.cubic)
-
-    def logits(self, scan: Scan, views: Views, boxes: Boxes, candidates: Candidates) -> np.ndarray:
+        candidates = self.lift(study.pet, views, boxes)
+        shown = None if self.card.preprocessing.cubic else views
         if not self.rechecker:
-            return logit(candidates.score)
-        return recheck(self.rechecker, Inputs(scan, views, boxes, candidates.voxels))
+            return Proposals(candidates, views=shown)
+        candidates = add_peaks(study.pet, candidates, hidden_peaks(study.pet, views))
+        logits = self.recheck(study.pet, views, boxes, candidates.voxels)
+        return Proposals(replace(candidates, score=probability(logits)), logits=logits, views=shown)
+
+    def project(self, pet: Image) -> Views:
+        own = self.card.preprocessing
+        return project(pet, self.recipe.views or own.views, own.pixel_mm, own.cubic)
+
+    def lift(self, pet: Image, views: Views, boxes: Boxes) -> Candidates:
+        tuning = self.card.thresholds.of(self.recipe.lift)
+        if self.recipe.lift == "depth":
+            return depth_vote(pet, views, boxes, tuning)
+        from mamip.detection import reconstruct
+
+        if self.recipe.lift == "backproject":
+            return reconstruct.backproject(pet, views, boxes, tuning)
+        return reconstruct.osem(pet, views, boxes, tuning, self.recipe.iterations, self.recipe.subsets)
+
+    def recheck(self, pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndarray:
+        assert self.rechecker
+        return recheck(self.rechecker, RecheckInputs(pet, views, boxes, voxels, self.card.inputs))
 
 
-def volume_search(model: Model) -> Search:
-    require_extra("train", f"A {model.card.architecture} model", "torch")
-    from mamip.models.volumes.finder import VolumeModel
+def load_compact(model: Model, recipe: Recipe) -> ViewFinder:
+    network, min_score = load_network(model.folder / "detector.onnx"), model.card.thresholds.box
+    return ViewFinder(model, recipe, lambda view: boxes_in(network(view)[0], min_score))
 
-    network = VolumeModel(model)
 
-    def search(scan: Scan) -> Found:
-        candidates, outlines = network(scan)
-        return Found(candidates, logit(candidates.score), outlines)
+def load_box_detector(model: Model, recipe: Recipe) -> ViewFinder:
+    """Through ONNX Runtime where the network could be exported, and otherwise through PyTorch."""
+    if exported := (model.folder / "detector.onnx").exists():
+        network = load_network(model.folder / "detector.onnx")
+    else:
+        require_extra("train", f"A {model.card.architecture} model", "torch", "timm")
+        from mamip.models.detectors.networks.running import detector_network
 
-    return search
+        network = detector_network(model)
+
+    def read(view: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = network(view)
+        found = found[found[:, 4] >= model.card.thresholds.box]
+        return found[:, :4], found[:, 4]
+
+    return ViewFinder(model, recipe, read, threaded=exported)

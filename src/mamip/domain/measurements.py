@@ -1,38 +1,86 @@
-"""A lesion's volume and uptake, from the unclipped SUV on the scan's own grid."""
+"""A lesion's volume and uptake, from the unclipped SUV on the scan's own grid, and their totals."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mamip.domain.study import Scan
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
 from mamip.plumbing.jit import kernel
-from mamip.store.findings import Lesion, Point
 
 _PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)
 
 
-def measure(scan: Scan, outline: np.ndarray, lesion_id: int, score: float | None = None) -> Lesion:
-    """Measure the voxels with the given flat indices."""
-    voxels = np.stack(np.unravel_index(outline, scan.grid.shape), 1)
-    values = scan.suv.reshape(-1)[outline].astype(float)
-    volume_ml = len(outline) * scan.grid.voxel_ml
-    return Lesion(
-        id=lesion_id,
-        score=score,
-        center_mm=_point(scan.grid.to_world(voxels.mean(0))),
-        peak_mm=_point(scan.grid.to_world(voxels[values.argmax()])),
-        volume_ml=volume_ml,
-        suv_max=values.max(),
-        suv_mean=values.mean(),
-        suv_peak=_highest_mean(scan.suv, voxels, *_sphere(tuple(scan.grid.spacing_mm))),
-        tla=volume_ml * values.mean(),
-        touches_edge=bool((voxels == 0).any() or (voxels == np.array(scan.grid.shape) - 1).any()),
-    )
+class Point(NamedTuple):
+    """In mm, towards the patient's left, back and head."""
+
+    left: float
+    posterior: float
+    superior: float
+
+    @classmethod
+    def at(cls, mm: np.ndarray) -> "Point":
+        return cls(*np.round(mm, 3).tolist())
+
+    def __str__(self) -> str:
+        return "({:.0f}, {:.0f}, {:.0f}) mm".format(*self)
 
 
-def _point(mm: np.ndarray) -> Point:
-    left, posterior, superior = np.round(mm, 3).tolist()
-    return Point(left=left, posterior=posterior, superior=superior)
+@dataclass(frozen=True)
+class Measurements:
+    center_mm: Point
+    peak_mm: Point
+    volume_ml: float
+    suv_max: float
+    suv_mean: float
+    suv_peak: float
+    tla: float
+    touches_edge: bool
+
+    @classmethod
+    def of(cls, region: Region, pet: Image) -> Self:
+        voxels, grid = region.voxels, pet.grid
+        suv = pet.at(voxels).astype(float)
+        return cls(
+            center_mm=Point.at(region.center_mm),
+            peak_mm=Point.at(grid.to_world(voxels[suv.argmax()])),
+            volume_ml=region.volume_ml,
+            suv_max=float(suv.max()),
+            suv_mean=float(suv.mean()),
+            suv_peak=_highest_mean(pet.values, voxels, *_sphere(tuple(grid.spacing_mm))),
+            tla=region.volume_ml * float(suv.mean()),
+            touches_edge=bool((voxels == 0).any() or (voxels == np.array(grid.shape) - 1).any()),
+        )
+
+
+@dataclass(frozen=True)
+class Totals:
+    lesion_count: int
+    volume_ml: float
+    tla: float
+    suv_max: float | None
+    suv_mean: float | None
+    dmax_mm: float | None
+
+    @classmethod
+    def of(cls, lesions: Sequence[Measurements]) -> Self:
+        if not lesions:
+            return cls(0, 0.0, 0.0, None, None, None)
+        volume, tla = sum(lesion.volume_ml for lesion in lesions), sum(lesion.tla for lesion in lesions)
+        distances = (math.dist(a.center_mm, b.center_mm) for a, b in combinations(lesions, 2))
+        suv_max = max(lesion.suv_max for lesion in lesions)
+        return cls(len(lesions), volume, tla, suv_max, tla / volume, max(distances, default=0.0))
+
+    def describe(self) -> str:
+        if not self.lesion_count:
+            return "no lesion found"
+        count = f"{self.lesion_count} lesion{'s' * (self.lesion_count > 1)}"
+        return f"{count}, {self.volume_ml:.1f} mL, TLA {self.tla:.1f}, SUVmax {self.suv_max:.1f}"
 
 
 @lru_cache(maxsize=8)

@@ -1,78 +1,131 @@
-"""A PET volume in SUV, and what is known of its origin."""
+"""One examination: its PET, its CT if it has one, who and when, and where it was read from."""
 
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mamip.imaging.grid import AxisOrder, Grid
-from mamip.plumbing.files import digest
+from mamip.imaging.image import Image
 
-Site = Literal["local", "regional_node", "distant_node", "bone", "visceral"]
-SITES: tuple[Site, ...] = get_args(Site)
+AIR_HU = -1000.0
+PREVIEW_MM = 2.0
+"""The voxel size at which a CT is shown, and kept."""
+
+
+class SliceId(NamedTuple):
+    sop_class: str
+    sop_instance: str
+    frame: int | None = None
+    """From 1, in an Enhanced object."""
+
+
+@dataclass(frozen=True)
+class DicomSeries:
+    """What a DICOM result must cite of a series."""
+
+    uid: str
+    slices: tuple[SliceId, ...]
+    normal: tuple[float, float, float]
+    heights_mm: tuple[float, ...]
+    """Of each slice along the normal, ascending."""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    """The patient's, the study's and the frame of reference's, by DICOM keyword."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
-    """Body-weight SUV as C-ordered float32, with axes running (closest to) left, posterior and superior."""
+class Ct:
+    load: Callable[[float], Image]
+    """The CT in HU. Voxels finer than the given mm may be averaged or left out; 0 keeps them all."""
+    series: DicomSeries | None = None
 
-    suv: np.ndarray
-    grid: Grid
-    stored_order: AxisOrder = field(default_factory=AxisOrder)
-    derivation: dict[str, Any] = field(default_factory=lambda: {"rule": "given as SUV"})
-    warnings: tuple[str, ...] = ()
+    def on(self, grid: Grid) -> Image:
+        return self.load(0).resample(grid, outside=AIR_HU)
+
+
+CtSearch = Callable[[], tuple[Ct | None, tuple[str, ...]]]
+"""Gives the CT, and a warning for each one that cannot be used."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a study can be read again, and how. A study from memory has no path."""
+
+    path: str = ""
+    member: str = ""
+    """The volume file's name inside a zip."""
+    series_uid: str = ""
+    study_uid: str = ""
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    pet: Image
+    """Body-weight SUV as C-ordered float32, with axes running (closest to) left, posterior and superior."""
     patient_id: str = ""
     date: str = ""
     tracer: str = ""
+    not_pet: str = ""
+    """Why the header says that this is not a PET after all, such as "the nuclide is Lu-177"."""
+    origin: Origin = field(default_factory=Origin)
+    derivation: Mapping[str, Any] = field(default_factory=lambda: {"rule": "given as SUV"})
+    warnings: tuple[str, ...] = ()
     counted: bool = True
     """False for a DICOM series that does not state how many slices it has."""
-    ct: Callable[[], np.ndarray | None] | None = None
-    """Reads the CT that belongs to it, if there is one, onto its grid."""
-    nifti_header: Any = None
-    """The input's header, whose two forms and their codes are copied to the mask."""
-    dicom_frames: tuple[Any, ...] = ()
-    """The input's slices without their pixels, in their stored order."""
+    stored_order: AxisOrder = field(default_factory=AxisOrder)
+    nifti_forms: Mapping[str, Any] | None = None
+    """The fields of the input's NIfTI header that place it, which are copied to the mask."""
+    dicom: DicomSeries | None = None
+    find_ct: CtSearch | None = None
 
     def __post_init__(self) -> None:
-        if self.suv.shape != self.grid.shape:
-            raise ValueError(f"the voxels have shape {self.suv.shape}, but the grid {self.grid.shape}")
-        if self.suv.dtype != np.float32 or not self.suv.flags.c_contiguous:
-            raise ValueError("the voxels must be C-ordered float32; Scan.from_array converts them")
-        if AxisOrder.of(self.grid) != AxisOrder():
-            raise ValueError("the axes must run left, posterior and superior; Scan.from_array turns them")
+        if self.suv.dtype != np.float32 or not self.suv.flags.c_contiguous or AxisOrder.of(self.grid) != AxisOrder():
+            raise ValueError("the PET must be C-ordered float32 with upright axes, as Study.of makes it")
 
     @classmethod
-    def from_array(cls, suv: np.ndarray, grid: Grid, **facts: Any) -> "Scan":
+    def of(cls, stored: Image, **facts: Any) -> "Study":
         """Take SUV in any axis order. NaN, infinite and negative voxels count as zero."""
-        order = AxisOrder.of(grid)
-        stored = order.apply(suv)
-        turned = np.empty(stored.shape, np.float32)
-        for row in range(stored.shape[1]):  # a plane at a time keeps the transposition inside the cache
-            plane = stored[:, row].astype(np.float32)
-            plane[~((plane > 0) & (plane < np.inf))] = 0
-            turned[:, row] = plane
-        return cls(turned, order.apply_grid(grid), order, **facts)
+        upright = stored.upright()
+        suv, undefined = np.empty(upright.grid.shape, np.float32), 0
+        for row in range(suv.shape[1]):  # a plane at a time keeps the transposition inside the cache
+            plane = upright.values[:, row].astype(np.float32)
+            finite = np.isfinite(plane)
+            undefined += finite.size - int(np.count_nonzero(finite))
+            plane[~(finite & (plane > 0))] = 0
+            suv[:, row] = plane
+        study = cls(Image(suv, upright.grid), stored_order=AxisOrder.of(stored.grid), **facts)
+        return study.warned(f"{undefined:,} voxels are not a number, and count as zero.") if undefined else study
 
-    @cached_property
-    def digest(self) -> str:
-        """Changes with the voxels and their place."""
-        return digest(zlib.crc32(self.suv.data), self.grid.shape, (self.grid.affine.round(2) + 0.0).tolist())
+    def __repr__(self) -> str:
+        return f"<Study {' '.join(filter(None, (self.date, self.tracer, 'on', repr(self.grid))))}>"
+
+    @property
+    def suv(self) -> np.ndarray:
+        return self.pet.values
+
+    @property
+    def grid(self) -> Grid:
+        return self.pet.grid
 
     @property
     def stored_grid(self) -> Grid:
         return self.stored_order.undo_grid(self.grid)
 
+    @property
+    def ct(self) -> Ct | None:
+        """It is looked for when it is first needed."""
+        return self._ct_search[0]
 
-@dataclass(frozen=True, eq=False)
-class LabelledScan:
-    """A scan with one label for each lesion, counted from 1, on the scan's grid."""
+    @property
+    def ct_warnings(self) -> tuple[str, ...]:
+        return self._ct_search[1]
 
-    scan: Scan
-    labels: np.ndarray
-    sites: dict[int, Site] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    to_reference: Callable[[np.ndarray], np.ndarray] | None = None
-    """For a simulated scan: from (n, 3) world mm to the simulator's reference body."""
+    def warned(self, *warnings: str) -> "Study":
+        return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
+
+    @cached_property
+    def _ct_search(self) -> tuple[Ct | None, tuple[str, ...]]:
+        return self.find_ct() if self.find_ct else (None, ())

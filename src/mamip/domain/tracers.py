@@ -16,3 +16,8 @@ def tracer_family(name: str) -> str:
         return "psma"
     match = _OTHER_NAMES.search(name)
     return "" if not match else "fdg" if re.search("fdg|glucose", match[0], re.I) else match[0].lower()
+
+
+def is_wanted(family: str, wanted: str | None) -> bool:
+    """A scan whose tracer is unknown is always taken."""
+    return wanted in (None, "all") or family in (str(wanted).lower(), "")

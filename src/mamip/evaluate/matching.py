@@ -6,6 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
+
 Rule = Literal["overlap", "iou", "hottest"]
 
 
@@ -23,16 +26,19 @@ class Matching:
         return f"one-to-one matching of lesions {condition}, the largest overlap first"
 
     def eligible(
-        self, predicted: dict[int, np.ndarray], reference: dict[int, np.ndarray], suv: np.ndarray | None = None
+        self, predicted: dict[int, Region], reference: dict[int, Region], pet: Image | None = None
     ) -> list[tuple[int, int, int]]:
         """(predicted id, reference id, shared voxels) for each pair that the rule admits, the largest overlap first.
 
-        Lesions are given as flat voxel indices. Those of one side do not overlap each other.
+        The lesions of one side do not overlap each other.
         """
         if not predicted or not reference:
             return []
         sides = [
-            (np.concatenate(list(side.values())), np.repeat(list(side), [len(voxels) for voxels in side.values()]))
+            (
+                np.concatenate([own.flat for own in side.values()]),
+                np.repeat(list(side), [len(voxels) for voxels in side.values()]),
+            )
             for side in (predicted, reference)
         ]
         _, ours, theirs = np.intersect1d(sides[0][0], sides[1][0], assume_unique=True, return_indices=True)
@@ -42,8 +48,8 @@ class Matching:
             if self.rule == "iou" and count / (len(predicted[p]) + len(reference[r]) - count) < self.min_iou:
                 continue
             if self.rule == "hottest":
-                assert suv is not None
-                if reference[r][suv.reshape(-1)[reference[r]].argmax()] not in predicted[p]:
+                assert pet is not None
+                if not predicted[p].holds(reference[r].flat[pet.at(reference[r].voxels).argmax()]):
                     continue
             pairs.append((p, r, count))
         return pairs

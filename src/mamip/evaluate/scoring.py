@@ -4,14 +4,18 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from scipy.spatial.distance import pdist
 
-from mamip.domain.measurements import measure
-from mamip.domain.study import Scan, Site
+from mamip.datasets.case import Case
+from mamip.domain.lesion import Site
+from mamip.domain.measurements import Measurements
+from mamip.domain.reading import Reading
+from mamip.domain.study import Study
 from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, detection_scores, match
 from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
 from mamip.plumbing.errors import Refusal
 
 Row = dict[str, Any]
@@ -23,20 +27,37 @@ class Reference:
     name: str
     patient: str
     grid: Grid
-    lesions: dict[int, np.ndarray]
-    scan: Scan | None = None
+    lesions: dict[int, Region]
+    study: Study | None = None
     sites: dict[int, Site] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What was skipped or changed in reading it."""
+
+    @classmethod
+    def of(cls, case: Case) -> "Reference":
+        own = case.load()
+        return cls(case.name, case.patient, own.study.grid, own.regions, own.study, own.sites, own.warnings)
+
+    @property
+    def pet(self) -> Image | None:
+        return self.study.pet if self.study else None
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Lesions as flat voxel indices on the reference's grid."""
+    """On the reference's grid."""
 
-    lesions: dict[int, np.ndarray]
+    lesions: dict[int, Region]
     scores: dict[int, float] = field(default_factory=dict)
-    candidates: dict[int, np.ndarray] = field(default_factory=dict)
+    candidates: dict[int, Region] = field(default_factory=dict)
     """Under the threshold. They only lengthen the FROC curve."""
     missing: bool = False
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, reading: Reading) -> "Prediction":
+        scores = {lesion.id: lesion.score or 0 for lesion in reading.everything}
+        return cls(reading.regions(), scores, {lesion.id: lesion.region for lesion in reading.candidates})
 
 
 @dataclass(frozen=True)
@@ -48,12 +69,11 @@ class Scored:
 
 
 def score_scan(prediction: Prediction, reference: Reference, matching: Matching) -> Scored:
-    if matching.rule == "hottest" and reference.scan is None:
-        raise Refusal("--match hottest needs the PET. Give a cohort as the reference, or --images.")
-    suv = reference.scan.suv if reference.scan else None
-    pairs = match(matching.eligible(prediction.lesions, reference.lesions, suv))
+    if matching.rule == "hottest" and not reference.pet:
+        raise Refusal("`match=hottest` needs the PET. Give a cohort as the reference, or `images=`.")
+    pairs = match(matching.eligible(prediction.lesions, reference.lesions, reference.pet))
     ours, theirs = (
-        {n: _figures(flat, reference) for n, flat in side.lesions.items()} for side in (prediction, reference)
+        {n: _figures(own, reference) for n, own in side.lesions.items()} for side in (prediction, reference)
     )
     rows = []
     by_reference = {r: p for p, (r, _) in pairs.items()}
@@ -73,18 +93,16 @@ def score_scan(prediction: Prediction, reference: Reference, matching: Matching)
         row |= dict(zip(("left_mm", "posterior_mm", "superior_mm"), (theirs[r] if r else ours[p or 0])["center"]))
         if p and r:
             row["dice"] = voxels.dice(prediction.lesions[p], reference.lesions[r])
-            row["hd95_mm"] = voxels.hd95_mm(prediction.lesions[p], reference.lesions[r], reference.grid)
+            row["hd95_mm"] = voxels.hd95_mm(prediction.lesions[p], reference.lesions[r])
         rows.append(row)
     return Scored(
         _scan_row(prediction, reference, len(pairs), ours, theirs), rows, _ranked(prediction, reference, matching)
     )
 
 
-def _figures(flat: np.ndarray, reference: Reference) -> Row:
-    center = reference.grid.to_world(np.mean(np.unravel_index(flat, reference.grid.shape), 1)).tolist()
-    if reference.scan is None:
-        return {"volume_ml": len(flat) * reference.grid.voxel_ml, "center": center}
-    return {**measure(reference.scan, flat, 0).model_dump(include=set(BIOMARKERS)), "center": center}
+def _figures(region: Region, reference: Reference) -> Row:
+    figures = vars(Measurements.of(region, reference.pet)) if reference.pet else {"volume_ml": region.volume_ml}
+    return {**figures, "center": region.center_mm.tolist()}
 
 
 def _both(predicted: Row, reference: Row, names: tuple[str, ...] = BIOMARKERS) -> Row:
@@ -108,9 +126,9 @@ def _whole(lesions: list[Row], has_image: bool) -> Row:
 def _scan_row(
     prediction: Prediction, reference: Reference, tp: int, ours: dict[int, Row], theirs: dict[int, Row]
 ) -> Row:
-    p, r = (np.concatenate([np.empty(0, int), *side.lesions.values()]) for side in (prediction, reference))
+    p, r = (Region.union(reference.grid, side.lesions.values()) for side in (prediction, reference))
     counts = {"tp": tp, "fp": len(ours) - tp, "fn": len(theirs) - tp}
-    predicted, true = (_whole(list(side.values()), reference.scan is not None) for side in (ours, theirs))
+    predicted, true = (_whole(list(side.values()), reference.pet is not None) for side in (ours, theirs))
     return {
         "scan": reference.name,
         "patient": reference.patient,
@@ -118,11 +136,11 @@ def _scan_row(
         **counts,
         **detection_scores(**counts),
         "dice": voxels.dice(p, r),
-        "sensitivity": float(np.isin(r, p).mean()) if len(r) else None,
-        "hd95_mm": voxels.hd95_mm(p, r, reference.grid),
+        "sensitivity": len(r & p) / len(r) if len(r) else None,
+        "hd95_mm": voxels.hd95_mm(p, r),
         "volume_error_percent": voxels.volume_error_percent(len(p), len(r)),
-        "false_positive_ml": voxels.untouched_ml(p, r, reference.grid),
-        "false_negative_ml": voxels.untouched_ml(r, p, reference.grid),
+        "false_positive_ml": voxels.untouched_ml(p, r),
+        "false_negative_ml": voxels.untouched_ml(r, p),
         **_both(predicted, true, (*BIOMARKERS, "dmax_mm")),
     }
 
@@ -131,7 +149,7 @@ def _ranked(prediction: Prediction, reference: Reference, matching: Matching) ->
     """From the best score down, each prediction takes the free lesion that it overlaps most."""
     everything = prediction.lesions | prediction.candidates
     options = defaultdict(list)
-    for p, r, _ in matching.eligible(everything, reference.lesions, reference.scan.suv if reference.scan else None):
+    for p, r, _ in matching.eligible(everything, reference.lesions, reference.pet):
         options[p].append(r)
     taken, ranked = set(), []
     for p in sorted(everything, key=lambda p: -prediction.scores.get(p, 1.0)):

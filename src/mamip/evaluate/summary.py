@@ -5,13 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from mamip.domain.study import SITES
+from mamip.domain.lesion import SITES
 from mamip.evaluate.matching import detection_scores
 from mamip.evaluate.scoring import Row, Scored
 
 FROC_RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 MEANS = ("dice", "sensitivity", "hd95_mm", "volume_error_percent", "false_positive_ml", "false_negative_ml")
 AGREEMENT = {"volume_ml": "MTV, mL", "tla": "TLA", "suv_mean": "SUVmean", "suv_max": "SUVmax"}
+SIMULATED = "The reference is simulated. These figures are not clinical accuracy."
 _RESAMPLES = 2000
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mamip.plumbing.errors import Refusal
 
 MAX_VOXELS = 2**30
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -55,6 +56,21 @@ class Grid:
     def to_index(self, points_mm: ArrayLike) -> np.ndarray:
         """(..., 3) mm to fractional voxel indices."""
         return (np.asarray(points_mm) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def nearest_voxels(self, points_mm: ArrayLike) -> np.ndarray:
+        return np.rint(self.to_index(points_mm)).astype(np.int64)
+
+    def contains(self, voxels: np.ndarray) -> np.ndarray:
+        return np.asarray(((voxels >= 0) & (voxels < self.shape)).all(-1))
+
+    def part(self, shape: ArrayLike, step: ArrayLike = 1, first: ArrayLike = (0, 0, 0)) -> "Grid":
+        """A grid along the same axes. Its step and its first voxel are given in voxels of this one."""
+        own = Grid.aligned(tuple(np.ravel(shape)), step, first)
+        return Grid(own.shape, self.affine @ own.affine)
+
+    def __repr__(self) -> str:
+        size, spacing = (" x ".join(f"{n:.4g}" for n in part) for part in (self.shape, self.spacing_mm))
+        return f"<Grid {size} voxels of {spacing} mm>"
 
     def corners_mm(self) -> np.ndarray:
         return self.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))

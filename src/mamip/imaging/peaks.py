@@ -5,37 +5,54 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mamip.domain.study import Scan
+from mamip.imaging.image import Image
 from mamip.plumbing.jit import kernel
 
 _DIRECTIONS = np.array([d for d in np.ndindex(3, 3, 3) if d != (1, 1, 1)], float) - 1
 _DIRECTIONS /= np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
+_SAME_PEAK_MM = 7.0
 _SHALLOW = 0.85
 """Two maxima are one peak if the valley between them stays above this share of the lower."""
 _BUMP, _WIDEST_MM = 0.45, 100
 """A plateau stays above this share of its peak 15 mm away, and unlike a liver, is mostly narrower than this."""
 
 
-def settle(scan: Scan, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
+def settle(pet: Image, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
     """Move each of (n, 3) voxels uphill and across shallow valleys, to the top of its peak.
 
     A voxel on the flank of something that rises beyond `reach_mm`, such as the bladder, stops at the last maximum on
     the way, or stays where it is if there is none.
     """
     settled = np.array(voxels, np.int64, order="C").reshape(-1, 3)
-    _settle(scan.suv, scan.grid.spacing_mm, settled, np.array(np.broadcast_to(reach_mm, len(settled)), float))
+    _settle(pet.values, pet.grid.spacing_mm, settled, np.array(np.broadcast_to(reach_mm, len(settled)), float))
     return settled
 
 
-def background(scan: Scan, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0) -> np.ndarray:
+def group_peaks(pet: Image, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gather voxels round the hottest one nearby: each group's leader, and each voxel's group."""
+    mm = voxels * pet.grid.spacing_mm
+    by_height = np.argsort(mm[:, 2], kind="stable")
+    heights = mm[by_height, 2]
+    group = np.full(len(voxels), -1)
+    leaders: list[int] = []
+    for n in np.argsort(-pet.at(voxels), kind="stable"):
+        if group[n] < 0:
+            near = by_height[slice(*np.searchsorted(heights, mm[n, 2] + np.array([-1, 1]) * _SAME_PEAK_MM))]
+            near = near[(group[near] < 0) & (np.linalg.norm(mm[near] - mm[n], axis=1) <= _SAME_PEAK_MM)]
+            group[near] = len(leaders)
+            leaders.append(n)
+    return np.array(leaders, int), group
+
+
+def background(pet: Image, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0) -> np.ndarray:
     """The SUV around each peak: the median, over 26 directions, of the uptake 9 mm past where it falls to half.
 
     `beyond_mm` is the least distance for that, since texture within a large lesion may fall to half too.
     """
     out = np.empty((len(voxels), len(_DIRECTIONS)))
     _surroundings(
-        scan.suv,
-        _DIRECTIONS / scan.grid.spacing_mm,
+        pet.values,
+        _DIRECTIONS / pet.grid.spacing_mm,
         np.ascontiguousarray(voxels, np.int64),
         np.full(len(voxels), beyond_mm, float),
         out,
@@ -43,26 +60,26 @@ def background(scan: Scan, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0
     return np.median(out, axis=1)
 
 
-def plateau_mm(scan: Scan, voxels: np.ndarray) -> np.ndarray:
+def plateau_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
     """For each peak that is only a bump on a plateau, the median chord of that plateau through it; otherwise 0."""
     mm = np.arange(3, _WIDEST_MM, 3)
-    rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / scan.grid.spacing_mm).astype(int)
+    rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / pet.grid.spacing_mm).astype(int)
     chords = np.zeros(len(voxels))
     for n, voxel in enumerate(voxels):
-        suv = scan.suv[tuple(np.clip(voxel + rays, 0, np.array(scan.grid.shape) - 1).transpose(2, 0, 1))]
+        suv = pet.values[tuple(np.clip(voxel + rays, 0, np.array(pet.grid.shape) - 1).transpose(2, 0, 1))]
         level = np.quantile(suv[:, 3:6], 0.6)
         low = np.maximum(suv[:, 1:], suv[:, :-1]) < level / 2
         edges = np.where(low.any(1), mm[low.argmax(1)], _WIDEST_MM)
         across = edges + edges[::-1]
-        if level > _BUMP * scan.suv[tuple(voxel)] and np.quantile(across, 0.8) < _WIDEST_MM:
+        if level > _BUMP * pet.values[tuple(voxel)] and np.quantile(across, 0.8) < _WIDEST_MM:
             chords[n] = np.median(across)
     return chords
 
 
-def local_maxima(scan: Scan, min_suv: float, min_contrast: float) -> np.ndarray:
+def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
     """(n, 3) voxels hotter than their 26 neighbours, and `min_contrast` times the median 14 mm away."""
     return _local_maxima(
-        scan.suv, np.rint(14 * _DIRECTIONS / scan.grid.spacing_mm).astype(np.int64), min_suv, min_contrast
+        pet.values, np.rint(14 * _DIRECTIONS / pet.grid.spacing_mm).astype(np.int64), min_suv, min_contrast
     )
 
 

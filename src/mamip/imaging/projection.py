@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from mamip.domain.study import Scan
+from mamip.imaging.image import Image
 from mamip.imaging.views import Camera, Views
 from mamip.plumbing.jit import kernel, thread_map
 
 
-def project(scan: Scan, count: int = 36, pixel_mm: float = 3.0, cubic: bool = False) -> Views:
+def project(pet: Image, count: int = 36, pixel_mm: float = 3.0, cubic: bool = False) -> Views:
     """Cast a ray for each pixel, sampled linearly once for each voxel's width. No rotated volume is made.
 
     With `cubic`, the axial slices are first upsampled to the pixel size, as in the paper.
     """
-    camera = Camera(scan.grid, count, pixel_mm)
+    camera = Camera(pet.grid, count, pixel_mm)
     mips = np.empty((count, camera.rows, camera.columns), np.float32)
     depths = np.empty_like(mips)
-    dx, dy, dz = scan.grid.spacing_mm
-    suv = scan.suv
+    dx, dy, dz = pet.grid.spacing_mm
+    suv = pet.values
     if cubic:
-        suv, dx, dy = upsample(scan, pixel_mm), float(pixel_mm), float(pixel_mm)
+        suv, dx, dy = upsample(pet, pixel_mm), float(pixel_mm), float(pixel_mm)
     heights = ((camera.rows - 1) / 2 - np.arange(camera.rows)) * pixel_mm + camera.extent_mm[2] / 2
-    slices = np.clip(heights / dz, 0, scan.grid.shape[2] - 1)
+    slices = np.clip(heights / dz, 0, pet.grid.shape[2] - 1)
     filled = _filled(suv)
 
     def cast(view: int) -> None:
@@ -33,18 +33,11 @@ def project(scan: Scan, count: int = 36, pixel_mm: float = 3.0, cubic: bool = Fa
     return Views(camera, mips, depths)
 
 
-def upsample(scan: Scan, pixel_mm: float) -> np.ndarray:
-    """Resample the axial slices about their centre by cubic splines, which along one axis are a matrix product."""
-    from scipy.ndimage import map_coordinates
-
-    matrices = []
-    for size, spacing in zip(scan.grid.shape[:2], scan.grid.spacing_mm):
-        count = max(1, round(size * spacing / pixel_mm))
-        at = (np.arange(count) - (count - 1) / 2) * pixel_mm / spacing + (size - 1) / 2
-        weights = np.stack([map_coordinates(unit, [at], order=3, mode="nearest") for unit in np.eye(size)], 1)
-        matrices.append(np.where(np.abs(weights) < 1e-8, 0, weights).astype(np.float32))  # tiny ones slow the CPU
-    along_x = np.tensordot(matrices[0], scan.suv, 1)
-    return np.maximum(volume := matrices[1] @ along_x, 0, out=volume)
+def upsample(pet: Image, pixel_mm: float) -> np.ndarray:
+    """The axial slices, resampled about their centre by cubic splines."""
+    shape, step = np.array(pet.grid.shape), np.r_[pixel_mm / pet.grid.spacing_mm[:2], 1]
+    size = np.maximum(np.rint(shape / step), 1)
+    return np.maximum(pet.resample(pet.grid.part(size, step, (shape - 1 - (size - 1) * step) / 2), "cubic").values, 0)
 
 
 @kernel

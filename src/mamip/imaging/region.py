@@ -1,15 +1,116 @@
-"""Label volumes as lists of voxels."""
+"""Sets of voxels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from mamip.imaging.grid import AxisOrder, Grid
+from mamip.imaging.image import Image
+
 NEIGHBOURS_18 = np.abs(np.indices((3, 3, 3)) - 1).sum(0) <= 2
 """The voxels that share a face or an edge, by which a binary mask falls into lesions."""
+FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
+"""The steps to the six voxels that share a face."""
 
 
-def flat_lesions(labels: np.ndarray) -> dict[int, np.ndarray]:
-    """Each label's flat voxel indices, in one pass."""
-    flat = np.flatnonzero(labels)
-    values = labels.reshape(-1)[flat]
-    order = np.argsort(values, kind="stable")
-    ids, starts = np.unique(values[order], return_index=True)
-    return dict(zip(ids.tolist(), np.split(flat[order], starts[1:])))
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A set of voxels on a grid."""
+
+    grid: Grid
+    flat: np.ndarray
+    """Their indices into the grid's C-ordered array, ascending."""
+
+    @classmethod
+    def empty(cls, grid: Grid) -> Self:
+        return cls(grid, np.empty(0, np.int64))
+
+    @classmethod
+    def of_voxels(cls, grid: Grid, voxels: np.ndarray) -> Self:
+        return cls(grid, np.unique(np.ravel_multi_index(tuple(voxels.T), grid.shape)))
+
+    @classmethod
+    def union(cls, grid: Grid, regions: Iterable["Region"]) -> Self:
+        return cls(grid, np.unique(np.concatenate([np.empty(0, np.int64), *(region.flat for region in regions)])))
+
+    def __len__(self) -> int:
+        return len(self.flat)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Region) and np.array_equal(self.flat, other.flat)
+
+    def __and__(self, other: "Region") -> "Region":
+        return Region(self.grid, self.flat[other.holds(self.flat)])
+
+    def __sub__(self, other: "Region") -> "Region":
+        return Region(self.grid, self.flat[~other.holds(self.flat)])
+
+    def __repr__(self) -> str:
+        return f"<Region of {len(self)} voxels, {self.volume_ml:.2f} mL>"
+
+    @cached_property
+    def voxels(self) -> np.ndarray:
+        """(n, 3) indices."""
+        return np.stack(np.unravel_index(self.flat, self.grid.shape), 1)
+
+    @property
+    def volume_ml(self) -> float:
+        return len(self) * self.grid.voxel_ml
+
+    @property
+    def center_mm(self) -> np.ndarray:
+        return self.grid.to_world(self.voxels.mean(0))
+
+    def holds(self, flat: np.ndarray) -> np.ndarray:
+        """Which of some flat indices lie in it."""
+        if not len(self):
+            return np.zeros(np.shape(flat), bool)
+        return self.flat[np.minimum(np.searchsorted(self.flat, flat), len(self) - 1)] == flat
+
+    def boxed(self) -> Image:
+        """As true and false, on the smallest part of the grid that holds it."""
+        low = self.voxels.min(0)
+        inside = np.zeros(self.voxels.max(0) - low + 1, bool)
+        inside[tuple((self.voxels - low).T)] = True
+        return Image(inside, self.grid.part(inside.shape, first=low))
+
+    def parts(self) -> list["Region"]:
+        """Its 18-connected components."""
+        from scipy import ndimage
+
+        if not len(self):
+            return []
+        # Closing up the empty planes keeps the components, and makes the volume to label small.
+        closed = []
+        for axis in self.voxels.T:
+            used, position = np.unique(axis, return_inverse=True)
+            closed.append(np.r_[0, np.cumsum(np.minimum(np.diff(used), 2))][position])
+        inside = np.zeros([axis.max() + 1 for axis in closed], bool)
+        inside[tuple(closed)] = True
+        return list(_grouped(self.grid, self.flat, ndimage.label(inside, NEIGHBOURS_18)[0][tuple(closed)]).values())
+
+
+def regions_of(labels: Image) -> dict[int, Region]:
+    """Each label's region, in one pass."""
+    where = np.nonzero(labels.values)
+    return _grouped(labels.grid, np.ravel_multi_index(where, labels.grid.shape), labels.values[where].astype(np.int64))
+
+
+def label_map(grid: Grid, regions: dict[int, Region], order: AxisOrder | None = None) -> Image:
+    """Each region's number on the grid, or with `order`, on the grid as a file stored it, laid out as NIfTI is."""
+    kind = np.min_scalar_type(max(regions, default=0))
+    own = order.undo_grid(grid) if order else grid
+    labels = np.zeros(own.shape, kind, "F" if order else "C")
+    upright = order.apply(labels) if order else labels
+    for number, region in regions.items():
+        upright[tuple(region.voxels.T)] = number
+    return Image(labels, own)
+
+
+def _grouped(grid: Grid, flat: np.ndarray, labels: np.ndarray) -> dict[int, Region]:
+    order = np.argsort(labels, kind="stable")
+    numbers, starts = np.unique(labels[order], return_index=True)
+    return {number: Region(grid, own) for number, own in zip(numbers.tolist(), np.split(flat[order], starts[1:]))}

@@ -1,15 +1,8 @@
-"""A Gaussian filter for float32 volumes, several times as fast as SciPy's, and a quick look at a scan."""
+"""A Gaussian filter for float32 volumes, several times as fast as SciPy's."""
 
 import numpy as np
 
-from mamip.domain.study import Scan
 from mamip.plumbing.jit import kernel
-
-
-def thin_out(scan: Scan, mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """About one voxel in every `mm`, and the spacing that gives."""
-    x, y, z = step = np.maximum(np.rint(mm / scan.grid.spacing_mm), 1).astype(int)
-    return scan.suv[::x, ::y, ::z], step * scan.grid.spacing_mm
 
 
 def gaussian_weights(sigma: float) -> np.ndarray:

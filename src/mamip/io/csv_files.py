@@ -8,12 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from mamip.plumbing.files import write_text
-from mamip.store.findings import Findings, Lesion
-
-LESION_COLUMNS = (
-    *("id", "score", "left_mm", "posterior_mm", "superior_mm", "volume_ml", "suv_max", "suv_mean", "suv_peak", "tla"),
-    *("touches_edge", "origin", "decision", "site", "comment", "in_first_read", "model", "warnings"),
-)
 
 
 def _cell(value: object) -> object:
@@ -31,12 +25,3 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     write_text(path, text.getvalue())
-
-
-def lesion_row(lesion: Lesion) -> dict[str, Any]:
-    return {**lesion.model_dump(), **{f"{axis}_mm": mm for axis, mm in lesion.center_mm}}
-
-
-def write_lesions(findings: Findings, path: Path) -> None:
-    shared = {"model": findings.model.describe(), "warnings": " ".join(findings.warnings)}
-    write_csv(path, LESION_COLUMNS, ({**lesion_row(lesion), **shared} for lesion in findings.lesions))

@@ -2,18 +2,23 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from mamip.datasets.case import Part
-from mamip.domain.study import SITES, Site
-from mamip.domain.tracers import tracer_family
-from mamip.io.nnunet import is_pet_name, tumour_labels
+from mamip.domain.lesion import SITES, Site
+from mamip.domain.tracers import is_wanted, tracer_family
+from mamip.io.nnunet import is_pet_name, label_names
+from mamip.io.plausible import refuse_other_images
 from mamip.io.tree import File
-from mamip.io.volume import stem
+from mamip.io.volume import read_volume, stem
 from mamip.plumbing.errors import Refusal, one_line
+from mamip.plumbing.files import real
+
+Part = Literal["train", "validation", "test"]
+_PARTS = ("Tr", "Ts")
+_NAMES = ("PET", "SUV", "CT", "CTRES", "TTB", "SEG")
 
 
 @dataclass(frozen=True)
@@ -28,25 +33,42 @@ class Pair:
     part: Part | None = None
     sites: dict[int, Site] = field(default_factory=dict)
     """By the mask's value; 0 stands for every lesion."""
-    classes: tuple[int, ...] | None = None
-    """Where the mask's values are classes and not single lesions, the ones that are tumour."""
+    classes: dict[int, str] | None = None
+    """Where the mask's values are classes and not single lesions, their names."""
 
 
 @dataclass(frozen=True)
 class Layout:
     name: str
     pairs: list[Pair]
+    companions: set[Path]
+    """The CTs and masks that belong to it."""
 
-    def images(self, volumes: list[File], tracer: str | None) -> list[File]:
-        """Those of `volumes` that are PET of the tracer asked for. Of a mixed cohort, PSMA is the default."""
+    def without_companions(self, volumes: list[File], tracer: str | None) -> list[File]:
+        """Leave out its CTs, its masks and the PETs of other tracers. Files that are no part of it stay."""
         wanted = {pair.image for pair in choose_tracer(self.pairs, tracer)}
-        return [file for file in volumes if file.path in wanted]
+        unwanted = (self.companions | {pair.image for pair in self.pairs}) - wanted
+        return [file for file in volumes if file.path not in unwanted]
+
+    def notes(self, root: Path, tracer: str | None) -> list[str]:
+        count = len(self.companions)
+        own = f"{File(root)} is laid out as {self.name}, so its {count} CTs, masks and copies are not read."
+        return [own, *(f"Skipped {note}" for note in other_tracers(self.pairs, tracer))]
 
 
-def choose_tracer(pairs: list[Any], tracer: str | None) -> list[Any]:
-    if tracer is None and any(pair.tracer == "psma" for pair in pairs):
+def choose_tracer(scans: list[Any], tracer: str | None) -> list[Any]:
+    """Those of the tracer asked for. Of a mixed cohort, PSMA is the default."""
+    if tracer is None and any(scan.tracer == "psma" for scan in scans):
         tracer = "psma"
-    return pairs if tracer in (None, "all") else [pair for pair in pairs if pair.tracer in (str(tracer).lower(), "")]
+    return [scan for scan in scans if is_wanted(scan.tracer, tracer)]
+
+
+def other_tracers(scans: list[Any], tracer: str | None) -> list[str]:
+    left = Counter(scan.tracer for scan in scans) - Counter(scan.tracer for scan in choose_tracer(scans, tracer))
+    return [
+        f"{count} scans of the tracer {name}; `tracer={name}` or `tracer=all` takes them."
+        for name, count in left.items()
+    ]
 
 
 def find_layout(root: Path, volumes: list[File], fold: int = 0) -> Layout | None:
@@ -56,14 +78,26 @@ def find_layout(root: Path, volumes: list[File], fold: int = 0) -> Layout | None
     if root.is_dir() and root.resolve().name in ("imagesTr", "imagesTs") and not datasets:
         datasets = [root / ".."]
     if datasets := [folder for folder in datasets if (folder / "dataset.json").exists()]:
-        return Layout("nnU-Net raw data", [pair for folder in datasets for pair in _nnunet(folder, paths, fold)])
+        pairs = [pair for folder in datasets for pair in _nnunet(folder, paths, fold)]
+        parts = {
+            real(folder / f"{kind}{part}") for folder in datasets for kind in ("images", "labels") for part in _PARTS
+        }
+        return Layout(
+            "nnU-Net raw data", pairs, {path for path in paths if real(path.parent) in parts} - _images(pairs)
+        )
     folders: dict[Path, dict[str, Path]] = defaultdict(dict)
     for path in paths:
         folders[path.parent][stem(path.name).upper()] = path
-    pairs = [_named(folder, files, root) for folder, files in folders.items() if files.keys() & {"PET", "SUV"}]
-    if pairs and any(files.keys() & {"TTB", "SEG"} for files in folders.values()):
-        return Layout("a folder for each scan, as in DEEP-PSMA", pairs)
-    return None
+    folders = {folder: files for folder, files in folders.items() if files.keys() & {"PET", "SUV"}}
+    if not any(files.keys() & {"TTB", "SEG"} for files in folders.values()):
+        return None
+    pairs = [_named(folder, files, root) for folder, files in folders.items()]
+    known = {path for files in folders.values() for name, path in files.items() if name in _NAMES}
+    return Layout("a folder for each scan, as in DEEP-PSMA", pairs, known - _images(pairs))
+
+
+def _images(pairs: list[Pair]) -> set[Path]:
+    return {pair.image for pair in pairs}
 
 
 def _json(path: Path) -> Any:
@@ -81,10 +115,12 @@ def _nnunet(folder: Path, paths: list[Path], fold: int) -> list[Pair]:
     places = {(folder / name).resolve() for name in ("imagesTr", "imagesTs")}
     by_name = [path for path in by_name if path.parent.resolve() in places]
     channel = pet[0] if len(pet) == 1 else _channel_by_values(folder, by_name)
-    tumour = tumour_labels(description)
+    classes = label_names(description)
     parts: dict[str, Part] = {}
     if (folder / "splits_final.json").exists():
-        split = _json(folder / "splits_final.json")[fold]
+        if fold >= len(splits := _json(folder / "splits_final.json")):
+            raise Refusal(f"{folder / 'splits_final.json'} has {len(splits)} folds, from 0. Give another `fold=`.")
+        split = splits[fold]
         parts = {**dict.fromkeys(split["train"], "train"), **dict.fromkeys(split["val"], "validation")}
     sites = _json(folder / "sites.json") if (folder / "sites.json").exists() else {}
     pairs = []
@@ -103,7 +139,7 @@ def _nnunet(folder: Path, paths: list[Path], fold: int) -> list[Pair]:
                     tracer_family(case.split("_")[0]),
                     "test" if part == "imagesTs" else parts.get(case),
                     own,
-                    tumour if tumour and case not in sites else None,
+                    classes if classes and case not in sites else None,
                 )
             )
     return pairs
@@ -111,14 +147,11 @@ def _nnunet(folder: Path, paths: list[Path], fold: int) -> list[Pair]:
 
 def _channel_by_values(folder: Path, images: list[Path]) -> int:
     """Where dataset.json does not name one channel as PET (autoPET calls both "CT"), the one that looks like SUV."""
-    from mamip.io.plausible import refuse_other_images
-    from mamip.io.volume import read_volume
-
     firsts = {int(stem(path.name)[-4:]): path for path in reversed(images)}
     channels = []
     for channel, path in firsts.items():
         try:
-            refuse_other_images(read_volume(File(path)).values)
+            refuse_other_images(read_volume(File(path)).image.values)
             channels.append(channel)
         except Refusal:
             continue
@@ -132,4 +165,4 @@ def _named(folder: Path, files: dict[str, Path], root: Path) -> Pair:
     parts = folder.relative_to(root).parts or (root.resolve().name,)
     patient = parts[-2] if len(parts) > 1 else parts[0]
     image, mask = files.get("SUV") or files["PET"], files.get("TTB") or files.get("SEG") or folder / "TTB.nii.gz"
-    return Pair("_".join(parts), patient, image, mask, tracer_family(parts[-1]), classes=(1,))
+    return Pair("_".join(parts), patient, image, mask, tracer_family(parts[-1]), classes={1: "tumour"})

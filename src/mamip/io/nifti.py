@@ -1,35 +1,33 @@
-"""Volumes as NIfTI, on the input's exact grid."""
+"""Writes volumes as NIfTI, on the input's exact grid."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
 from isal import igzip
 
-from mamip.domain.study import Scan
-from mamip.io.volume import RAS_TO_LPS
+from mamip.domain.study import Study
+from mamip.imaging.grid import RAS_TO_LPS
+from mamip.imaging.image import Image
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import replacing
 
-_GEOMETRY = (
-    *("qform_code", "sform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
-    *("srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
-)
 
-
-def write_nifti(stored: np.ndarray, scan: Scan, path: Path, description: str = "") -> None:
-    """Write an array that is in the axis order of the scan's input."""
+def write_nifti(image: Image, path: Path, description: str = "", forms: Mapping[str, Any] | None = None) -> None:
+    """`forms` are the fields that placed the input. They are copied as they are, so that every viewer overlays it."""
     if not path.name.lower().endswith((".nii", ".nii.gz")):
         raise Refusal(f"{path} must end in .nii.gz or .nii.")
     header = nibabel.Nifti1Header()
-    header.set_data_shape(stored.shape)
-    header.set_data_dtype(stored.dtype)
-    if scan.nifti_header is not None:
-        for name in _GEOMETRY:
-            header[name] = scan.nifti_header[name]
+    header.set_data_shape(image.grid.shape)
+    header.set_data_dtype(image.values.dtype)
+    if forms:
+        for name, value in forms.items():
+            header[name] = value
     else:
-        affine = RAS_TO_LPS @ scan.stored_grid.affine
-        cosines = affine[:3, :3] / scan.stored_grid.spacing_mm
+        affine = RAS_TO_LPS @ image.grid.affine
+        cosines = affine[:3, :3] / image.grid.spacing_mm
         header.set_qform(affine, code=int(np.allclose(cosines.T @ cosines, np.eye(3), atol=1e-3)))  # it cannot shear
         header.set_sform(affine, code=1)
         header.set_xyzt_units("mm")
@@ -39,9 +37,14 @@ def write_nifti(stored: np.ndarray, scan: Scan, path: Path, description: str = "
         stream = igzip.IGzipFile("", "wb", 1, file, mtime=0) if path.suffix.lower() == ".gz" else file
         with stream:
             stream.write(header.binaryblock + bytes(4))
-            for plane in stored.T:
+            for plane in image.values.T:
                 stream.write(plane.tobytes())
 
 
-def write_suv(scan: Scan, path: Path) -> None:
-    write_nifti(scan.stored_order.undo(scan.suv), scan, path, "body-weight SUV")
+def write_like(values: np.ndarray, study: Study, path: Path, description: str = "") -> None:
+    """Write an array on the grid of a study's PET, in the axis order of its input."""
+    write_nifti(Image(study.stored_order.undo(values), study.stored_grid), path, description, study.nifti_forms)
+
+
+def write_suv(study: Study, path: Path) -> None:
+    write_like(study.suv, study, path, " ".join(("body-weight SUV.", *study.warnings)))

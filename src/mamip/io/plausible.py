@@ -28,13 +28,14 @@ def refuse_other_images(values: np.ndarray) -> None:
         raise NotPet(f"it looks like a CT: its values go down to {sample.min():.0f}, as air does. Give the PET.")
     if mostly_negative and sample.max() > 0:
         raise Refusal("it looks z-scored: its values spread around zero. Give the PET in SUV, before normalisation.")
-    if (
-        values.dtype.kind in "iu"
-        and len(np.unique(sample)) < _MOST_LABELS
-        and np.median(sample) == 0
-        and values.min() == 0
-    ):
+    whole = values.dtype.kind in "biu" or ((sample == np.rint(sample)).all() and _is_whole(values))
+    if whole and len(np.unique(sample)) < _MOST_LABELS and np.median(sample) == 0 and values.min() == 0:
         raise NotPet("it looks like a mask: it holds a few whole numbers on a background of zero. Give the PET.")
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    marked = values[values != 0]
+    return bool(len(marked) and (marked == np.rint(marked)).all())
 
 
 def scale_problem(suv: np.ndarray, voxel_ml: float) -> tuple[str, bool] | None:

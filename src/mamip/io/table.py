@@ -6,12 +6,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from mamip.io.tree import unreadable
 from mamip.plumbing.errors import Refusal, one_line
 
 _SEPARATORS = ",;\t|"
 _MAX_BYTES = 20 * 2**20
 _HEADER_WITHIN = 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Those that Excel saves text in."""
+
+
+Lines = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,8 @@ class Table:
     """Each row's line number, and its cells that are not empty, by column."""
     units: dict[str, str]
     """What followed each column's name in the header, such as "kg"."""
-    ignored: list[str]
+    ignored: dict[str, list[str]]
+    """The cells of each column that is not known, by its heading."""
     separator: str
 
 
@@ -47,7 +55,13 @@ def read_table(path: Path, columns: dict[str, str], required: set[str], units: s
                 if twice := [name for name in names if names.count(name) > 1]:
                     raise Refusal(f"{path}: two columns give the {twice[0]}. Keep one.")
                 known = {index: name for index, name, _ in matches}
-                ignored = [cell for index, cell in enumerate(cells) if index not in known and cell.strip()]
+                ignored = {
+                    cell.strip(): [
+                        own[index].strip() for _, own in lines[n + 1 :] if own[index:] and own[index].strip()
+                    ]
+                    for index, cell in enumerate(cells)
+                    if index not in known and cell.strip()
+                }
                 rows = list(_rows(path, lines[n + 1 :], known, cells))
                 return Table(rows, {name: unit for _, name, unit in matches}, ignored, separator)
     raise Refusal(
@@ -56,9 +70,7 @@ def read_table(path: Path, columns: dict[str, str], required: set[str], units: s
     )
 
 
-def _rows(
-    path: Path, lines: list[tuple[int, list[str]]], known: dict[int, str], header: list[str]
-) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(path: Path, lines: Lines, known: dict[int, str], header: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
     width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
     for line, cells in lines:
         if any(cell.strip() for cell in cells[width:]):
@@ -70,24 +82,35 @@ def _rows(
             yield line, row
 
 
-def _readings(path: Path) -> Iterator[tuple[str, list[tuple[int, list[str]]]]]:
+def _readings(path: Path) -> Iterator[tuple[str, Lines]]:
+    """Each sheet, the active one first, or the text as each separator splits it."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise Refusal(f"{path} is over the limit of 20 MB for a table.")
         if path.suffix.lower() == ".xlsx":
             import openpyxl
 
-            sheet = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets[0]
-            rows = (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
-            yield "", list(enumerate(rows, 1))
+            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+            for sheet in sorted(book.worksheets, key=lambda sheet: sheet is not book.active):
+                yield "", list(enumerate((list(map(_as_shown, row)) for row in sheet.iter_rows()), 1))
             return
-        text = path.read_text(encoding="utf-8-sig")
+        from charset_normalizer import from_path
+
+        if (text := from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+            raise Refusal(f'{path} is not text as Excel saves it. Save it as "CSV UTF-8" or as .xlsx.')
         for separator in _SEPARATORS:
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(io.StringIO(str(text), newline=None), delimiter=separator, skipinitialspace=True)
             yield separator, [(reader.line_num, cells) for cells in reader]
     except Refusal:
         raise
-    except UnicodeDecodeError:
-        raise Refusal(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from None
+    except OSError as error:
+        raise unreadable(path, error) from error
     except Exception as error:
         raise Refusal(f"{path} cannot be read as a table: {one_line(error)}") from error
+
+
+def _as_shown(cell: Any) -> str:
+    """A whole number keeps the leading zeros that its format gives it."""
+    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else str(cell.value)

@@ -1,38 +1,49 @@
 """The files of a folder tree or a zip. Zips are read in place: nothing is unpacked to disk."""
 
+import errno
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from mamip.plumbing.errors import Refusal, one_line
-from mamip.plumbing.files import digest
+from mamip.plumbing.errors import Refusal, Unreadable, one_line
+from mamip.plumbing.files import as_text, digest, real
 
-MAX_ZIP_BYTES = 4 * 2**30
+MAX_ZIP_GIB = 64
+_UNPACKABLE = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_DEFLATE64 = 9
+_PROGRAM = re.compile(r"\.(exe|dll|jar|app|so|dylib|msi|dmg|bat|html?)$", re.I)
+_SCAN = re.compile(r"(\.(dcm|ima|nii|nii\.gz|mha|nrrd|hdr)|(^|/)(dicomdir|[^./]*\d[^./]*|[\w.]*\.\d+))$", re.I)
+_RESULT_MARK = "outlines.npz"
+"""By this file, a folder of mamip's own results is told from one of scans."""
 
 
 @lru_cache(maxsize=2)
 def _archive(path: Path, changed_ns: int, process: int) -> zipfile.ZipFile:
     """An open zip, kept because reading its directory for each entry would take quadratic time."""
     try:
-        archive = zipfile.ZipFile(path)
+        return zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError) as error:
         raise Refusal(f"the zip is damaged or cut off ({one_line(error)}). Copy it again.") from error
-    size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_ZIP_BYTES:
-        raise Refusal(f"the zip unpacks to {size / 2**30:.1f} GiB, over the limit of 4 GiB. Unpack it yourself.")
-    if any(member.flag_bits & 1 for member in archive.infolist()):
-        raise Refusal("the zip is protected by a password. Unpack it yourself.")
-    return archive
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:
     return _archive(path, path.stat().st_mtime_ns, os.getpid())
+
+
+def unreadable(path: Path, error: OSError) -> Unreadable:
+    """Why the system will not open a file."""
+    if path.is_symlink() and error.errno in (errno.ENOENT, errno.ELOOP):
+        return Unreadable(f"{as_text(path.name)} is a link that leads to no file. Mend or remove it.")
+    if error.errno == errno.ENOENT:
+        return Unreadable(f"{as_text(path.name)} does not exist. Check the path.")
+    return Unreadable(f"{as_text(path.name)} cannot be opened: {error.strerror}. Check its permissions and its disk.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,19 +54,32 @@ class File:
     member: str = ""
 
     def __str__(self) -> str:
-        return f"{self.path}/{self.member}" if self.member else str(self.path)
+        return as_text(f"{self.path}/{self.member}" if self.member else self.path)
 
     @property
     def name(self) -> str:
-        return PurePosixPath(self.member).name or self.path.name
+        return as_text(PurePosixPath(self.member).name or self.path.name)
 
     @property
     def folder(self) -> str:
         return str(self)[: -len(self.name)]
 
+    def with_ending(self, old: str, new: str) -> "File":
+        """The file beside it whose name ends otherwise."""
+        if self.member:
+            return File(self.path, self.member[: -len(old)] + new)
+        return File(self.path.with_name(self.path.name[: -len(old)] + new))
+
+    def exists(self) -> bool:
+        return self.member in _open_zip(self.path).NameToInfo if self.member else self.path.exists()
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with _open_zip(self.path).open(self.member) if self.member else self.path.open("rb") as stream:
+        try:
+            stream = _open_zip(self.path).open(self.member) if self.member else self.path.open("rb")
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+        with stream:
             yield stream
 
     def checksum(self) -> int:
@@ -73,40 +97,84 @@ def fingerprint(files: Iterable[File]) -> str:
     return digest(sorted(file.checksum() for file in files))
 
 
-def walk(root: Path, problems: list[tuple[Path, str]], skip: Path | None = None) -> Iterator[File]:
-    """Every file below `root`, in a fixed order. What cannot be opened is added to `problems`.
+@dataclass
+class Listing:
+    files: list[File] = field(default_factory=list)
+    problems: list[tuple[Path, str]] = field(default_factory=list)
+    """What may hold scans and cannot be opened, with the reason."""
+    notes: list[str] = field(default_factory=list)
+
+
+def walk(root: Path, skip: Path | None = None) -> Listing:
+    """Every file below `root`, in a fixed order.
 
     Hidden files, the folder `skip` and mamip's own results are left out. Linked folders are followed once.
     """
-    paths = _paths(root, problems, skip) if root.is_dir() else [root]
-    for path in paths:
-        if path.suffix.lower() != ".zip":
-            yield File(path)
-            continue
+    listing = Listing()
+    for path in _paths(root, listing, skip) if root.is_dir() else [root]:
         try:
-            names = sorted({member.filename for member in _open_zip(path).infolist() if not member.is_dir()})
-        except (Refusal, OSError) as error:
-            problems.append((path, one_line(error)))
-            continue
-        for name in names:
-            if name.lower().endswith(".zip"):
-                problems.append((path, f"it holds another zip, {name}, which was not read. Unpack the outer one."))
-            elif not PurePosixPath(name).name.startswith("._"):
-                yield File(path, name)
+            if path.suffix.lower() == ".zip":
+                _add_zip(path, listing)
+            else:
+                listing.files.append(File(path))
+        except OSError as error:
+            listing.problems.append((path, str(unreadable(path, error))))
+        except Refusal as error:
+            listing.problems.append((path, str(error)))
+    return listing
 
 
-def _paths(root: Path, problems: list[tuple[Path, str]], skip: Path | None) -> Iterator[Path]:
-    seen = {skip.resolve()} - {root.resolve()} if skip else set()
+def _add_zip(path: Path, listing: Listing) -> None:
+    archive = _open_zip(path)
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    if _is_program(archive):
+        listing.notes.append(f"{File(path)} holds a program and no scan, and is passed over.")
+        return
+    if (size := sum(member.file_size for member in members) / 2**30) > MAX_ZIP_GIB:
+        raise Refusal(f"the zip unpacks to {size:.1f} GiB, over the limit of {MAX_ZIP_GIB} GiB. Unpack it yourself.")
+    if any(member.flag_bits & 1 for member in members):
+        raise Refusal("the zip is protected by a password. Unpack it yourself.")
+    for method in {member.compress_type for member in members}.difference(_UNPACKABLE):
+        name = "Deflate64, as Windows packs large folders" if method == _DEFLATE64 else f"method {method}"
+        raise Refusal(f"the zip is compressed by {name}, which mamip cannot unpack. Unpack it yourself.")
+    for file in (File(path, name) for name in sorted({member.filename for member in members})):
+        if not file.name.lower().endswith(".zip"):
+            listing.files += [] if file.name.startswith("._") else [file]
+        elif _holds_program(file):
+            listing.notes.append(f"{file} holds a program and no scan, and is passed over.")
+        else:
+            reason = f"it holds another zip, {file.member}, which was not read. Unpack the outer one."
+            listing.problems.append((path, reason))
 
-    def unreadable(error: OSError) -> None:
-        problems.append((Path(error.filename), f"the folder cannot be read: {error.strerror}."))
 
-    for name, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
+def _is_program(archive: zipfile.ZipFile) -> bool:
+    """Such as the viewer that a PACS puts on its discs."""
+    names = archive.namelist()
+    return any(map(_PROGRAM.search, names)) and not any(
+        _SCAN.search(name) for name in names if not _PROGRAM.search(name)
+    )
+
+
+def _holds_program(file: File) -> bool:
+    try:
+        with file.open() as stream, zipfile.ZipFile(stream) as inner:
+            return _is_program(inner)
+    except zipfile.BadZipFile:
+        return False
+
+
+def _paths(root: Path, listing: Listing, skip: Path | None) -> Iterator[Path]:
+    seen = {real(skip)} - {real(root)} if skip else set()
+
+    def closed(error: OSError) -> None:
+        listing.problems.append((Path(error.filename), f"the folder cannot be read: {error.strerror}."))
+
+    for name, folders, files in os.walk(root, onerror=closed, followlinks=True):
         folder = Path(name)
-        if folder.resolve() in seen or (folder != root and "outlines.npz" in files):
+        if real(folder) in seen or (folder != root and _RESULT_MARK in files):
             folders.clear()
             continue
-        seen.add(folder.resolve())
+        seen.add(real(folder))
         folders[:] = sorted(child for child in folders if not child.startswith("."))
         for path in (folder / file for file in sorted(files) if not file.startswith(".")):
             if path.is_file() or not path.exists():  # a broken link is reported by whoever opens it

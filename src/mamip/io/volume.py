@@ -1,10 +1,12 @@
-"""Volume files: NIfTI, and MHA and NRRD through SimpleITK."""
+"""Volumes from files and from memory: NIfTI, and MHA and NRRD through SimpleITK."""
 
 import io
 import math
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -12,22 +14,25 @@ from typing import IO, Any
 import numpy as np
 from isal import igzip
 
-from mamip.imaging.grid import Grid, check_size
+from mamip.imaging.grid import RAS_TO_LPS, Grid, check_size
+from mamip.imaging.image import Image
 from mamip.io.tree import File
-from mamip.plumbing.errors import Refusal, one_line, require_extra
+from mamip.plumbing.errors import Misuse, Refusal, one_line, require_extra
 
-_ENDING = re.compile(r"\.(nii(\.gz)?|mha|nrrd)$", re.I)
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_ENDING = re.compile(r"\.((nii|hdr)(\.gz)?|mha|nrrd)$", re.I)
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+_FORMS = (
+    *("qform_code", "sform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Volume:
     """Values as stored, scaled, with their grid."""
 
-    values: np.ndarray
-    grid: Grid
-    nifti_header: Any = None
+    image: Image
+    nifti_forms: dict[str, Any] | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -35,55 +40,157 @@ def is_volume(name: str) -> bool:
     return bool(_ENDING.search(name))
 
 
+def is_nifti(name: str) -> bool:
+    return is_volume(name) and not name.lower().endswith((".mha", ".nrrd"))
+
+
 def stem(name: str) -> str:
     """A volume file's name without its ending."""
     return _ENDING.sub("", name)
 
 
-def read_volume(file: File) -> Volume:
+def voxels_file(file: File) -> File:
+    """The file itself, or the .img beside a .hdr."""
+    if not (ending := re.search(r"\.hdr(\.gz)?$", file.name, re.I)):
+        return file
+    choices = [file.with_ending(ending[0], new) for new in (".img", ".IMG", ".img.gz")]
+    return next((choice for choice in choices if choice.exists()), choices[0])
+
+
+def header_file(file: File) -> File:
+    """The .hdr beside an .img, or else the file itself."""
+    ending = re.search(r"\.img(\.gz)?$", file.name, re.I)
+    choices = [file.with_ending(ending[0], new) for new in (".hdr", ".HDR", ".hdr.gz")] if ending else []
+    return next((choice for choice in choices if choice.exists()), file)
+
+
+def read_volume(file: File, slices: int | None = None) -> Volume:
+    """With `slices`, a NIfTI file is read only that far."""
+    with _failures_named():
+        return _read_nifti(file, slices) if is_nifti(file.name) else from_itk(read_itk(file))
+
+
+def from_nibabel(image: Any) -> Volume:
+    import nibabel
+
+    if not isinstance(image.header, nibabel.Nifti1Header):
+        raise Refusal(f"a {type(image).__name__} does not state left and right as NIfTI does. Give a NIfTI image.")
+    header = image.header.copy()
+    if image.affine is not None and not np.allclose(image.affine, header.get_best_affine(), atol=1e-3):
+        header.set_sform(image.affine, "aligned")  # it was changed in memory
+        header.set_qform(None)
+    _check_static(image.shape, image.get_data_dtype())
+    grid, warnings = _nifti_grid(header)
+    with _failures_named():
+        return Volume(Image(np.asanyarray(image.dataobj).reshape(grid.shape), grid), _forms(header), warnings)
+
+
+def from_itk(image: Any) -> Volume:
+    import SimpleITK
+
+    values = SimpleITK.GetArrayFromImage(image).T
+    _check_static((*image.GetSize(), image.GetNumberOfComponentsPerPixel())[: values.ndim], values.dtype)
+    return Volume(Image(values.reshape(image.GetSize()[:3]), itk_grid(image)))
+
+
+def from_array(values: np.ndarray, ras_affine: np.ndarray) -> Volume:
+    _check_static(values.shape, values.dtype)
+    if np.shape(ras_affine) != (4, 4):
+        raise Misuse(f"`ras_affine=` must be a 4 x 4 matrix, not one of shape {np.shape(ras_affine)}.")
+    return Volume(Image(values.reshape(values.shape[:3]), Grid(values.shape[:3], RAS_TO_LPS @ ras_affine)))
+
+
+def read_itk(file: File) -> Any:
+    """As a SimpleITK image, with its metadata."""
+    require_extra("itk", "Reading MHA and NRRD", "SimpleITK")
+    import SimpleITK
+
+    # SimpleITK mishandles accents in Windows paths and cannot read from a zip, so it is given a copy.
+    with _failures_named(), tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / f"volume{Path(file.name).suffix.lower()}"
+        with file.open() as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        reader = SimpleITK.ImageFileReader()
+        reader.SetFileName(str(copy))
+        reader.ReadImageInformation()
+        check_size((*reader.GetSize(), reader.GetNumberOfComponents()))
+        if copy.suffix == ".nrrd" and not reader.HasMetaDataKey("NRRD_space"):
+            raise Refusal("it has no orientation (no `space` field), so left and right are unknown. Convert it again.")
+        return reader.Execute()
+
+
+def itk_grid(image: Any) -> Grid:
+    affine, dimensions = np.eye(4), image.GetDimension()
+    affine[:3, :3] = np.reshape(image.GetDirection(), (dimensions, -1))[:3, :3] * image.GetSpacing()[:3]
+    affine[:3, 3] = image.GetOrigin()[:3]
+    return Grid(image.GetSize()[:3], affine)
+
+
+@contextmanager
+def _failures_named() -> Iterator[None]:
     try:
-        if not file.name.lower().endswith((".nii", ".nii.gz")):
-            return _read_itk(file)
-        with file.open() as stream:
-            return _read_nifti(igzip.open(stream) if file.name.lower().endswith(".gz") else stream)
+        yield
     except (Refusal, MemoryError):
         raise
-    except FileNotFoundError:
-        raise Refusal("the file does not exist. Check the path.") from None
     except Exception as error:
         raise Refusal(f"the file is cut off, damaged or not a volume ({one_line(error)}). Copy it again.") from error
 
 
-def _read_nifti(stream: IO[bytes]) -> Volume:
-    import nibabel
+@contextmanager
+def _unpacked(file: File) -> Iterator[IO[bytes]]:
+    with file.open() as stream:
+        yield igzip.open(stream) if file.name.lower().endswith(".gz") else stream
 
-    start = stream.read(540)
-    kinds = [kind for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header) if kind.may_contain_header(start)]
-    if not kinds:
-        raise ValueError("it has no NIfTI header")
-    header = kinds[0](start[: kinds[0].sizeof_hdr], check=False)
-    shape, dtype = header.get_data_shape(), header.get_data_dtype()
+
+def _check_static(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     check_size(shape)
+    if len(shape) < 3:
+        raise Refusal(f"it has the shape {shape}, and a 3D volume is needed.")
     if math.prod(shape[3:]) > 1:
         raise Refusal(f"it is a dynamic or multi-channel volume of shape {shape}. Give one static frame.")
-    if dtype.kind not in "iuf":
-        raise Refusal(f"its voxels are of type {dtype}, not plain numbers. Give the PET volume itself.")
+    if dtype.kind not in "biuf":
+        raise Refusal(f"its voxels are of type {dtype}, not plain numbers. Give the volume itself.")
+
+
+def _nifti_header(file: File) -> Any:
+    import nibabel
+
+    with _unpacked(file) as stream:
+        start = stream.read(540)
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            return kind(start[: kind.sizeof_hdr], check=False)
+    if voxels_file(file) != file:
+        raise Refusal("it is an Analyze or Interfile header, which does not state left and right. Convert it to NIfTI.")
+    raise ValueError("it has no NIfTI header")
+
+
+def _read_nifti(file: File, slices: int | None) -> Volume:
+    header, voxels = _nifti_header(file), voxels_file(file)
+    dtype = header.get_data_dtype()
+    _check_static(header.get_data_shape(), dtype)
     grid, warnings = _nifti_grid(header)
+    grid = grid.part((*grid.shape[:2], min(slices, grid.shape[2]))) if slices else grid
     # Read straight into untouched memory, so that a header which overstates its size costs nothing.
-    data = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-    stream.seek(max(header.get_data_offset(), header.single_vox_offset))
-    for offset in range(0, len(data), 1 << 22):
-        block = data[offset : offset + (1 << 22)]
-        if stream.readinto(block.data) != len(block):  # type: ignore[attr-defined]
-            raise EOFError("it ends before its last voxel")
-    stream.read(io.DEFAULT_BUFFER_SIZE)  # reaching the end makes gzip compare its checksum
-    values = data.view(dtype).reshape(shape[:3], order="F")
+    data = np.empty(math.prod(grid.shape) * dtype.itemsize, np.uint8)
+    with _unpacked(voxels) as stream:
+        stream.seek(max(header.get_data_offset(), header.single_vox_offset if voxels == file else 0))
+        for offset in range(0, len(data), 1 << 22):
+            block = data[offset : offset + (1 << 22)]
+            if stream.readinto(block.data) != len(block):  # type: ignore[attr-defined]
+                raise EOFError("it ends before its last voxel")
+        stream.read(io.DEFAULT_BUFFER_SIZE)  # reaching the end makes gzip compare its checksum
+    values = data.view(dtype).reshape(grid.shape, order="F")
     slope, intercept = header.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0):
         values = values.astype(np.float32)
         values *= slope
         values += intercept
-    return Volume(values, grid, header, warnings)
+    return Volume(Image(values, grid), _forms(header), warnings)
+
+
+def _forms(header: Any) -> dict[str, Any]:
+    return {name: np.nan_to_num(header[name]).tolist() for name in _FORMS}
 
 
 def _nifti_grid(header: Any) -> tuple[Grid, tuple[str, ...]]:
@@ -107,28 +214,3 @@ def _nifti_grid(header: Any) -> tuple[Grid, tuple[str, ...]]:
     if np.abs((affines[0] - affines[-1]) @ last).max() > 0.5 * grid.spacing_mm.min():
         return grid, ("The file's qform and sform differ. The sform was used.",)
     return grid, ()
-
-
-def _read_itk(file: File) -> Volume:
-    require_extra("itk", "Reading MHA and NRRD", "SimpleITK")
-    import SimpleITK
-
-    # SimpleITK mishandles accents in Windows paths and cannot read from a zip, so it is given a copy.
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / f"volume{Path(file.name).suffix.lower()}"
-        with file.open() as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target)
-        reader = SimpleITK.ImageFileReader()
-        reader.SetFileName(str(copy))
-        reader.ReadImageInformation()
-        shape, dimensions = reader.GetSize(), reader.GetDimension()
-        check_size(shape)
-        if dimensions < 3 or math.prod(shape[3:]) > 1 or reader.GetNumberOfComponents() > 1:
-            raise Refusal(f"it is not one static 3D volume (its shape is {shape}). Give one frame.")
-        if copy.suffix == ".nrrd" and not reader.HasMetaDataKey("NRRD_space"):
-            raise Refusal("it has no orientation (no `space` field), so left and right are unknown. Convert it again.")
-        image = reader.Execute()
-    affine = np.eye(4)
-    affine[:3, :3] = np.reshape(image.GetDirection(), (dimensions, -1))[:3, :3] * image.GetSpacing()[:3]
-    affine[:3, 3] = image.GetOrigin()[:3]
-    return Volume(SimpleITK.GetArrayFromImage(image).T.reshape(shape[:3]), Grid(shape[:3], affine))

@@ -1,18 +1,22 @@
 """A model folder, and what its model.json says."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from mamip.io.nnunet import checkpoints
 from mamip.plumbing.errors import Refusal, first_problem
+from mamip.plumbing.files import write_text
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
-Lift = Literal["depth", "backproject", "osem"]
+CARD = "model.json"
+_BOOKKEEPING = (CARD, "split.json", "history.csv", "curves.png")
+Inputs = dict[str, tuple[str, ...]]
+"""What the networks take, in order: of the `study`, as `views`, as `cubes` round a peak, and as `features`."""
 
 
 class Preprocessing(BaseModel):
@@ -44,6 +48,9 @@ class LiftTuning(BaseModel):
     min_score: float = 0.5
 
 
+IN_3D = "volume"
+
+
 class Thresholds(BaseModel):
     box: float = 0.12
     lifts: dict[str, LiftTuning] = {
@@ -53,6 +60,10 @@ class Thresholds(BaseModel):
     }
     outline: float = 0.42
 
+    def of(self, lift: str | None) -> LiftTuning:
+        """A finder that works in 3D has no lift."""
+        return self.lifts.get(lift or IN_3D, LiftTuning(threshold=0))
+
 
 class Training(BaseModel):
     data: str
@@ -61,16 +72,17 @@ class Training(BaseModel):
     scans: int = 0
     tracers: list[str] = []
     noise_limit: float | None = None
-    """The noise, as `stages.familiarity.noise_level` measures it, past which a scan is unlike the training data."""
+    """The noise, as `Image.noise` measures it, past which a scan is unlike the training data."""
     psma_pattern: bool = True
     """Whether the training scans show PSMA's normal distribution, so that a scan without it can be flagged."""
 
 
 class ModelCard(BaseModel):
-    format: Literal[1, 2] = 2
-    """They differ in what the rechecker takes."""
+    format: Literal[1, 2, 3] = 3
     name: str
     architecture: str = "compact"
+    inputs: Inputs = {}
+    """Cards before format 3 may lack them, and are given them when they are opened."""
     options: dict[str, Any] = {}
     recheck: bool = False
     preprocessing: Preprocessing = Preprocessing()
@@ -83,34 +95,49 @@ class ModelCard(BaseModel):
 class Model:
     folder: Path
     card: ModelCard
+    weights: tuple[Path, ...] | None = None
+    """Where they are not the folder's own files."""
 
     @classmethod
-    def open(cls, folder: "str | Path | Model | None" = None) -> "Model":
-        """Open a model folder, or one that nnU-Net trained. None and "bundled" mean the one inside the package."""
-        if isinstance(folder, Model):
-            return folder
-        path = BUNDLED if folder is None or str(folder) == "bundled" else Path(folder)
-        if not (path / "model.json").exists() and (path / "plans.json").exists() and checkpoints(path):
-            training = Training(data="its owner's data, outside mamip", psma_pattern=False)
-            thresholds = Thresholds(lifts={"volume": LiftTuning(threshold=0.5)})
-            return cls(
-                path,
-                ModelCard(name=path.resolve().name, architecture="nnunet", thresholds=thresholds, training=training),
-            )
+    def read(cls, folder: Path) -> "Model":
         try:
-            return cls(path, ModelCard.model_validate_json((path / "model.json").read_bytes()))
+            return cls(folder, ModelCard.model_validate_json((folder / CARD).read_bytes()))
         except OSError:
-            raise Refusal(f"{path} has no model.json. Give a folder that `mamip train` finished.") from None
+            raise Refusal(f"{folder} has no {CARD}. Give a folder that `mamip train` finished.") from None
         except ValidationError as error:
-            raise Refusal(f"{path / 'model.json'} is damaged or from a later mamip: {first_problem(error)}") from None
+            raise Refusal(f"{folder / CARD} is damaged or from a later mamip: {first_problem(error)}") from None
+
+    @classmethod
+    def made_elsewhere(
+        cls, folder: Path, name: str, architecture: str, weights: Iterable[Path], **card: Any
+    ) -> "Model":
+        training = Training(data="its owner's data, outside mamip", psma_pattern=False)
+        return cls(folder, ModelCard(name=name, architecture=architecture, training=training, **card), tuple(weights))
+
+    def __repr__(self) -> str:
+        return f"<Model {self.card.name}: {self.card.architecture}, trained on {self.card.training.data}>"
+
+    def with_card(self, **changes: Any) -> "Model":
+        return replace(self, card=self.card.model_copy(update=changes))
+
+    def save_card(self) -> None:
+        write_text(self.folder / CARD, self.card.model_dump_json(indent=2) + "\n")
+
+    def files(self) -> list[Path]:
+        """What it needs to run, beside its card."""
+        own = (path for path in self.folder.iterdir() if path.is_file() and path.name not in _BOOKKEEPING)
+        return sorted(path for path in own if not path.name.startswith("."))
 
     @cached_property
     def digest(self) -> str:
-        """Changes whenever the weights or model.json do."""
-        total = hashlib.sha256(self.card.model_dump_json().encode())
-        for path in (
-            sorted(self.folder.glob("*.onnx")) or sorted(self.folder.glob("*.safetensors")) or checkpoints(self.folder)
-        ):
+        """Changes whenever the weights or the card do. The inputs follow from the weights."""
+        total = hashlib.sha256(self.card.model_dump_json(exclude={"inputs"}).encode())
+        weights = self.weights
+        if weights is None:
+            weights = tuple(
+                sorted(self.folder.glob("*.onnx")) or sorted(self.folder.glob("*.safetensors")) or self.files()
+            )
+        for path in weights:
             with path.open("rb") as file:
                 total.update(hashlib.file_digest(file, "sha256").digest())
         return total.hexdigest()[:16]

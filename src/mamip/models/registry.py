@@ -1,56 +1,97 @@
-"""What `mamip train --arch` offers. Needs no PyTorch."""
+"""Every architecture by its name: mamip's own, those of installed plug-ins, and any that is given by import path."""
 
-from dataclasses import dataclass
-from typing import Literal
+import importlib.util
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
-from mamip.models.detectors.specs import DETECTORS
-from mamip.plumbing.errors import Misuse
+from mamip.models import compact, detectors, medsam, nndetection, nnunet, volumes
+from mamip.models.architecture import Architecture
+from mamip.models.card import BUNDLED, CARD, Model
+from mamip.plumbing.errors import Misuse, Refusal, one_line
+from mamip.plumbing.files import real
 
-Size = Literal["paper", "small", "tiny"]
-
-
-@dataclass(frozen=True)
-class Architecture:
-    name: str
-    kind: Literal["compact", "detector", "outliner", "segmenter", "detector-3d", "nnunet"]
-    family: str
-    backbone: str
-    parameters: int | None
-    small_parameters: int | None = None
-
-
-_SEGMENTERS = (
-    ("attention-unet", "its own", 23_625_953, 50_316),
-    ("flexible-unet", "EfficientNet-B0", 11_091_413, 6_369_601),
-    ("segresnet", "its own", 18_795_969, 108_337),
-    ("swin-unetr", "Swin transformer", 62_186_659, 3_736_516),
-    ("unet", "its own", 19_219_984, 70_976),
-    ("unet-plus-plus", "its own", 6_979_844, 109_876),
-    ("vnet", "its own", 45_593_892, 83_513),
-    ("unetr", "ViT-B", 92_802_257, 399_221),
+ENTRY_POINTS = "mamip.architectures"
+THRESHOLD = Architecture(
+    "threshold", "mamip.detection.outline:ThresholdOutliner.of", role="outliner", family="outline by a threshold"
 )
-ARCHITECTURES = {
-    entry.name: entry
-    for entry in (
-        Architecture("compact", "compact", "2D heat map, 3D recheck", "its own U-Net", 797_257),
-        *(
-            Architecture(
-                spec.name, "detector", f"2D {spec.family}", spec.backbone, spec.parameters, spec.small_parameters
-            )
-            for spec in DETECTORS.values()
-        ),
-        Architecture("medsam", "outliner", "outline from a box", "SAM ViT-B", 93_735_728),
-        *(
-            Architecture(name, "segmenter", "3D segmentation", backbone, *sizes)
-            for name, backbone, *sizes in _SEGMENTERS
-        ),
-        Architecture("retinanet-3d", "detector-3d", "3D detection", "ResNet-50", 20_902_741, 90_342),
-        Architecture("nnunet", "nnunet", "3D segmentation", "planned from the cohort", None),
-    )
-}
+_FAMILIES = (compact, detectors, medsam, volumes, nnunet, nndetection)
+_OWN = {entry.name: entry for entry in (*(own for family in _FAMILIES for own in family.ARCHITECTURES), THRESHOLD)}
+
+
+def architectures() -> list[Architecture]:
+    return [*_OWN.values(), *(architecture(name) for name in _plug_ins() if name not in _OWN)]
 
 
 def architecture(name: str) -> Architecture:
-    if name.lower() not in ARCHITECTURES:
-        raise Misuse(f"there is no architecture called {name}. `mamip architectures` lists them.")
-    return ARCHITECTURES[name.lower()]
+    """`name` may be an import path, as in "package.module:NAME"."""
+    if name.lower() in _OWN:
+        return _OWN[name.lower()]
+    name = name if _is_import_path(name) else name.lower()
+    if not _is_import_path(name) and name not in _plug_ins():
+        raise Misuse(
+            f"there is no architecture called {name}. `mamip architectures` lists them. "
+            "A model of another needs its plug-in, or a later mamip."
+        )
+    try:
+        found = resolve_name(name) if _is_import_path(name) else _plug_ins()[name].load()
+    except Exception as error:
+        raise Refusal(f"the architecture {name} cannot be imported: {one_line(error)}. Install its package.") from error
+    if not isinstance(found, Architecture):
+        raise Refusal(f"{name} is not a mamip.Architecture.")
+    return replace(found, name=name)
+
+
+def open_model(model: str | Path | Model | None = None) -> Model:
+    """A model folder, one that another program trained, or a plug-in that needs none. The default is the bundled."""
+    if isinstance(model, Model):
+        return model
+    folder = BUNDLED if model is None or str(model) == "bundled" else Path(model)
+    if not (folder / CARD).exists():
+        if not folder.exists() and (_is_import_path(str(model)) or str(model) in _plug_ins()):
+            return _with_inputs(Model.made_elsewhere(folder, str(model), str(model), ()))
+        for entry in _OWN.values():
+            if entry.adopt and (adopted := entry.call("adopt", folder)):
+                return _with_inputs(adopted)
+    opened = Model.read(folder)
+    _refuse_own_code(opened)
+    return _with_inputs(opened)
+
+
+def _with_inputs(model: Model) -> Model:
+    card = model.card
+    try:
+        usual = architecture(card.architecture).inputs
+    except Refusal as error:
+        raise Refusal(f"the model {model.folder}: {error}") from error
+    earlier = compact.UNDECLARED_RECHECK_INPUTS.get(card.format, {}) if card.recheck else {}
+    return model.with_card(inputs={**usual, **earlier, **card.inputs})
+
+
+def _refuse_own_code(model: Model) -> None:
+    """A model folder is data. Its card may name an installed package, but never code that came with it."""
+    name = model.card.architecture
+    if not _is_import_path(name):
+        return
+    parts, folder = name.partition(":")[0].split("."), real(model.folder)
+    found = None if "__main__" in parts else importlib.util.find_spec(parts[0])
+    places = [*(found.submodule_search_locations or []), *filter(None, [found.origin])] if found else []
+    inside = any(real(Path(place, *parts[1:])).is_relative_to(folder) for place in places)
+    if inside or "__main__" in parts:
+        raise Refusal(
+            f"{model.folder} names {name}, which is a program or lies in that folder. Install it as a package."
+        )
+
+
+def _is_import_path(name: str) -> bool:
+    module, colon, attribute = name.partition(":")
+    return bool(colon) and all(part.isidentifier() for part in (*module.split("."), *attribute.split(".")))
+
+
+@cache
+def _plug_ins() -> dict[str, Any]:
+    from importlib.metadata import entry_points
+
+    return {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}

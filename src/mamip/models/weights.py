@@ -1,7 +1,8 @@
-"""A network's weights in a model folder."""
+"""A network's weights in a model folder, and the device that it runs on."""
 
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
@@ -21,3 +22,7 @@ def load_weights(network: nn.Module, folder: Path, name: str) -> None:
         network.load_state_dict(load_file(path))
     except Exception as error:
         raise Refusal(f"{path} cannot be loaded ({one_line(error)[:200]}). Copy the model folder again.") from error
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

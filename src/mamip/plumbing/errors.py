@@ -1,14 +1,36 @@
-"""Errors that are meant for the user."""
+"""Errors that are meant for the user.
+
+A message names a setting as Python spells it, in backticks: `weight=` or `lift=osem`. Whoever shows it to the user
+spells that as it is given there: an option on the command line, a column of a table at the node.
+"""
 
 import importlib.util
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+Speller = Callable[[str, str], str]
+"""From a setting's name, and its value if the message gives one, to what the user types."""
+_SETTING = re.compile(r"`(\w+)=([^`]*)`")
+_speller: ContextVar[Speller | None] = ContextVar("speller", default=None)
+
 
 class Refusal(Exception):
     """Input that mamip will not work on. The message names the cause and the way out."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The settings that are at fault, or that offer a way out."""
+        return tuple(dict.fromkeys(name for name, _ in _SETTING.findall(str(self))))
+
+
+class Unreadable(Refusal):
+    """A file that the system will not open. Its content may be as good as ever."""
 
 
 class Incomplete(Refusal):
@@ -37,3 +59,18 @@ def first_problem(error: "ValidationError") -> str:
     """Where a stored file first breaks its format, and how."""
     problem = error.errors()[0]
     return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+
+
+@contextmanager
+def spelling(speller: Speller) -> Iterator[None]:
+    """Within the block, `spelled` names settings this way."""
+    token = _speller.set(speller)
+    try:
+        yield
+    finally:
+        _speller.reset(token)
+
+
+def spelled(message: str) -> str:
+    speller = _speller.get()
+    return _SETTING.sub(lambda match: speller(*match.groups()), message) if speller else message

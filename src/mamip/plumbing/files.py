@@ -24,7 +24,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def digest(*parts: object) -> str:
@@ -35,3 +35,13 @@ def digest(*parts: object) -> str:
 def last_line(log: Path) -> str:
     """Where a process that failed says why."""
     return log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+
+
+def real(path: str | Path) -> Path:
+    """Absolute, and without links. Unlike `Path.resolve`, it takes a link that leads to itself."""
+    return Path(os.path.realpath(path))
+
+
+def as_text(name: str | Path) -> str:
+    """A file's name as valid text. Bytes of another encoding are written as escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -6,6 +6,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from mamip.plumbing.errors import spelled
+
 T = TypeVar("T")
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -16,7 +18,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str, style: str | None = None) -> None:
-    errors.print(printable(text), style=style)
+    errors.print(printable(spelled(text)), style=style)
 
 
 def progress_bar() -> Progress:

@@ -5,17 +5,19 @@ import io
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL.Image import Image as Picture
+from PIL.Image import fromarray
 from scipy.ndimage import binary_dilation
 
-from mamip.domain.study import Scan
 from mamip.evaluate.scoring import Row
 from mamip.evaluate.summary import AGREEMENT, FROC_RATES, paired
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
 
 _CLOSE_UP_MM, _CLOSE_UP_PIXELS = 140, 138
 
 
-def embedded(picture: Figure | Image.Image) -> str:
+def embedded(picture: Figure | Picture) -> str:
     png = io.BytesIO()
     if isinstance(picture, Figure):
         picture.savefig(png, format="png", dpi=90)
@@ -100,17 +102,17 @@ def cost_plot(rows: list[Row]) -> str:
     return embedded(figure)
 
 
-def close_up(scan: Scan, flat: np.ndarray) -> str:
+def close_up(pet: Image, region: Region) -> str:
     """An axial and a coronal slice through a lesion's hottest voxel, with its outline."""
-    peak = np.unravel_index(flat[scan.suv.reshape(-1)[flat].argmax()], scan.grid.shape)
+    peak = tuple(region.voxels[pet.at(region.voxels).argmax()])
     mm = np.linspace(-0.5, 0.5, _CLOSE_UP_PIXELS) * _CLOSE_UP_MM
-    x, y, z = (np.rint(at + mm / spacing).astype(int) for at, spacing in zip(peak, scan.grid.spacing_mm))
+    x, y, z = (np.rint(at + mm / spacing).astype(int) for at, spacing in zip(peak, pet.grid.spacing_mm))
     planes = []
     for index in (np.broadcast_arrays(x, y[:, None], peak[2]), np.broadcast_arrays(x, peak[1], z[::-1, None])):
-        imaged = np.all([(axis >= 0) & (axis < size) for axis, size in zip(index, scan.grid.shape)], 0)
-        voxels = np.ravel_multi_index(index, scan.grid.shape, mode="clip")
-        grey = 255 * (1 - np.minimum(scan.suv.reshape(-1)[voxels] * imaged / max(5, scan.suv[peak]), 1))
-        plane, inside = np.repeat(grey.astype(np.uint8)[..., None], 3, 2), np.isin(voxels, flat) & imaged
+        imaged = np.all([(axis >= 0) & (axis < size) for axis, size in zip(index, pet.grid.shape)], 0)
+        voxels = np.ravel_multi_index(index, pet.grid.shape, mode="clip")
+        grey = 255 * (1 - np.minimum(pet.values.reshape(-1)[voxels] * imaged / max(5, pet.values[peak]), 1))
+        plane, inside = np.repeat(grey.astype(np.uint8)[..., None], 3, 2), region.holds(voxels) & imaged
         plane[binary_dilation(inside) & ~inside] = (230, 50, 40)
         planes.append(np.pad(plane, ((1, 1), (1, 1), (0, 0)), constant_values=120))
-    return embedded(Image.fromarray(np.concatenate(planes, 1)))
+    return embedded(fromarray(np.concatenate(planes, 1)))

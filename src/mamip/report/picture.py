@@ -6,15 +6,14 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mamip.detection.detect import body_columns
-from mamip.domain.reading import Result
-from mamip.imaging.views import Views
-from mamip.store.findings import Findings
+from mamip.domain.reading import RESEARCH_USE, Reading
+from mamip.imaging.views import Boxes, Views, body_columns
 
 SUV_WINDOW = 8.0
 MARK = (214, 40, 40)
 _MM_PER_PIXEL = 1.5
 _LINE = 17
+_TURNS, _ROWS_PER_PAGE, _SHEET_COLUMNS = 12, 40, 9
 
 
 @cache
@@ -49,13 +48,13 @@ def draw_view(
     return image
 
 
-def marked_views(result: Result, chosen: list[int]) -> list[Image.Image]:
-    corners = {}
-    for lesion in result.lesions:
-        column, row, _ = result.views.camera.project(np.stack(result.voxels(lesion.id), 1))
+def marked_views(reading: Reading, chosen: list[int]) -> list[Image.Image]:
+    views, corners = reading.views, {}
+    for lesion in reading.lesions:
+        column, row, _ = views.camera.project(lesion.region.voxels)
         corners[lesion.id] = np.stack([column.min(1), row.min(1), column.max(1) + 1, row.max(1) + 1], 1)
-    columns = body_columns(result.views.mips.max(0))
-    return [draw_view(result.views, v, [(str(n), box[v]) for n, box in corners.items()], columns) for v in chosen]
+    columns = body_columns(views.mips.max(0))
+    return [draw_view(views, v, [(str(n), box[v]) for n, box in corners.items()], columns) for v in chosen]
 
 
 def with_text(images: list[Image.Image], lines: list[str], min_width: int = 480) -> Image.Image:
@@ -73,17 +72,49 @@ def with_text(images: list[Image.Image], lines: list[str], min_width: int = 480)
     return page
 
 
-def caption(findings: Findings) -> list[str]:
-    totals = findings.totals
-    state = "reviewed" if findings.reviewed else "not reviewed"
-    return [
-        f"Lesions: {totals.lesion_count} ({state}). Volume {totals.volume_ml:.1f} mL, TLA {totals.tla:.1f}. "
-        f"Grey scale: SUV 0 to {SUV_WINDOW:g}.",
-        *(f"Warning: {warning}" for warning in findings.warnings),
-        findings.model.describe(),
-    ]
-
-
-def overview(result: Result) -> Image.Image:
+def overview(reading: Reading) -> Image.Image:
     """From the front and from the left."""
-    return with_text(marked_views(result, [0, result.views.camera.count // 4]), caption(result.findings))
+    totals = reading.totals
+    caption = [
+        f"Lesions: {totals.lesion_count} ({reading.state}). Volume {totals.volume_ml:.1f} mL, TLA {totals.tla:.1f}. "
+        f"Grey scale: SUV 0 to {SUV_WINDOW:g}.",
+        *(f"Warning: {warning}" for warning in reading.warnings),
+        reading.model.describe(),
+    ]
+    return with_text(marked_views(reading, [0, reading.views.camera.count // 4]), caption)
+
+
+def picture_series(reading: Reading, first: Image.Image) -> list[np.ndarray]:
+    """After the overview, the table of lesions and a turn of the MIP, as RGB arrays of one size."""
+    notice = ("Unlike the training data. " if reading.unlike_training_data else "") + RESEARCH_USE
+    rows = [
+        "\t".join([str(x.id), *(f"{figure:.2f}" for figure in (x.volume_ml, x.suv_max, x.suv_peak, x.tla))])
+        for x in reading.lesions
+    ]
+    pages = [first]
+    for start in range(0, len(rows), _ROWS_PER_PAGE):
+        lines = ["Lesion\tmL\tSUVmax\tSUVpeak\tTLA", *rows[start : start + _ROWS_PER_PAGE], "", notice]
+        pages.append(with_text([], lines))
+    turn = sorted({n * reading.views.camera.count // _TURNS for n in range(_TURNS)})
+    pages += [with_text([view], [notice]) for view in marked_views(reading, turn)]
+    size = max(page.width for page in pages), max(page.height for page in pages)
+    sheets = [Image.new("RGB", size, "white") for _ in pages]
+    for sheet, page in zip(sheets, pages):
+        sheet.paste(page, ((size[0] - page.width) // 2, 0))
+    return list(map(np.asarray, sheets))
+
+
+def contact_sheet(views: Views, boxes: Boxes, lesions: np.ndarray) -> Image.Image:
+    """Every view, with its boxes labelled by their lesions."""
+    columns = body_columns(views.mips.max(0))
+    tiles = []
+    for view, angle in enumerate(views.camera.angles):
+        own = boxes.view == view
+        picture = draw_view(views, view, list(zip(map(str, lesions[own]), boxes.corners[own])), columns, margin=1)
+        tiles.append(with_text([picture], [f"{np.degrees(angle):.0f} degrees"], min_width=90))
+    width, height = tiles[0].size
+    size = width * min(len(tiles), _SHEET_COLUMNS), height * -(-len(tiles) // _SHEET_COLUMNS)
+    sheet = Image.new("RGB", size, "white")
+    for n, tile in enumerate(tiles):
+        sheet.paste(tile, (n % _SHEET_COLUMNS * width, n // _SHEET_COLUMNS * height))
+    return sheet

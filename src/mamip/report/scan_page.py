@@ -3,61 +3,64 @@
 import base64
 import io
 import math
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from isal import isal_zlib
-from PIL import Image
+from PIL.Image import fromarray
 
-from mamip.detection.detect import body_columns
-from mamip.domain.reading import Result
-from mamip.domain.study import Scan
-from mamip.imaging.views import Views
-from mamip.plumbing.files import digest
+from mamip.detection.outline import ThresholdOutliner
+from mamip.domain.edit import undecided_status
+from mamip.domain.lesion import Lesion
+from mamip.domain.reading import Reading
+from mamip.domain.study import AIR_HU, PREVIEW_MM, Ct
+from mamip.imaging.image import Image
+from mamip.imaging.views import Views, body_columns
 from mamip.plumbing.jit import kernel
 from mamip.report.pages import write_page
-
-if TYPE_CHECKING:
-    from mamip.io.dicom.ct import Ct
+from mamip.version import __version__
 
 _MAX_VOXELS = 7_000_000
 """A larger volume is shown with coarser voxels. Outlines and figures always come from the scan's own."""
-_CT_PIXEL_MM = 2.0
 _CT_WINDOW_HU = (-200, 500)
 _AIR_SUV = 0.05
 _SUV_SOFTNESS = 0.4
 """A byte b stands for SUV softness * (exp(b / steps) - 1): fine steps in faint uptake, about 2% in hot."""
 
 
-def write_report(result: Result, path: Path, title: str, ct: dict[str, Any] | None = None) -> None:
-    findings, scan = result.findings, result.scan
-    steps = 255 / math.log1p(max(float(result.views.mips.max()), 10) / _SUV_SOFTNESS)
-    groups = (findings.lesions, findings.rejected, findings.candidates, findings.first_read_only or [])
-    lesions = [
-        {**lesion.model_dump(), "runs": _runs(result.outlines[lesion.id])} for group in groups for lesion in group
-    ]
-    for lesion in lesions:
-        lesion["proposed"] = lesion["origin"] == "model" and lesion["score"] >= findings.settings.min_score
+def write_report(reading: Reading, path: Path, title: str, applied: Sequence[tuple[str, datetime]] = ()) -> None:
+    """`applied` names each draft that has been applied, and when it was saved, so that a browser can drop it."""
+    study, grid = reading.study, reading.study.grid
+    steps = 255 / math.log1p(max(float(reading.views.mips.max()), 10) / _SUV_SOFTNESS)
     data = {
-        "scan": findings.source.voxels,
-        "run": findings.run,
-        "state": digest(findings.run, *groups),
+        "scan": study.pet.digest,
+        "run": reading.run,
+        "revision": reading.revision,
+        "applied": [{"id": draft, "saved": saved.isoformat()} for draft, saved in applied],
         "title": title,
-        "shape": scan.grid.shape,
-        "spacing": scan.grid.spacing_mm.tolist(),
-        "affine": scan.grid.affine.tolist(),
-        "inverse": np.linalg.inv(scan.grid.affine).tolist(),
-        "voxelMl": scan.grid.voxel_ml,
-        "fraction": findings.settings.outline_fraction,
+        "shape": grid.shape,
+        "spacing": grid.spacing_mm.tolist(),
+        "affine": grid.affine.tolist(),
+        "inverse": np.linalg.inv(grid.affine).tolist(),
+        "voxelMl": grid.voxel_ml,
+        "fraction": ThresholdOutliner.of(reading.recipe).fraction,
         "scale": {"softness": _SUV_SOFTNESS, "steps": steps},
-        "views": _views(result.views, steps),
-        "volume": _volume(scan, steps),
-        "ct": ct,
-        "lesions": lesions,
-        "firstRead": findings.first_read_only is not None,
+        "views": _views(reading.views, steps),
+        "volume": _volume(study.pet, steps),
+        "ct": _ct_sheet(study.ct, study.pet) if study.dicom and study.ct else None,
+        "lesions": [_lesion(lesion, reading) for lesion in reading.everything],
+        "firstRead": reading.has_first_read,
     }
-    write_page("report.html", path, title=title, findings=findings, data=data)
+    write_page("report.html", path, title=title, reading=reading, version=__version__, data=data)
+
+
+def _lesion(lesion: Lesion, reading: Reading) -> dict[str, Any]:
+    points = {"peak_mm": lesion.peak_mm._asdict(), "added_at": lesion.added_at and lesion.added_at._asdict()}
+    proposed = undecided_status(lesion, reading.recipe.min_score) == "proposed"
+    return {**lesion.row(), **points, "proposed": proposed, "runs": _runs(lesion.region.flat)}
 
 
 def _packed(array: np.ndarray) -> str:
@@ -94,21 +97,21 @@ def _views(views: Views, steps: float) -> dict[str, Any]:
     }
 
 
-def _body_window(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+def _body_window(pet: Image) -> tuple[np.ndarray, np.ndarray]:
     """The first voxel and the size of the box that holds everything but air."""
-    body = scan.suv.max(2) > 4 * _AIR_SUV
+    body = pet.values.max(2) > 4 * _AIR_SUV
     spans = [np.flatnonzero(body.any(axis)) if body.any() else np.zeros(1, int) for axis in (1, 0)]
     low = np.array([max(span[0] - 2, 0) for span in spans] + [0])
-    return low, np.minimum([span[-1] + 3 for span in spans] + [scan.grid.shape[2]], scan.grid.shape) - low
+    return low, np.minimum([span[-1] + 3 for span in spans] + [pet.grid.shape[2]], pet.grid.shape) - low
 
 
-def _volume(scan: Scan, steps: float) -> dict[str, Any]:
-    low, size = _body_window(scan)
+def _volume(pet: Image, steps: float) -> dict[str, Any]:
+    low, size = _body_window(pet)
     step = np.ones(3, np.int64)
     while np.ceil(size / step).prod() > _MAX_VOXELS:
-        step[(step * scan.grid.spacing_mm).argmin()] += 1
+        step[(step * pet.grid.spacing_mm).argmin()] += 1
     pooled = np.zeros(-(-size // step), np.float32)
-    _pool(scan.suv, low, step, pooled)
+    _pool(pet.values, low, step, pooled)
     levels = np.stack([_bytes(plane, steps) for plane in pooled])
     return {
         "origin": (low + (step - 1) / 2).tolist(),
@@ -130,37 +133,22 @@ def _pool(suv: np.ndarray, low: np.ndarray, step: np.ndarray, out: np.ndarray) -
                     line[k] = max(line[k], source[k])
 
 
-def ct_sheet(ct: "Ct", scan: Scan) -> dict[str, Any] | None:
-    """The CT on the PET's axial planes, as the tiles of one JPEG. None if its slices are tilted against them."""
-    low, size = _body_window(scan)
-    spacing = scan.grid.spacing_mm
-    step = np.array([*(_CT_PIXEL_MM / spacing[:2]), max(1, 3 / spacing[2])])
+def _ct_sheet(ct: Ct, pet: Image) -> dict[str, Any]:
+    """The CT on the PET's axial planes, as the tiles of one JPEG."""
+    low, size = _body_window(pet)
+    spacing = pet.grid.spacing_mm
+    step = np.array([*(PREVIEW_MM / spacing[:2]), max(1, 3 / spacing[2])])
     width, height, count = (int(n) for n in np.ceil(size / step))
-    to_pet = np.diag([*step, 1.0])
-    to_pet[:3, 3] = low
-    to_ct = np.linalg.inv(ct.slices.grid.affine) @ scan.grid.affine @ to_pet
-    if np.abs(to_ct[2, :2]) @ (width, height) > 2:
-        return None
+    dark, bright = _CT_WINDOW_HU
+    hounsfield = ct.load(PREVIEW_MM).resample(pet.grid.part((width, height, count), step, low), outside=AIR_HU).values
+    grey = ((np.clip(hounsfield, dark, bright) - dark) * (255 / (bright - dark))).astype(np.uint8)
     across = math.ceil(math.sqrt(count))
-    sheet = Image.new("L", (across * width, across * height))
-    shrink = max(1, int(_CT_PIXEL_MM / ct.slices.grid.spacing_mm[0]))
-    for plane in range(count):
-        corner = to_ct @ (-0.5, -0.5, plane, 1)  # Pillow counts from a pixel's corner, not its centre
-        index = round(corner[2] + to_ct[2, :2] @ (width / 2, height / 2))
-        if 0 <= index < ct.slices.grid.shape[2]:
-            dark, bright = _CT_WINDOW_HU
-            grey = ((np.clip(ct.hounsfield(index), dark, bright) - dark) * (255 / (bright - dark))).astype(np.uint8)
-            matrix = tuple(np.c_[to_ct[:2, :2], corner[:2] + 0.5].ravel() / shrink)
-            image = Image.fromarray(grey).reduce(shrink)
-            tile = image.transform((width, height), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
-            sheet.paste(tile, (plane % across * width, plane // across * height))
-    jpeg = io.BytesIO()
-    sheet.save(jpeg, "JPEG", quality=75)
-    data = base64.b64encode(jpeg.getvalue()).decode()
+    tiles = np.pad(grey.T, ((0, across**2 - count), (0, 0), (0, 0))).reshape(across, across, height, width)
+    fromarray(tiles.swapaxes(1, 2).reshape(across * height, -1)).save(jpeg := io.BytesIO(), "JPEG", quality=75)
     return {
         "origin": low.tolist(),
         "step": step.tolist(),
         "shape": [width, height, count],
         "across": across,
-        "data": data,
+        "data": base64.b64encode(jpeg.getvalue()).decode(),
     }

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from functools import partial
 
-from mamip.datasets.case import Case, Part
+from mamip.datasets.case import Case
+from mamip.io.layouts import Part
 from mamip.plumbing.files import digest
 from mamip.simulate.phantom import simulate
 from mamip.simulate.settings import Settings

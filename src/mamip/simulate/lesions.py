@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import affine_transform
 
-from mamip.domain.study import SITES, Site
+from mamip.domain.lesion import SITES, Site
 from mamip.imaging.grid import Grid
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas

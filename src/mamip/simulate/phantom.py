@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mamip.domain.study import LabelledScan, Scan
+from mamip.datasets.case import LabelledStudy
+from mamip.domain.study import Study
+from mamip.imaging.image import Image
 from mamip.imaging.smooth import smooth
 from mamip.simulate import lookalikes, organs
 from mamip.simulate.body import Body
@@ -16,7 +18,7 @@ from mamip.simulate.settings import PRESETS, Settings
 _TRIES_PER_LESION = 12
 
 
-def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int | None = None) -> LabelledScan:
+def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int | None = None) -> LabelledStudy:
     """One labelled scan, the same for the same seed and settings. The bladder lies near the world's origin."""
     rng = np.random.default_rng(seed)
     body = Body(rng, settings.body_scale, settings.deformed_mm)
@@ -70,8 +72,9 @@ def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int |
     image += noisy
     if settings.smoothed and rng.random() < settings.smoothed:
         image = smooth(image, rng.uniform(1, 2.2) / scanner.grid.spacing_mm)
-    scan = Scan(image, scanner.grid, derivation={"rule": "simulated"}, tracer=tracer)
-    return LabelledScan(scan, *planter.finish(), to_reference=body.to_reference)
+    study = Study(Image(image, scanner.grid), tracer=tracer, derivation={"rule": "simulated"})
+    labels, sites = planter.finish()
+    return LabelledStudy(study, Image(labels, scanner.grid), sites, to_reference=body.to_reference)
 
 
 def _any_place(rng: np.random.Generator) -> np.ndarray:

@@ -1,120 +1,87 @@
-"""What mamip says about one scan: the content of findings.json."""
+"""findings.json: its schema, and the way from a reading to it and back."""
 
-from itertools import combinations
-from math import dist
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer
 
-from mamip.domain.study import Site
-from mamip.models.card import Lift
-from mamip.plumbing.errors import Misuse
+from mamip.domain.lesion import Decision, FoundBy, Lesion, Site, Status
+from mamip.domain.measurements import Point, Totals
+from mamip.domain.reading import ModelInfo, Reading
+from mamip.domain.recipe import Recipe
+from mamip.domain.study import Origin, Study
+from mamip.imaging.region import Region
+from mamip.plumbing.errors import Refusal, first_problem
+from mamip.version import __version__
 
-RESEARCH_USE = "For research use only. Not a medical device."
 
-
-class Point(BaseModel):
+class StoredPoint(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     left: float
     posterior: float
     superior: float
 
-    def as_tuple(self) -> tuple[float, float, float]:
-        return self.left, self.posterior, self.superior
+    @classmethod
+    def of(cls, point: Point) -> Self:
+        return cls(**point._asdict())
+
+    def point(self) -> Point:
+        return Point(self.left, self.posterior, self.superior)
 
 
-class Lesion(BaseModel):
+class StoredLesion(BaseModel):
+    """Its figures are written for other programs. mamip measures its outline again."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     id: int
     score: float | None
-    """None for a lesion that a reader added."""
-    center_mm: Point
-    peak_mm: Point
+    center_mm: StoredPoint
+    peak_mm: StoredPoint
     volume_ml: float
     suv_max: float
     suv_mean: float
     suv_peak: float
     tla: float
     touches_edge: bool
-    origin: Literal["model", "reader", "first_read"] = "model"
-    decision: Literal["unreviewed", "accepted", "rejected"] = "unreviewed"
+    origin: FoundBy = "model"
+    decision: Decision = "unreviewed"
     site: Site | None = None
     comment: str = ""
     in_first_read: bool | None = None
-
-
-class Totals(BaseModel):
-    lesion_count: int
-    volume_ml: float
-    tla: float
-    suv_max: float | None
-    suv_mean: float | None
-    dmax_mm: float | None
+    added_at: StoredPoint | None = None
+    redrawn: bool = False
 
     @classmethod
-    def of(cls, lesions: list[Lesion]) -> Self:
-        volume, tla = sum(lesion.volume_ml for lesion in lesions), sum(lesion.tla for lesion in lesions)
-        centers = [lesion.center_mm.as_tuple() for lesion in lesions]
-        return cls(
-            lesion_count=len(lesions),
-            volume_ml=volume,
-            tla=tla,
-            suv_max=max((lesion.suv_max for lesion in lesions), default=None),
-            suv_mean=tla / volume if lesions else None,
-            dmax_mm=max((dist(*pair) for pair in combinations(centers, 2)), default=0.0 if lesions else None),
-        )
+    def of(cls, lesion: Lesion) -> Self:
+        points = {"center_mm": lesion.center_mm, "peak_mm": lesion.peak_mm, "added_at": lesion.added_at}
+        stored = {name: StoredPoint.of(at) for name, at in points.items() if at}
+        return cls.model_validate(lesion.row() | stored | {"redrawn": lesion.redrawn})
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value or key not in ("added_at", "redrawn")}
 
 
-class Recipe(BaseModel):
-    """How a scan is read. What is None comes from the model."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    views: int | None = Field(default=None, ge=2, le=360)
-    lift: Lift = "depth"
-    iterations: int | None = Field(default=None, ge=1, le=100)
-    subsets: int | None = Field(default=None, ge=1, le=180)
-    outline: Literal["threshold", "medsam"] = "threshold"
-    medsam: str | None = None
-    """A hub name, a folder, a checkpoint or a fine-tuned model folder."""
-    min_score: float | None = Field(default=None, ge=0, le=1)
-    outline_fraction: float | None = Field(default=None, gt=0, lt=1)
-
-    @classmethod
-    def named(cls, name: Literal["fast", "paper"], **choices: Any) -> Self:
-        """One of the two recipes, with the choices that are not None in place of its own."""
-        own: dict[str, Any] = {"views": 36, "lift": "osem", "outline": "medsam"} if name == "paper" else {}
-        return cls(**(own | {key: value for key, value in choices.items() if value is not None}))
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.iterations or self.subsets) and self.lift != "osem":
-            raise Misuse("--iterations and --subsets belong to --lift osem.")
-        if self.medsam and self.outline != "medsam":
-            raise Misuse("--medsam belongs to --outline medsam.")
-        return self
-
-
-class ModelInfo(BaseModel):
+class StoredModel(BaseModel):
     name: str
     architecture: str
     digest: str
     trained_on: str
     simulated_only: bool
     patients: list[str] = []
-    """Hashes of the patients it was trained and tuned on, by which `evaluate` warns of a leak."""
 
-    def describe(self) -> str:
-        caveat = " It has not been validated on patients." if self.simulated_only else ""
-        return f"Model {self.name}, trained on {self.trained_on}.{caveat} {RESEARCH_USE}"
+    def info(self) -> ModelInfo:
+        return ModelInfo(**self.model_dump(exclude={"patients"}), patients=tuple(self.patients))
 
 
 class Source(BaseModel):
     path: str = ""
     member: str = ""
-    """The volume file's name inside a zip."""
     series_uid: str = ""
     study_uid: str = ""
     patient_id: str = ""
@@ -124,25 +91,143 @@ class Source(BaseModel):
     """A hash of the SUV and its grid, which ties decisions to this scan."""
     read_options: dict[str, Any] = {}
 
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        facts = {"patient_id": study.patient_id, "date": study.date, "tracer": study.tracer}
+        return cls.model_validate(vars(study.origin) | facts | {"voxels": study.pet.digest})
+
+    def origin(self) -> Origin:
+        return Origin(self.path, self.member, self.series_uid, self.study_uid, self.read_options)
+
+
+class StoredTotals(BaseModel):
+    lesion_count: int
+    volume_ml: float
+    tla: float
+    suv_max: float | None
+    suv_mean: float | None
+    dmax_mm: float | None
+
+
+class Edition(BaseModel):
+    """Which version of a series' DICOM result the folder holds."""
+
+    content: str = ""
+    """A hash of what the objects say. While it stays the same, so do their UIDs."""
+    made: datetime | None = None
+    supersedes: list[dict[str, str]] = []
+    """The UIDs of each earlier version."""
+
 
 class Findings(BaseModel):
     format: Literal[1] = 1
     mamip_version: str
     run: str
-    """A hash of the voxels, the model and the settings."""
     job: str = ""
     """A hash of the input files and of every option, by which a rerun knows that it may skip the scan."""
     source: Source
-    model: ModelInfo
-    settings: Recipe
+    model: StoredModel
+    settings: dict[str, Any]
     suv: dict[str, Any]
     warnings: list[str]
     unlike_training_data: bool
     reviewed: bool = False
-    totals: Totals
-    lesions: list[Lesion]
-    candidates: list[Lesion] = []
-    """Just under the score threshold. They are in neither the mask nor the totals."""
-    rejected: list[Lesion] = []
-    first_read_only: list[Lesion] | None = None
-    """With a first read: the physician's lesions that mamip did not find."""
+    revision: int | None = None
+    """Version 0.1.0 did not count its reviews, and called a scan reviewed after any."""
+    totals: StoredTotals
+    lesions: list[StoredLesion]
+    candidates: list[StoredLesion] = []
+    rejected: list[StoredLesion] = []
+    first_read_only: list[StoredLesion] | None = None
+    dicom: Edition | None = None
+
+    @classmethod
+    def of(cls, reading: Reading, job: str = "", dicom: Edition | None = None) -> Self:
+        def group(*statuses: Status) -> list[StoredLesion]:
+            return list(map(StoredLesion.of, reading.with_status(*statuses)))
+
+        return cls(
+            mamip_version=__version__,
+            run=reading.run,
+            job=job,
+            source=Source.of(reading.study),
+            model=StoredModel(**asdict(reading.model)),
+            settings=reading.recipe.model_dump(),
+            suv=dict(reading.study.derivation),
+            warnings=reading.warnings,
+            unlike_training_data=reading.unlike_training_data,
+            reviewed=reading.reviewed,
+            revision=reading.revision,
+            totals=StoredTotals(**asdict(reading.totals)),
+            lesions=group("proposed", "accepted"),
+            candidates=group("candidate"),
+            rejected=group("rejected"),
+            first_read_only=group("first_read") if reading.has_first_read else None,
+            dicom=dicom,
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise Refusal(f"{path} is damaged or from a later mamip: {first_problem(error)}.") from None
+
+    def text(self) -> str:
+        return self.model_dump_json(indent=2)
+
+    @property
+    def reviews(self) -> int:
+        return int(self.reviewed) if self.revision is None else self.revision
+
+    @property
+    def undecided(self) -> int:
+        return sum(status in ("proposed", "first_read") for _, status in self.with_statuses())
+
+    @property
+    def is_complete_review(self) -> bool:
+        return self.reviewed and not self.undecided
+
+    @property
+    def has_readers_work(self) -> bool:
+        marked = (x.decision != "unreviewed" or x.site or x.comment for x, _ in self.with_statuses())
+        return self.is_complete_review or any(marked)
+
+    def summary(self) -> str:
+        return Totals(**self.totals.model_dump()).describe()
+
+    def with_statuses(self) -> Iterator[tuple[StoredLesion, Status]]:
+        groups: dict[Status, list[StoredLesion]] = {
+            "proposed": self.lesions,
+            "rejected": self.rejected,
+            "candidate": self.candidates,
+            "first_read": self.first_read_only or [],
+        }
+        for undecided, lesions in groups.items():
+            for lesion in lesions:
+                yield lesion, undecided if lesion.decision == "unreviewed" else lesion.decision
+
+    def reading(self, study: Study, regions: dict[int, Region]) -> Reading:
+        lesions = tuple(
+            Lesion(
+                own.id,
+                regions[own.id],
+                study.pet,
+                own.score,
+                status,
+                **own.model_dump(include={"origin", "site", "comment", "in_first_read", "redrawn"}),
+                added_at=own.added_at.point() if own.added_at else None,
+            )
+            for own, status in self.with_statuses()
+        )
+        return Reading(
+            study,
+            lesions,
+            self.model.info(),
+            Recipe(**self.settings),
+            self.run,
+            tuple(self.warnings),
+            self.unlike_training_data,
+            has_first_read=self.first_read_only is not None,
+            revision=self.reviews,
+        )

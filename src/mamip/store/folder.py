@@ -1,86 +1,206 @@
-"""One scan's folder. Everything is written aside and then moved in, findings.json last."""
+"""One scan's folder: its lock, its history, and changes that a kill cannot leave half done.
+
+A change is written to a hidden folder, findings.json last. Moving the old findings.json to the history commits it.
+Whoever takes the lock next finishes a committed change, and discards any other.
+"""
 
 import shutil
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
+from filelock import FileLock
 
-from mamip.domain.reading import Result
-from mamip.io.csv_files import write_lesions
-from mamip.io.nifti import write_nifti
+from mamip.domain.reading import Reading
+from mamip.domain.study import Study
 from mamip.plumbing.errors import Refusal
-from mamip.plumbing.files import write_text
-from mamip.report.picture import overview
-from mamip.report.scan_page import ct_sheet, write_report
-from mamip.store.findings import Findings
-from mamip.store.results import FINDINGS, OUTLINES
+from mamip.plumbing.files import replacing, write_text
+from mamip.store.decisions import Decisions
+from mamip.store.findings import Edition, Findings
+from mamip.store.kept_study import keep_study
+from mamip.store.outputs import DICOM, PICTURE, REPORT, TABLE, next_edition, write_mask, write_outputs
+from mamip.store.state import (
+    DECISIONS,
+    EARLIER,
+    EARLIER_DECISIONS,
+    FINDINGS,
+    FIRST_FINDINGS,
+    FIRST_MASK,
+    KEPT_STUDY,
+    MASK,
+    OUTLINES,
+    State,
+)
 
-if TYPE_CHECKING:
-    from mamip.io.inputs import Input
-
-_OUTPUTS = ("lesions.nii.gz", "lesions.csv", "mip.png", "report.html", "dicom", OUTLINES)
-
-
-def write_scan(result: Result, folder: Path, item: "Input | None" = None, dicom: bool = True) -> Findings:
-    """Write every output. `item` is where the scan came from, for its study's CT. Returns the findings as written."""
-    aside = folder / ".partial"
-    shutil.rmtree(aside, ignore_errors=True)
-    aside.mkdir(parents=True)
-    try:
-        findings = _write_all(result, aside, folder.name, item, dicom)
-        (folder / FINDINGS).unlink(missing_ok=True)
-        shutil.rmtree(folder / "dicom", ignore_errors=True)
-        for name in _OUTPUTS:
-            if (aside / name).exists():
-                (aside / name).replace(folder / name)
-        (aside / "last").replace(folder / FINDINGS)
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
-    return findings
+_ASIDE, _LOCK, _HISTORY, _OUTDATED = ".partial", ".lock", "history", "outdated"
+_NEXT, _DESTINATION, _REMOVED = "next", "destination", "removed"
+"""In the hidden folder: the new findings.json, the name of the old state in the history, and what has no successor."""
+_REMEMBERED = (FINDINGS, MASK, OUTLINES, DECISIONS, FIRST_FINDINGS, FIRST_MASK)
+"""What the history keeps of a state. The other outputs can be made again from these."""
 
 
-def _write_all(result: Result, folder: Path, title: str, item: "Input | None", dicom: bool) -> Findings:
-    ct = sheet = None
-    if item and item.series:
-        from mamip.io.dicom.ct import find_ct
+@dataclass(frozen=True)
+class ScanFolder:
+    path: Path
 
-        try:
-            ct = find_ct(item.series, item.study)
-            sheet = ct_sheet(ct, result.scan) if ct else None
-        except Refusal as error:
-            ct, warnings = None, list(dict.fromkeys([*result.warnings, f"The CT is not shown: {error}"]))
-            result = replace(result, findings=result.findings.model_copy(update={"warnings": warnings}))
-    findings = result.findings
-    flag = "UNLIKE TRAINING DATA; " if findings.unlike_training_data else ""
-    data = "simulation" if findings.model.simulated_only else findings.model.trained_on
-    write_nifti(
-        result.mask(), result.scan, folder / "lesions.nii.gz", f"{flag}research use; {findings.model.name}; {data}"
-    )
-    write_lesions(findings, folder / "lesions.csv")
-    overview(result).save(folder / "mip.png", compress_level=1)
-    write_report(result, folder / "report.html", title, sheet)
-    if dicom and result.scan.dicom_frames:
-        from mamip.io.dicom_results import write_dicom
+    @property
+    def name(self) -> str:
+        return self.path.name
 
-        write_dicom(result, folder / "dicom", ct)
-    if not findings.reviewed:
-        outlines = result.outlines
-        voxels = np.concatenate([np.empty(0, int), *outlines.values()]).astype(np.uint32)
-        ends = np.cumsum([len(part) for part in outlines.values()], dtype=int)
-        np.savez(folder / OUTLINES, ids=np.array(list(outlines), int), ends=ends, voxels=voxels)
-    write_text(folder / "last", findings.model_dump_json(indent=2))
-    return findings
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs out. The system releases it if a run is killed."""
+        with FileLock(self.path / _LOCK):
+            try:
+                self._recover()
+                yield
+            finally:
+                with suppress(OSError):  # leave no folder behind for a scan that has no result
+                    if [path.name for path in self.path.iterdir()] == [_LOCK]:
+                        (self.path / _LOCK).unlink()
+                        self.path.rmdir()
 
+    def is_interrupted(self) -> bool:
+        """Whether a committed change is under way, or was cut off by a kill."""
+        return (self.path / _ASIDE / _NEXT).exists() and not (self.path / FINDINGS).exists()
 
-def set_aside(folder: Path) -> None:
-    """Move the outputs of an input that has changed and now fails to outdated/, so they cannot pass for its own."""
-    if (folder / FINDINGS).exists():
-        outdated = folder / "outdated"
+    def current(self) -> State | None:
+        """None for a scan that is unfinished or outdated."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return State(self.path, self.path, Findings.read(self.path / FINDINGS))
+        return None
+
+    def history(self) -> Iterator[State]:
+        """The latest first."""
+        for entry in sorted(self.path.glob(f"{_HISTORY}/*/{EARLIER}{FINDINGS}"), reverse=True):
+            with suppress(Refusal):
+                yield State(self.path, entry.parent, Findings.read(entry), EARLIER)
+
+    def last_findings(self) -> Findings | None:
+        """Whatever tells whose folder this is, even while it has no result. It needs no lock."""
+        names = (FINDINGS, f"{_ASIDE}/{_NEXT}", FINDINGS, f"{_OUTDATED}/{_OUTDATED}-{FINDINGS}", FIRST_FINDINGS)
+        for name in names:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return Findings.read(self.path / name)
+        return next((state.findings for state in self.history()), None)
+
+    def is_whole(self) -> bool:
+        return all((self.path / name).exists() for name in (FINDINGS, MASK, OUTLINES, TABLE, REPORT))
+
+    def keeps_study(self) -> bool:
+        return (self.path / KEPT_STUDY).exists()
+
+    def dicom_objects(self) -> list[Path]:
+        return sorted((self.path / DICOM).glob("*.dcm"))
+
+    def write(
+        self,
+        reading: Reading,
+        *,
+        job: str = "",
+        dicom: bool = True,
+        keeps_study: bool = False,
+        first_answer: tuple[Findings, Reading] | None = None,
+        files: Mapping[str, bytes] | None = None,
+    ) -> Findings:
+        """Replace the outputs, under the lock. The state before goes to the history.
+
+        `first_answer` is the run before any review, to be kept beside the reviewed one. `files` are added as they are.
+        """
+        last, study = self.last_findings(), reading.study
+        if study.dicom:
+            reading = reading.remarked(*study.ct_warnings)
+        edition = self._edition(reading, last) if dicom and study.dicom else None
+        findings = Findings.of(reading, job, edition or (last.dicom if last else None))
+        has_source = study.origin.path and Path(study.origin.path).exists()
+        with self._changing(findings, last) as aside:
+            if keeps_study or reading.revision or not has_source:
+                keep_study(study, aside / KEPT_STUDY)
+            if first_answer:
+                write_text(aside / FIRST_FINDINGS, first_answer[0].text())
+                write_mask(first_answer[1], aside / FIRST_MASK)
+            for name, content in (files or {}).items():
+                (aside / name).write_bytes(content)
+            write_outputs(reading, aside, self.name, edition, _applied(self.path, aside) if reading.revision else ())
+        return findings
+
+    def supersedes_with(self, reading: Reading) -> bool:
+        """Whether writing this reading would give DICOM objects that follow earlier ones."""
+        reading = reading.remarked(*reading.study.ct_warnings)
+        return bool(self._edition(reading, self.last_findings()).supersedes)
+
+    def keep(self, study: Study) -> None:
+        """Add the study to a reviewed folder that version 0.1.0 wrote without it."""
+        shutil.rmtree(aside := self.path / _ASIDE, ignore_errors=True)
+        keep_study(study, aside)
+        aside.replace(self.path / KEPT_STUDY)
+
+    def set_aside(self) -> None:
+        """Move the outputs of an input that has changed and now fails, so that they cannot pass for its own."""
+        entry, outdated = self._next_entry(self.last_findings()), self.path / _OUTDATED
+        entry.mkdir(parents=True)
+        for name in reversed(_REMEMBERED):
+            if (self.path / name).exists():
+                with replacing(entry / f"{EARLIER}{name}") as partial:
+                    shutil.copyfile(self.path / name, partial)
         shutil.rmtree(outdated, ignore_errors=True)
         outdated.mkdir()
-        (folder / FINDINGS).replace(outdated / "outdated-findings.json")
-        for name in _OUTPUTS[:-1]:
-            if (folder / name).exists():
-                (folder / name).replace(outdated / name)
+        (self.path / FINDINGS).replace(outdated / f"{_OUTDATED}-{FINDINGS}")
+        for name in (MASK, TABLE, PICTURE, REPORT, DICOM):
+            if (self.path / name).exists():
+                (self.path / name).replace(outdated / name)
+
+    def _edition(self, reading: Reading, last: Findings | None) -> Edition:
+        objects = self.path / DICOM if (self.path / DICOM).exists() else self.path / _OUTDATED / DICOM
+        return next_edition(reading, last.dicom if last else None, objects)
+
+    def _next_entry(self, findings: Findings | None) -> Path:
+        taken = [int(entry.name[:4]) for entry in self.path.glob(f"{_HISTORY}/[0-9][0-9][0-9][0-9]*")]
+        return self.path / _HISTORY / f"{max(taken, default=0) + 1:04d}-{findings.run if findings else 'unknown'}"
+
+    @contextmanager
+    def _changing(self, findings: Findings, last: Findings | None) -> Iterator[Path]:
+        aside = self.path / _ASIDE
+        shutil.rmtree(aside, ignore_errors=True)
+        aside.mkdir(parents=True)
+        try:
+            yield aside
+            outlived = [DICOM, _OUTDATED] + [DECISIONS, FIRST_FINDINGS, FIRST_MASK] * (not findings.reviews)
+            outlived += [KEPT_STUDY] * (not last or last.source.voxels != findings.source.voxels)
+            write_text(aside / _REMOVED, "\n".join(name for name in outlived if not (aside / name).exists()))
+            write_text(aside / _DESTINATION, self._next_entry(last).name)
+            write_text(aside / _NEXT, findings.text())
+        except Exception:
+            shutil.rmtree(aside, ignore_errors=True)
+            raise
+        self._commit()
+
+    def _recover(self) -> None:
+        if self.is_interrupted():
+            self._commit()
+        shutil.rmtree(self.path / _ASIDE, ignore_errors=True)
+
+    def _commit(self) -> None:
+        """Each step may be taken again after a kill."""
+        aside = self.path / _ASIDE
+        entry = self.path / _HISTORY / (aside / _DESTINATION).read_text(encoding="utf-8")
+        arriving = sorted(path.name for path in aside.iterdir() if path.name not in (_NEXT, _DESTINATION, _REMOVED))
+        for name in (FINDINGS, *arriving, *(aside / _REMOVED).read_text(encoding="utf-8").split()):
+            old = self.path / name
+            if old.exists() and name in _REMEMBERED:
+                entry.mkdir(parents=True, exist_ok=True)
+                old.replace(entry / f"{EARLIER}{name}")
+            elif old.is_dir():
+                shutil.rmtree(old)
+            if name in arriving:
+                (aside / name).replace(old)
+        (aside / _NEXT).replace(self.path / FINDINGS)
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _applied(*folders: Path) -> Iterator[Decisions]:
+    for folder in folders:
+        for path in (*folder.glob(DECISIONS), *folder.glob(EARLIER_DECISIONS.format("*"))):
+            with suppress(Refusal):
+                yield Decisions.read(path)

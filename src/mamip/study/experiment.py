@@ -6,33 +6,37 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from mamip.datasets.split import Split
+from mamip.domain.recipe import Recipe
 from mamip.evaluate.matching import Matching
-from mamip.models.registry import ARCHITECTURES, Size, architecture
+from mamip.models.architecture import Architecture, Size
+from mamip.models.registry import architecture, architectures, open_model
 from mamip.plumbing.errors import Misuse
-from mamip.store.findings import Recipe
+from mamip.train.options import TrainingOptions
 
-_GROUPS = {
-    "detectors": ("detector",),
-    "3d": ("segmenter", "detector-3d", "nnunet"),
-    "paper": ("detector", "segmenter", "detector-3d", "nnunet"),
-}
+BUNDLED_METHOD = "bundled"
+
+
+def method_architecture(name: str) -> Architecture:
+    return architecture(open_model().card.architecture if name == BUNDLED_METHOD else name)
 
 
 def expand_methods(text: str) -> list[str]:
     """Names and groups, separated by commas."""
     names = []
-    for word in filter(None, (part.strip().lower() for part in text.split(","))):
-        if word in _GROUPS:
-            names += [entry.name for entry in ARCHITECTURES.values() if entry.kind in _GROUPS[word]]
-        elif word == "bundled" or architecture(word).kind != "outliner":
-            names.append(word)
+    for word in filter(None, (part.strip() for part in text.split(","))):
+        if group := [entry.name for entry in architectures() if word.lower() in entry.groups]:
+            names += group
+        elif word.lower() == BUNDLED_METHOD:
+            names.append(BUNDLED_METHOD)
+        elif (kind := architecture(word)).role == "finder":
+            names.append(kind.name)
         else:
-            raise Misuse("medsam is an outline, not a method. Give it with --outline medsam.")
+            raise Misuse(f"{kind.name} is an outliner, not a method. Give it with `outline={kind.name}`.")
     return list(dict.fromkeys(names))
 
 
-class Study(BaseModel):
-    """Everything that bears on a result. Methods can be added to a study later; these cannot change."""
+class Experiment(BaseModel):
+    """Everything that bears on a result. Methods can be added to it later; these cannot change."""
 
     format: Literal[1] = 1
     cohort: str
@@ -54,6 +58,17 @@ class Study(BaseModel):
     def load(cls, out: Path) -> Self:
         return cls.model_validate_json((out / "study.json").read_bytes())
 
+    def training_options(self, method: str) -> TrainingOptions:
+        recipe = self.recipe if architecture(method).takes_backbone else None
+        own = self.model_dump(include={"size", "pretrained", "epochs", "steps", "seed"})
+        return TrainingOptions(method, recipe=recipe, **own)
+
+    def recipe_for(self, kind: Architecture) -> Recipe:
+        """A 3D network has no use for the lift, and one that draws its own outlines none for an outliner."""
+        if kind.uses_views:
+            return self.reading
+        return Recipe() if kind.draws_outlines else Recipe(outline=self.reading.outline, medsam=self.reading.medsam)
+
 
 class Entry(BaseModel):
     """One row: a method to train, the bundled model, predictions made elsewhere, or an ablation of a method."""
@@ -65,4 +80,8 @@ class Entry(BaseModel):
     changes: dict[str, str | int] = {}
 
     def folder(self, out: Path) -> Path:
-        return out / "methods" / self.name
+        return method_folder(out, self.name)
+
+
+def method_folder(out: Path, name: str) -> Path:
+    return out / "methods" / name.replace(":", "-")

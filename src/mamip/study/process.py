@@ -12,23 +12,25 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 from safetensors import safe_open
 
 from mamip.datasets.case import Case
-from mamip.datasets.cohort import Cohort, read_cohort
+from mamip.datasets.cohort import Cohort
 from mamip.detection.pipeline import Pipeline
-from mamip.domain.reading import Result
 from mamip.evaluate.scoring import Prediction, Reference, score_scan
-from mamip.evaluate.sources import Expected, find_predictions, pair_up, reference_of
+from mamip.evaluate.sources import Expected, pair_up
 from mamip.models.card import Model
-from mamip.models.registry import ARCHITECTURES
+from mamip.models.nndetection import IMPORTED
+from mamip.models.nndetection.boxes import boxes_as_model, boxes_file
+from mamip.models.registry import architecture, open_model
 from mamip.plumbing.errors import Refusal, one_line
 from mamip.plumbing.files import write_text
-from mamip.store.findings import Recipe
-from mamip.study.experiment import Entry, Study
+from mamip.store.cohort import find_predictions, open_cohort
+from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, method_folder
 
 _NOT_PARAMETERS = re.compile(r"running_(mean|var)$|num_batches_tracked$|_index$|all_modules|^decoder\.encoder\.")
 """Buffers, and the second names under which nnU-Net stores its layers."""
@@ -62,64 +64,43 @@ class _Watch(threading.Thread):
         write_text(self.path, json.dumps({"seconds": seconds, "peak_mb": self.peak_mb}))
 
 
-def _cohort(study: Study) -> Cohort:
-    cohort = read_cohort(study.cohort, study.tracer, study.structures)
-    return replace(cohort, cases=[case for case in cohort.cases if case.name in study.cases])
+def _cohort(experiment: Experiment) -> Cohort:
+    cohort = open_cohort(experiment.cohort, experiment.tracer, experiment.structures)
+    return replace(cohort, cases=[case for case in cohort.cases if case.name in experiment.cases])
 
 
-def train_step(study: Study, entry: Entry, out: Path) -> None:
-    from mamip.study.estimate import method_of, plan_of
+def train_step(experiment: Experiment, entry: Entry, out: Path) -> None:
     from mamip.train.cohort import claim, train_on
 
-    assert study.split
+    assert experiment.split
     folder = entry.folder(out) / "model"
     claim(folder)
-    train_on(_cohort(study), study.split, folder, method_of(study, entry.name), plan_of(study), out / "cache")
+    train_on(_cohort(experiment), experiment.split, folder, experiment.training_options(entry.name), out / "cache")
 
 
-def _prediction(result: Result) -> Prediction:
-    findings = result.findings
-    lesions, candidates = (
-        {x.id: result.outlines[x.id] for x in group} for group in (findings.lesions, findings.candidates)
-    )
-    return Prediction(lesions, {x.id: x.score or 0 for x in (*findings.lesions, *findings.candidates)}, candidates)
-
-
-def _running(pipeline: Pipeline) -> Predictor:
-    return lambda _, truth: _prediction(pipeline(truth.scan))  # type: ignore[arg-type]
+def _predicted(pipeline: Pipeline, case: Case, truth: Reference) -> Prediction:
+    assert truth.study
+    return Prediction.of(pipeline(truth.study))
 
 
 def _model(entry: Entry, out: Path) -> Model:
     name = entry.source if entry.kind == "ablation" else entry.name
-    return Model.open(None if name == "bundled" else out / "methods" / name / "model")
+    return open_model(None if name == BUNDLED_METHOD else method_folder(out, name) / "model")
 
 
-def _recipe_for(study: Study, architecture: str) -> Recipe:
-    """A 3D network has no use for the lift, and a segmenter none for the outline."""
-    kind = ARCHITECTURES[architecture].kind if architecture in ARCHITECTURES else "detector-3d"
-    if kind in ("compact", "detector"):
-        return study.reading
-    return Recipe(outline=study.reading.outline, medsam=study.reading.medsam) if kind == "detector-3d" else Recipe()
-
-
-def _external(study: Study, folder: Path, cohort: Cohort, cases: list[Case]) -> Predictor:
+def _external(experiment: Experiment, folder: Path, cohort: Cohort, cases: list[Case]) -> Predictor:
     if list(folder.glob("*_boxes.pkl")):
-        from mamip.apps.nndetection import Imported, boxes_file, candidates_of
-        from mamip.train.tuning import tune_candidates
+        from mamip.train.tuning import tune_finder
 
-        assert study.split
-        validation = study.split.cases(cohort.cases, "validation")
-        thresholds = None
+        assert experiment.split
+        validation, model = experiment.split.cases(cohort.cases, "validation"), boxes_as_model(folder, cohort.cases)
         if all(boxes_file(folder, case).exists() for case in validation):
-            thresholds = tune_candidates(
-                validation, (0.0,), lambda case, scan: [(candidates_of(boxes_file(folder, case), scan), None)]
-            )
-        imported = Imported(folder, _recipe_for(study, "nndetection"), thresholds)
-        return lambda case, truth: _prediction(imported(case, truth.scan))  # type: ignore[arg-type]
+            model = model.with_card(thresholds=tune_finder(model, validation))
+        return partial(_predicted, Pipeline(model, experiment.recipe_for(IMPORTED)))
     paired = dict(zip((case.name for case in cases), pair_up(list(map(Expected.of, cases)), find_predictions(folder))))
     if lacking := [name for name, own in paired.items() if own is None]:
         raise Refusal(f"{folder} has no prediction for {len(lacking)} test scans, such as {lacking[0]}.")
-    return lambda case, truth: paired[case.name].load(truth)  # type: ignore[union-attr]
+    return lambda case, truth: paired[case.name].load(truth, experiment.structures)  # type: ignore[union-attr]
 
 
 def _parameters(model: Model) -> int:
@@ -132,35 +113,39 @@ def _parameters(model: Model) -> int:
     return count
 
 
-def score_step(study: Study, entry: Entry, out: Path) -> None:
-    assert study.split
-    cohort = _cohort(study)
-    cases = study.split.cases(cohort.cases, "test")
+def score_step(experiment: Experiment, entry: Entry, out: Path) -> None:
+    assert experiment.split
+    cohort = _cohort(experiment)
+    cases = experiment.split.cases(cohort.cases, "test")
     model = None if entry.kind == "external" else _model(entry, out)
+    predict: Predictor
     if model:
         changes: dict[str, object] = dict(entry.changes)
-        if changes.get("outline") == "threshold":
-            changes["medsam"] = None
-        pipeline = Pipeline(model, _recipe_for(study, model.card.architecture).model_copy(update=changes))
-        predict = _running(pipeline)
+        changes |= (
+            {"medsam": None} if changes.get("outline", experiment.reading.outline) != experiment.reading.outline else {}
+        )
+        pipeline = Pipeline(
+            model, experiment.recipe_for(architecture(model.card.architecture)).model_copy(update=changes)
+        )
+        predict = partial(_predicted, pipeline)
     else:
-        predict = _external(study, Path(entry.source), cohort, cases)
+        predict = _external(experiment, Path(entry.source), cohort, cases)
     scored, seconds = [], []
     for case in cases:
-        truth, start = reference_of(case), time.perf_counter()
+        truth, start = Reference.of(case), time.perf_counter()
         prediction = predict(case, truth)
         seconds.append(time.perf_counter() - start)
-        scored.append(asdict(score_scan(prediction, truth, study.matching)))
+        scored.append(asdict(score_scan(prediction, truth, experiment.matching)))
     cost = {"seconds_per_scan": sorted(seconds)[len(seconds) // 2], "parameters": _parameters(model)} if model else {}
     write_text(entry.folder(out) / "result.json", json.dumps({**cost, "scored": scored}))
 
 
 def main(out: Path, name: str, step: str) -> None:
-    folder = out / "methods" / name
+    folder = method_folder(out, name)
     watch = _Watch(folder / f"{step}.json")
     try:
         {"train": train_step, "score": score_step}[step](
-            Study.load(out), Entry.model_validate_json((folder / "entry.json").read_bytes()), out
+            Experiment.load(out), Entry.model_validate_json((folder / "entry.json").read_bytes()), out
         )
     except Refusal as error:
         sys.exit(one_line(error))

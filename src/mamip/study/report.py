@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mamip.datasets.cohort import Cohort
-from mamip.domain.study import SITES
-from mamip.evaluate.run import SIMULATED
+from mamip.domain.lesion import SITES
 from mamip.evaluate.scoring import Row, Scored
-from mamip.evaluate.summary import FROC_RATES, interval, resampled, summarise
+from mamip.evaluate.summary import FROC_RATES, SIMULATED, interval, resampled, summarise
 from mamip.io.csv_files import write_csv
-from mamip.models.registry import ARCHITECTURES
+from mamip.models.registry import architecture
 from mamip.plumbing.files import write_text
 from mamip.report import figures
 from mamip.report.pages import write_page
-from mamip.study.experiment import Entry, Study
+from mamip.study.experiment import Entry, Experiment, method_folder
 
 _DETECTION = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "Precision", "recall": "Recall", "f1": "F1"}
 # For each table: its title, and its columns' keys and headings
@@ -80,7 +79,7 @@ def _json(path: Path) -> Row:
 
 def _read(folder: Path) -> _Method:
     entry = Entry.model_validate_json((folder / "entry.json").read_bytes())
-    family = ARCHITECTURES[entry.name].family if entry.kind == "trained" else entry.kind
+    family = architecture(entry.name).family if entry.kind == "trained" else entry.kind
     row: Row = {"method": entry.name.replace("--", ", "), "family": family, "failed": ""}
     if not (result := _json(folder / "result.json")):
         failure = folder / "failed.txt"
@@ -141,10 +140,10 @@ def _latex(headings: list[str], rows: list[Row], keys: list[str], caption: str) 
     return "\n".join([*opening, *lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
 
-def write_results(study: Study, cohort: Cohort, out: Path, first: list[str]) -> list[Row]:
+def write_results(experiment: Experiment, cohort: Cohort, out: Path, first: list[str]) -> list[Row]:
     """Every method in the folder gets a row, those named in `first` at the top."""
-    names = dict.fromkeys([*first, *sorted(path.parent.name for path in out.glob("methods/*/entry.json"))])
-    everything = [_read(out / "methods" / name) for name in names]
+    others = sorted(path.parent for path in out.glob("methods/*/entry.json"))
+    everything = list(map(_read, dict.fromkeys([*(method_folder(out, name) for name in first), *others])))
     methods, ablations = ([one for one in everything if one.is_ablation == wanted] for wanted in (False, True))
     _compare(methods)
     _compare(ablations)
@@ -173,11 +172,17 @@ def write_results(study: Study, cohort: Cohort, out: Path, first: list[str]) -> 
         "agreement": {name: figures.agreement_plot(metrics["scans"]) for name, metrics in done.items()},
     }
     write_page(
-        "benchmark.html", out / "report.html", study=study, name=cohort.name, caveat=caveat, tables=tables, plots=plots
+        "benchmark.html",
+        out / "report.html",
+        experiment=experiment,
+        name=cohort.name,
+        caveat=caveat,
+        tables=tables,
+        plots=plots,
     )
     rows = [method.row for method in everything]
     write_text(
         out / "results.json",
-        json.dumps({"format": 1, "note": caveat, "matching": study.matching.describe(), "rows": rows}, indent=1),
+        json.dumps({"format": 1, "note": caveat, "matching": experiment.matching.describe(), "rows": rows}, indent=1),
     )
     return rows

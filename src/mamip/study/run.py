@@ -8,16 +8,18 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mamip.datasets.cohort import Cohort, read_cohort
+from mamip.datasets.cohort import Cohort
 from mamip.datasets.split import PARTS, Split
 from mamip.evaluate.scoring import Row
 from mamip.models.card import Preprocessing
-from mamip.models.registry import ARCHITECTURES
+from mamip.models.detectors import PAPERS_BEST
+from mamip.models.registry import THRESHOLD, architectures
 from mamip.plumbing.errors import Misuse, Refusal, one_line
 from mamip.plumbing.files import last_line, write_text
 from mamip.plumbing.progress import say
 from mamip.plumbing.workers import Workers
-from mamip.study.experiment import Entry, Study
+from mamip.store.cohort import open_cohort
+from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, method_architecture
 from mamip.study.report import write_results
 from mamip.train.cohort import checked
 
@@ -25,7 +27,7 @@ _ABLATIONS = {"views": (4, 8, 18, 36, 72), "lift": ("depth", "backproject", "ose
 
 
 def benchmark(
-    study: Study,
+    experiment: Experiment,
     out: str | Path,
     methods: list[str],
     *,
@@ -37,31 +39,34 @@ def benchmark(
 ) -> list[Row]:
     """Returns a row for each method and ablation. Run again, it does only what is unfinished or failed."""
     out, workers = Path(out).resolve(), workers or Workers()
-    entries = [Entry(name=name, kind="bundled" if name == "bundled" else "trained") for name in methods]
+    entries = [Entry(name=name, kind="bundled" if name == BUNDLED_METHOD else "trained") for name in methods]
+    taken = {BUNDLED_METHOD, *(kind.name for kind in architectures() if kind.train)}
     for name, folder in (predictions or {}).items():
-        if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() in (*ARCHITECTURES, "bundled") or not folder.is_dir():
-            raise Misuse(f"--predictions {name}={folder} needs a name of its own, in letters and digits, and a folder.")
+        if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() in taken or not folder.is_dir():
+            raise Misuse(
+                f"`predictions=` {name}={folder} needs a name of its own, in letters and digits, and a folder."
+            )
         entries.append(Entry(name=name, kind="external", source=str(folder.resolve())))
-    ablations = _ablations(study, methods, ablate)
-    study, cohort = _prepare(study, out, skip_broken)
-    _say_estimate(study, cohort, [entry for entry in entries if not _finished(entry, out)], workers)
+    ablations = _ablations(experiment, methods, ablate)
+    experiment, cohort = _prepare(experiment, out, skip_broken)
+    _say_estimate(experiment, cohort, [entry for entry in entries if not _finished(entry, out)], workers)
     if estimate_only:
         return []
     for batch in (entries, ablations):
         unfinished = [entry for entry in batch if not _finished(entry, out)]
         for name, problem in workers.map(partial(run_entry, out=out), unfinished, partial(_failed, out=out)):
             say(f"{name}: {f'failed: {problem}' if problem else 'done'}", "red" if problem else None)
-    return write_results(study, cohort, out, [entry.name for entry in entries + ablations])
+    return write_results(experiment, cohort, out, [entry.name for entry in entries + ablations])
 
 
-def _ablations(study: Study, methods: list[str], ablate: str | None) -> list[Entry]:
-    detectors = [name for name in methods if name == "bundled" or ARCHITECTURES[name].kind in ("compact", "detector")]
+def _ablations(experiment: Experiment, methods: list[str], ablate: str | None) -> list[Entry]:
+    detectors = [name for name in methods if method_architecture(name).uses_views]
     if ablate == "none" or (ablate is None and not detectors):
         return []
     if ablate is not None and ablate not in detectors:
-        raise Misuse(f"--ablate takes none, or one of the 2D methods of this run: {', '.join(detectors)}.")
-    source = ablate or ("freeanchor" if "freeanchor" in detectors else detectors[0])
-    outlines = ("threshold", "medsam") if study.reading.outline == "medsam" else ("threshold",)
+        raise Misuse(f"`ablate=` takes none, or one of the 2D methods of this run: {', '.join(detectors)}.")
+    source = ablate or (PAPERS_BEST if PAPERS_BEST in detectors else detectors[0])
+    outlines = tuple(dict.fromkeys((THRESHOLD.name, experiment.reading.outline)))
     return [
         Entry(name=f"{source}--{setting}-{value}", kind="ablation", source=source, changes={setting: value})
         for setting, values in {**_ABLATIONS, "outline": outlines}.items()
@@ -69,33 +74,37 @@ def _ablations(study: Study, methods: list[str], ablate: str | None) -> list[Ent
     ]
 
 
-def _prepare(study: Study, out: Path, skip_broken: bool) -> tuple[Study, Cohort]:
+def _prepare(experiment: Experiment, out: Path, skip_broken: bool) -> tuple[Experiment, Cohort]:
     if out.exists() and any(out.iterdir()) and not (out / "methods").exists():
         raise Refusal(f"{out} is not empty, and is not a benchmark's folder. Choose another.")
-    cohort = read_cohort(study.cohort, study.tracer, study.structures)
+    cohort = open_cohort(experiment.cohort, experiment.tracer, experiment.structures)
     (out / "methods").mkdir(parents=True, exist_ok=True)
     cohort = checked(cohort, Preprocessing(), out / "cache", skip_broken)
-    split = Split.with_test(cohort.cases, study.seed)
+    split = Split.with_test(cohort.cases, experiment.seed)
     cases = {case.name: case.fingerprint for case in cohort.cases}
-    study = study.model_copy(update={"cohort": str(Path(study.cohort).resolve()), "split": split, "cases": cases})
+    experiment = experiment.model_copy(
+        update={"cohort": str(Path(experiment.cohort).resolve()), "split": split, "cases": cases}
+    )
     if (out / "study.json").exists():
-        earlier = Study.load(out)
-        if changed := [name for name in Study.model_fields if getattr(earlier, name) != getattr(study, name)]:
+        earlier = Experiment.load(out)
+        if changed := [name for name in Experiment.model_fields if getattr(earlier, name) != getattr(experiment, name)]:
             raise Refusal(f"{out} holds a benchmark that differs in: {', '.join(changed)}. Choose another folder.")
-    write_text(out / "study.json", study.model_dump_json(indent=2))
-    return study, cohort
+    write_text(out / "study.json", experiment.model_dump_json(indent=2))
+    return experiment, cohort
 
 
-def _say_estimate(study: Study, cohort: Cohort, entries: list[Entry], workers: Workers) -> None:
+def _say_estimate(experiment: Experiment, cohort: Cohort, entries: list[Entry], workers: Workers) -> None:
     from mamip.study.estimate import estimate_seconds
 
-    assert study.split
-    sizes = [len(study.split.cases(cohort.cases, part)) for part in PARTS]
+    assert experiment.split
+    sizes = [len(experiment.split.cases(cohort.cases, part)) for part in PARTS]
     say("Scans: {} to train, {} to validate, {} to test.".format(*sizes))
     total = 0.0
     for entry in entries:
         try:
-            seconds = estimate_seconds(study, entry.name, *sizes) if entry.kind == "trained" else 5 + sizes[2]
+            seconds = 5.0 + sizes[2]
+            if entry.kind == "trained":
+                seconds = estimate_seconds(experiment.training_options(entry.name), *sizes)
         except Exception as error:  # it will fail by itself, and be shown as failed
             say(f"{entry.name}: no estimate ({one_line(error)})")
             continue

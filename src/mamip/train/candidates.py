@@ -4,19 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.datasets.case import Case
-from mamip.detection.recheck import FEATURES, Inputs, add_hidden_peaks, recheck
-from mamip.detection.recheck.patches import PATCH, SCALES_MM
-from mamip.detection.view_finder import ViewSearch
-from mamip.domain.study import LabelledScan, Scan
-from mamip.imaging.grid import Grid
+from mamip.datasets.case import Case, LabelledStudy
+from mamip.detection.recheck import RecheckInputs, add_peaks, hidden_peaks
+from mamip.detection.view_finder import ViewFinder
+from mamip.imaging.image import Image
 from mamip.imaging.peaks import settle, uphill
-from mamip.models.volumes.candidates import resample
+from mamip.imaging.region import FACES
+from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact.networks.rechecker import FEATURES
+from mamip.models.inputs import CUBE
 from mamip.plumbing.files import digest, replacing
 
 RECORD = np.dtype(
     [
-        ("patch", "u1", (2, len(SCALES_MM), PATCH, PATCH, PATCH)),
+        ("cubes", "u1", (2, len(RECHECK_INPUTS["cubes"]), CUBE, CUBE, CUBE)),
         ("features", "f4", (2, FEATURES)),
         ("label", "f4"),
         ("place", "f4", 3),
@@ -28,44 +29,42 @@ RECORD = np.dtype(
 """
 _LEVELS_PER_LOG = 36
 SUV_OF_LEVEL = (np.expm1(np.arange(256) / _LEVELS_PER_LOG) / 6).astype(np.float32)
-"""Patches are cached as bytes, on a logarithmic scale that reaches SUV 200 in steps of 3%."""
+"""Cubes are cached as bytes, on a logarithmic scale that reaches SUV 200 in steps of 3%."""
 _HARDEST_BY_DETECTOR, _HARDEST_BY_RECHECKER, _OTHERS, _PER_LESION = 44, 18, 8, 2
 """A large lesion has many peaks, and a noisy scan many false ones. Neither may outweigh the other scans."""
 _COPY_MM, _COPY_GAIN, _SAME_PEAK_MM = (2.3, 5.6), 0.1, 9.0
 
 
-def labels_at(labelled: LabelledScan, voxels: np.ndarray) -> np.ndarray:
+def labels_at(labelled: LabelledStudy, voxels: np.ndarray) -> np.ndarray:
     """The lesion that each voxel lies in or next to; 0 for none."""
-    steps = np.r_[np.zeros((1, 3), int), np.eye(3, dtype=int), -np.eye(3, dtype=int)]
-    around = np.clip(voxels[:, None] + steps, 0, np.array(labelled.labels.shape) - 1)
-    labels = labelled.labels[around[..., 0], around[..., 1], around[..., 2]]
-    return np.where(labels[:, 0] > 0, labels[:, 0], labels.max(1, initial=0))
+    beside = np.clip(voxels[:, None] + FACES, 0, np.array(labelled.labels.grid.shape) - 1)
+    own = labelled.labels.at(voxels)
+    return np.where(own > 0, own, labelled.labels.at(beside).max(0, initial=0))
 
 
-def on_flank(labelled: LabelledScan, voxels: np.ndarray) -> np.ndarray:
+def on_flank(labelled: LabelledStudy, voxels: np.ndarray) -> np.ndarray:
     """Which voxels lie on the slope below a lesion. They are neither true nor false: its outline absorbs them."""
-    slopes = [any(labelled.labels[at] for at in uphill(labelled.scan.suv, tuple(voxel))) for voxel in voxels]
+    slopes = [any(labelled.labels.values[at] for at in uphill(labelled.pet.values, tuple(voxel))) for voxel in voxels]
     return np.array(slopes, bool) & (labels_at(labelled, voxels) == 0)
 
 
-def resampled_copy(scan: Scan, rng: np.random.Generator) -> Scan:
+def resampled_copy(pet: Image, rng: np.random.Generator) -> Image:
     """The scan as another program might export it: on other voxels, and calibrated a little differently."""
-    step = rng.uniform(*_COPY_MM) * rng.lognormal(0, 0.05, 3) / scan.grid.spacing_mm
-    last = np.array(scan.grid.shape) - 1
+    step = rng.uniform(*_COPY_MM) * rng.lognormal(0, 0.05, 3) / pet.grid.spacing_mm
+    last = np.array(pet.grid.shape) - 1
     first = rng.random(3) * np.minimum(step, last)
-    to_scan = Grid.aligned(tuple((last - first) // step + 1), step, first)
-    grid = Grid(to_scan.shape, scan.grid.affine @ to_scan.affine)
-    return Scan(resample(scan.suv, scan.grid, grid) * np.float32(rng.lognormal(0, _COPY_GAIN)), grid)
+    copy = pet.resample(pet.grid.part((last - first) // step + 1, step, first))
+    return Image(copy.values * np.float32(rng.lognormal(0, _COPY_GAIN)), copy.grid)
 
 
-def _in_copy(scan: Scan, voxels: np.ndarray, search: ViewSearch, rng: np.random.Generator) -> Inputs:
-    copy = resampled_copy(scan, rng)
-    near = np.clip(np.rint(copy.grid.to_index(scan.grid.to_world(voxels))), 0, np.array(copy.grid.shape) - 1)
-    views = search.project(copy)
-    return Inputs(copy, views, search.detect(views), settle(copy, near, np.array(_SAME_PEAK_MM)))
+def _in_copy(pet: Image, voxels: np.ndarray, finder: ViewFinder, rng: np.random.Generator) -> RecheckInputs:
+    copy = resampled_copy(pet, rng)
+    near = np.clip(copy.grid.nearest_voxels(pet.grid.to_world(voxels)), 0, np.array(copy.grid.shape) - 1)
+    views = finder.project(copy)
+    return RecheckInputs(copy, views, finder.detect(views), settle(copy, near, np.array(_SAME_PEAK_MM)), RECHECK_INPUTS)
 
 
-def cache_candidates(case: Case, search: ViewSearch, key: str, folder: Path) -> Path:
+def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path) -> Path:
     """Run the detector on a case, and store its true candidates, its hardest false ones, and a few others.
 
     The hardest are those that the model's rechecker believes most, or without one, that its detector does.
@@ -74,15 +73,15 @@ def cache_candidates(case: Case, search: ViewSearch, key: str, folder: Path) -> 
     if path.exists():
         return path
     labelled = case.load()
-    scan, rng = labelled.scan, np.random.default_rng(int(labelled.scan.digest, 16))
-    views = search.project(scan)
-    boxes = search.detect(views)
-    candidates = add_hidden_peaks(scan, views, search.lift(scan, views, boxes, search.tuning))
+    pet, rng = labelled.pet, np.random.default_rng(int(labelled.pet.digest, 16))
+    views = finder.project(pet)
+    boxes = finder.detect(views)
+    candidates = add_peaks(pet, finder.lift(pet, views, boxes), hidden_peaks(pet, views))
     candidates = candidates[~on_flank(labelled, candidates.voxels)]
-    voxels, inputs = candidates.voxels, Inputs(scan, views, boxes, candidates.voxels)
-    labels, suv = labels_at(labelled, voxels), scan.suv[tuple(voxels.T)]
-    if search.rechecker:
-        hardness, most = recheck(search.rechecker, inputs) / 10, _HARDEST_BY_RECHECKER
+    voxels = candidates.voxels
+    labels, suv = labels_at(labelled, voxels), pet.at(voxels)
+    if finder.rechecker:
+        hardness, most = finder.recheck(pet, views, boxes, voxels) / 10, _HARDEST_BY_RECHECKER
     else:
         hardness, most = candidates.score + np.log(suv + 0.1) / 20, _HARDEST_BY_DETECTOR
     false = np.flatnonzero(labels == 0)
@@ -91,11 +90,12 @@ def cache_candidates(case: Case, search: ViewSearch, key: str, folder: Path) -> 
     true = [hottest[labels[hottest] == label][:_PER_LESION] for label in np.unique(labels[labels > 0])]
     chosen = np.concatenate([*true, false[:most], rng.permutation(false[most:])[:_OTHERS]])
     records = np.empty(len(chosen), RECORD)
-    for side, (patches, features) in enumerate((inputs[chosen], _in_copy(scan, voxels[chosen], search, rng)[:])):
-        records["patch"][:, side] = np.minimum(np.log1p(6 * patches) * _LEVELS_PER_LOG + 0.5, 255)
+    own = RecheckInputs(pet, views, boxes, voxels[chosen], RECHECK_INPUTS)
+    for side, (cubes, features) in enumerate((own[:], _in_copy(pet, voxels[chosen], finder, rng)[:])):
+        records["cubes"][:, side] = np.minimum(np.log1p(6 * cubes) * _LEVELS_PER_LOG + 0.5, 255)
         records["features"][:, side] = features
     records["label"] = labels[chosen] > 0
-    records["place"] = labelled.to_reference(scan.grid.to_world(voxels[chosen])) if labelled.to_reference else np.nan
+    records["place"] = labelled.to_reference(pet.grid.to_world(voxels[chosen])) if labelled.to_reference else np.nan
     with replacing(path) as partial:
         np.save(partial, records)
     return path

@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mamip.detection.recheck.patches import PATCH
-from mamip.models.compact.detector import CompactNetwork
-from mamip.models.compact.first_rechecker import FirstRechecker
-from mamip.models.compact.rechecker import Rechecker
+from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact.networks.detector import CompactNetwork
+from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
+from mamip.models.inputs import CUBE
 from mamip.models.weights import save_weights
 from mamip.plumbing.files import replacing
 
@@ -35,7 +35,6 @@ def export_detector(network: CompactNetwork, folder: Path) -> None:
     _export(network, {"views": torch.zeros(1, 2, 64, 64)}, [0, 2, 3], folder, "detector")
 
 
-def export_rechecker(network: Rechecker | FirstRechecker, folder: Path) -> None:
-    scales, features = network.takes
-    inputs = {"patches": torch.zeros(2, scales, PATCH, PATCH, PATCH), "features": torch.zeros(2, features)}
-    _export(network, inputs, [0], folder, "rechecker")
+def export_rechecker(network: Rechecker, folder: Path) -> None:
+    cubes = torch.zeros(2, len(RECHECK_INPUTS["cubes"]), CUBE, CUBE, CUBE)
+    _export(network, {"cubes": cubes, "features": torch.zeros(2, FEATURES)}, [0], folder, "rechecker")

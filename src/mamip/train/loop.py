@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,30 +19,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import replacing
 from mamip.plumbing.progress import errors, say
-
-
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    steps: int
-    """Batches in an epoch."""
-    batch: int
-    learning_rate: float
-    patience: int = 6
-    seed: int = 0
-    clip_norm: float = 10.0
-
-
-@dataclass(frozen=True)
-class Ranks:
-    """The processes that train together, through DDP. Each takes a batch of its own at every step."""
-
-    devices: int = 1
-    nodes: int = 1
-
-    @property
-    def count(self) -> int:
-        return self.devices * self.nodes
+from mamip.train.options import Schedule
 
 
 class Task(lightning.LightningModule):
@@ -96,7 +72,7 @@ class Task(lightning.LightningModule):
         loss = self.trainer.strategy.reduce(torch.stack(self._losses).float().mean()).item()
         self._outputs, self._losses = [], []
         if not math.isfinite(loss) and not self.best:
-            raise Refusal("the training diverged in its first epoch. Give a lower --learning-rate.")
+            raise Refusal("the training diverged in its first epoch. Give a lower `learning_rate=`.")
         if math.isfinite(loss) and quality >= self.best_quality:
             self.start_from(quality)
         self.history.append(
@@ -169,25 +145,28 @@ def fit(
     checkpoint: Path,
     collate: Any = None,
     val_batch: int = 1,
-    ranks: Ranks | None = None,
 ) -> None:
     """Train, going on from the checkpoint if there is one, and leave the best weights in the task's network.
 
-    With several ranks, Lightning runs this program again for each. All but the first exit when the loop ends.
+    With several processes, Lightning runs this program again for each. All but the first exit when the loop ends.
     """
-    ranks = ranks or Ranks()
-    if len(validation) < ranks.count:
-        raise Refusal(f"there are {len(validation)} validation items for {ranks.count} processes. Use fewer devices.")
-    if torch.cuda.is_available() and ranks.devices > torch.cuda.device_count():
-        raise Refusal(f"--devices is {ranks.devices}, and this machine has {torch.cuda.device_count()} GPUs.")
+    schedule = task.schedule
+    if len(validation) < schedule.processes:
+        raise Refusal(
+            f"there are {len(validation)} validation items for {schedule.processes} processes. Use fewer devices."
+        )
+    if torch.cuda.is_available() and schedule.devices > torch.cuda.device_count():
+        raise Refusal(f"`devices=` is {schedule.devices}, and this machine has {torch.cuda.device_count()} GPUs.")
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     gpu = torch.cuda.is_available()
     callbacks = [EarlyStopping("quality", patience=task.schedule.patience, mode="max"), _Checkpoint(checkpoint)]
     trainer = lightning.Trainer(
         accelerator="cuda" if gpu else "cpu",
-        devices=ranks.devices,
-        num_nodes=ranks.nodes,
-        strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False) if ranks.count > 1 else "auto",
+        devices=schedule.devices,
+        num_nodes=schedule.nodes,
+        strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
+        if schedule.processes > 1
+        else "auto",
         use_distributed_sampler=False,
         precision=("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if gpu else "32-true",
         max_epochs=task.schedule.epochs,
@@ -217,7 +196,7 @@ def fit(
             ckpt_path=checkpoint if checkpoint.exists() else None,
             weights_only=True,
         )
-    if ranks.count > 1:
+    if schedule.processes > 1:
         first = trainer.is_global_zero
         torch.distributed.destroy_process_group()
         if not first:

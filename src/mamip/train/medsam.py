@@ -12,16 +12,15 @@ from torch.utils.data import Dataset
 from transformers import SamModel
 
 from mamip.datasets.case import Case
-from mamip.models.card import Model, ModelCard
-from mamip.models.detectors.running import device
+from mamip.models.card import CARD, Model
 from mamip.models.medsam import outliner as medsam
 from mamip.models.medsam.weights import MEDSAM, load_sam
-from mamip.models.weights import save_weights
-from mamip.plumbing.errors import Refusal
-from mamip.plumbing.files import digest, replacing
+from mamip.models.weights import device, save_weights
+from mamip.plumbing.files import digest, real, replacing
 from mamip.plumbing.progress import say, track
-from mamip.train.loop import Schedule, Task, fit
-from mamip.train.material import Material, Plan, publish
+from mamip.train.job import Trained, TrainingJob
+from mamip.train.loop import Task, fit
+from mamip.train.options import Schedule
 
 _MARGIN = 2
 """Voxels round a prompt in which the loss is taken. The outline uses no more of SAM's answer than that."""
@@ -33,16 +32,16 @@ def _cache_slices(sam: SamModel, case: Case, folder: Path) -> list[Path]:
     """No lesion is too small: MedSAM's own rule of 100 voxels would drop most of PSMA PET's."""
     labelled = case.load()
     paths = []
-    for index in np.flatnonzero(labelled.labels.any((0, 1))).tolist():
+    for index in np.flatnonzero(labelled.labels.values.any((0, 1))).tolist():
         paths.append(folder / f"{case.fingerprint}-{index}.npz")
         if not paths[-1].exists():
-            embedding = medsam.embed(sam, labelled.scan, index).half().cpu().numpy()
+            embedding = medsam.embed(sam, labelled.pet, index).half().cpu().numpy()
             with replacing(paths[-1]) as partial:
                 np.savez(
                     partial,
                     embedding=embedding,
-                    labels=labelled.labels[..., index],
-                    pixel=medsam.pixel_size(labelled.scan.grid),
+                    labels=labelled.labels.values[..., index],
+                    pixel=medsam.pixel_size(labelled.pet.grid),
                 )
     return paths
 
@@ -103,37 +102,25 @@ class _DecoderTask(Task):
         return float(np.mean(outputs))
 
 
-def fit_medsam(material: Material, out: Path, plan: Plan, base: str | None) -> Model:
-    source = base or MEDSAM
+def train_medsam(job: TrainingJob) -> Trained:
+    source = job.options.base or MEDSAM
     sam = load_sam(source).to(device())
-    first = Model.open(source) if (Path(source) / "model.json").exists() else None
-    source = first.card.options["base"] if first else str(Path(source).resolve()) if Path(source).exists() else source
-    cache = material.cache / digest(source)
+    if (Path(source) / CARD).exists():  # a fine-tuned decoder, whose card names the rest of the network
+        source = Model.read(Path(source)).card.options["base"]
+    elif Path(source).exists():
+        source = str(real(source))
+    cache = job.data.cache / digest(source)
     train, validation = (
         _Prompts([path for case in track(cases, "Encoding slices") for path in _cache_slices(sam, case, cache)], draw)
-        for cases, draw in ((material.train, True), (material.validation, False))
+        for cases, draw in ((job.data.train, True), (job.data.validation, False))
     )
-    if not len(train) or not len(validation):
-        raise Refusal("the training or the validation scans have no lesion. Check the masks, or try another --seed.")
-    batch = plan.batch or 4
-    schedule = Schedule(
-        plan.epochs or 12,
-        plan.steps or -(-len(train) // batch),
-        batch,
-        plan.learning_rate or 1e-4,
-        plan.patience,
-        plan.seed,
-    )
-    task = _DecoderTask(sam.cpu(), schedule)
+    batch = job.options.batch or 4
+    task = _DecoderTask(sam.cpu(), job.options.schedule(12, -(-len(train) // batch), batch, 1e-4))
     with torch.no_grad():
         before = task.quality([task.predict_batch([validation[n]])[0] for n in range(len(validation))])
     say(f"Before fine-tuning: validation Dice {before:.3f}.")
     task.start_from(before)
-    work = material.work(out, plan, source, first and first.digest)
-    fit(task, train, validation, work / "decoder.ckpt", list, ranks=plan.ranks)
-    save_weights(task.network, work, "decoder")
+    fit(task, train, validation, job.scratch / "decoder.ckpt", list)
+    save_weights(task.network, job.folder, "decoder")
     figures = {"before": {"lesion_dice": before}, "after": {"lesion_dice": task.best_quality}}
-    card = ModelCard(
-        name="", architecture="medsam", options={"base": source}, training=material.training(None), validation=figures
-    )
-    return publish(Model(work, card), material, {"decoder": task.history}, out)
+    return Trained({"base": source}, history={"decoder": task.history}, validation=figures)

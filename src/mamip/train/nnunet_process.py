@@ -70,9 +70,9 @@ def main(work: Path, settings: dict[str, Any]) -> None:
         trainer.run_training()
 
     final = read_checkpoint(folder / "checkpoint_final.pth")
-    save_weights(getattr(trainer.network, "_orig_mod", trainer.network), work, "network")
+    save_weights(getattr(trainer.network, "_orig_mod", trainer.network), model := Path(settings["model"]), "network")
     for name in ("plans.json", "dataset.json"):
-        shutil.copyfile(folder.parent / name, work / name)
+        shutil.copyfile(folder.parent / name, model / name)
     log = final["logging"]
     history = [
         {"epoch": epoch, "loss": float(loss), "validation": float(dice)}

@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from mamip.detection.recheck.context import LEVELS
+from mamip.detection.recheck.context import SUV_COLUMNS
 from mamip.train.candidates import RECORD, SUV_OF_LEVEL
-from mamip.train.loop import Schedule, Task, fit
+from mamip.train.loop import Task, fit
+from mamip.train.options import Schedule
 
 Sample = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _STEADINESS = 0.2
 """The weight of the loss for scoring a candidate and its resampled copy differently. From 1 on, it costs F1."""
 
 
-class Patches(Dataset[Sample]):
+class Pairs(Dataset[Sample]):
     """Cached pairs: in order, or drawn at random, mirrored and brightened, with the index as the seed."""
 
     def __init__(self, paths: list[Path], augment: bool) -> None:
@@ -41,11 +42,11 @@ class Patches(Dataset[Sample]):
         with path.open("rb") as file:
             file.seek(offset)
             record = np.frombuffer(file.read(RECORD.itemsize), RECORD)[0]
-        levels, facts, gain = record["patch"], record["features"].copy(), 0.0
+        levels, facts, gain = record["cubes"], record["features"].copy(), 0.0
         if self.augment:
             gain = rng.normal(0, 0.1)
             levels = np.stack([_turned(side, rng) for side in levels])
-            facts[:, LEVELS] += gain / 2
+            facts[:, SUV_COLUMNS] += gain / 2
             facts += 0.03 * rng.standard_normal(facts.shape, np.float32)
         return (SUV_OF_LEVEL * np.float32(np.exp(gain))).take(levels), facts, record["label"], record["place"].copy()
 
@@ -85,7 +86,7 @@ class _RecheckTask(Task):
 
 
 def fit_rechecker(
-    network: nn.Module, train: Patches, validation: Patches, schedule: Schedule, checkpoint: Path
+    network: nn.Module, train: Pairs, validation: Pairs, schedule: Schedule, checkpoint: Path
 ) -> list[dict[str, float]]:
     task = _RecheckTask(network, schedule)
     fit(task, train, validation, checkpoint, val_batch=64)

@@ -8,19 +8,23 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from mamip.datasets.case import Case
+from mamip.datasets.case import Case, LabelledStudy
 from mamip.detection.lift import depth_vote
-from mamip.detection.outline import outline
+from mamip.detection.outline import ThresholdOutliner
 from mamip.detection.pipeline import Pipeline
 from mamip.detection.recheck import add_peaks, hidden_peaks
 from mamip.detection.reconstruct import reconstruct, regions
-from mamip.detection.view_finder import ViewSearch, logit
-from mamip.domain.study import LabelledScan, Scan
+from mamip.detection.view_finder import ViewFinder
+from mamip.domain.candidates import Candidates
+from mamip.domain.study import Study
+from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, detection_scores, match
-from mamip.imaging.region import flat_lesions
-from mamip.imaging.views import Boxes, Candidates, Views
-from mamip.models.card import LiftTuning, Model, Thresholds
-from mamip.models.volumes.candidates import Drawn
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
+from mamip.imaging.views import Boxes, Views
+from mamip.models.card import IN_3D, LiftTuning, Model, Thresholds
+from mamip.models.protocol import Proposals, logit
+from mamip.models.volumes.candidates import ProbabilityFinder, components
 from mamip.plumbing.progress import track
 from mamip.train.candidates import labels_at, on_flank
 
@@ -68,26 +72,29 @@ class _Trial:
         )
 
 
-def tune(model: Model, cases: list[Case]) -> Thresholds:
-    search = ViewSearch(model)
-    trials: dict[tuple[str, LiftTuning], _Trial] = defaultdict(_Trial)
+Trials = dict[tuple[str, LiftTuning], _Trial]
+
+
+def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
+    """For a finder on the MIPs: each lift at several of its own thresholds."""
+    finder: ViewFinder = Pipeline(model).finder  # type: ignore[assignment]
+    trials: Trials = defaultdict(_Trial)
     dice, lesions = [], 0
     for case in track(cases, "Choosing thresholds"):
         labelled = case.load()
-        scan = labelled.scan
-        lesions += int(labelled.labels.max())
-        views = search.project(scan)
-        boxes = search.detect(views)
-        tried = _every_lift(scan, views, boxes)
-        if search.rechecker:
-            hidden = hidden_peaks(scan, views)
-            tried = {key: add_peaks(scan, candidates, hidden) for key, candidates in tried.items()}
+        pet = labelled.pet
+        lesions += len(labelled.regions)
+        views = finder.project(pet)
+        boxes = finder.detect(views)
+        tried = _every_lift(pet, views, boxes)
+        if finder.rechecker:
+            hidden = hidden_peaks(pet, views)
+            tried = {key: add_peaks(pet, candidates, hidden) for key, candidates in tried.items()}
         # What depends on the place alone is worked out once for each place.
         everything = sum(tried.values(), Candidates.empty())
-        _, first, which = np.unique(everything.voxels, axis=0, return_index=True, return_inverse=True)
-        places = everything[first]
-        logits = search.logits(scan, views, boxes, places)[which] if search.rechecker else logit(everything.score)
-        labels, counted = labels_at(labelled, places.voxels)[which], ~on_flank(labelled, places.voxels)[which]
+        places, which = np.unique(everything.voxels, axis=0, return_inverse=True)
+        logits = finder.recheck(pet, views, boxes, places)[which] if finder.rechecker else logit(everything.score)
+        labels, counted = labels_at(labelled, places)[which], ~on_flank(labelled, places)[which]
         trial = np.repeat(np.arange(len(tried)), [len(candidates) for candidates in tried.values()])
         for number, key in enumerate(tried):
             own = counted & (trial == number)
@@ -96,34 +103,43 @@ def tune(model: Model, cases: list[Case]) -> Thresholds:
     return _choose(trials, lesions, dice)
 
 
-def tune_volumes(model: Model, cases: list[Case]) -> Thresholds:
-    from mamip.models.volumes.finder import VolumeModel
-
-    network = VolumeModel(model)
-    thresholds = (0.1,) if model.card.architecture == "retinanet-3d" else _PROBABILITIES
-    return tune_candidates(cases, thresholds, lambda _, scan: network.search(scan, thresholds))
+def tune_finder(model: Model, cases: list[Case]) -> Thresholds:
+    """For any finder: its calibration, its score threshold, and the outline's fraction."""
+    finder = Pipeline(model).finder
+    return _tune_proposals(cases, lambda study: {0.0: finder.find(study)})
 
 
-def tune_candidates(
-    cases: list[Case], thresholds: tuple[float, ...], search: Callable[[Case, Scan], list[Drawn]]
-) -> Thresholds:
-    """For a method that works in 3D. `search` gives what it finds at each of the thresholds."""
-    trials: dict[tuple[str, LiftTuning], _Trial] = defaultdict(_Trial)
+def tune_segmenter(model: Model, cases: list[Case]) -> Thresholds:
+    """One pass of the network over each scan is read at several probabilities."""
+    finder: ProbabilityFinder = Pipeline(model).finder  # type: ignore[assignment]
+
+    def propose(study: Study) -> dict[float, Proposals]:
+        probabilities = finder.probabilities(study)
+        return {threshold: components(study.pet, probabilities, threshold) for threshold in _PROBABILITIES}
+
+    return _tune_proposals(cases, propose)
+
+
+def _tune_proposals(cases: list[Case], propose: Callable[[Study], dict[float, Proposals]]) -> Thresholds:
+    """`propose` gives what a method without a lift finds at each of its own thresholds."""
+    trials: Trials = defaultdict(_Trial)
     dice, lesions = [], 0
     for case in track(cases, "Choosing thresholds"):
         labelled = case.load()
-        lesions += int(labelled.labels.max())
-        for threshold, (candidates, outlines) in zip(thresholds, search(case, labelled.scan)):
-            if outlines is None:
-                labels = labels_at(labelled, candidates.voxels)
-                dice += _dice_by_fraction(labelled, candidates)
+        lesions += len(labelled.regions)
+        for threshold, proposals in propose(labelled.study).items():
+            if proposals.regions is None:
+                labels = labels_at(labelled, proposals.candidates.voxels)
+                dice += _dice_by_fraction(labelled, proposals.candidates)
             else:
-                labels = np.array([labelled.labels.reshape(-1)[flat].max() for flat in outlines], int)
-            trials["volume", LiftTuning(threshold=threshold)].add(logit(candidates.score), labels)
+                labels = np.array(
+                    [labelled.labels.at(region.voxels).max(initial=0) for region in proposals.regions], int
+                )
+            trials[IN_3D, LiftTuning(threshold=threshold)].add(proposals.as_logits(), labels)
     return _choose(trials, lesions, dice)
 
 
-def _choose(trials: dict[tuple[str, LiftTuning], _Trial], lesions: int, dice: list[np.ndarray]) -> Thresholds:
+def _choose(trials: Trials, lesions: int, dice: list[np.ndarray]) -> Thresholds:
     """For each lift, the trial with the best F1; of equals, the first."""
     best: dict[str, tuple[float, LiftTuning]] = {}
     for (name, tuning), trial in trials.items():
@@ -134,28 +150,26 @@ def _choose(trials: dict[tuple[str, LiftTuning], _Trial], lesions: int, dice: li
     return Thresholds(lifts={name: tuning for name, (_, tuning) in best.items()}, **outline)
 
 
-def _every_lift(scan: Scan, views: Views, boxes: Boxes) -> dict[tuple[str, LiftTuning], Candidates]:
-    votes = depth_vote(scan, views, boxes, LiftTuning(threshold=min(_DEPTH_THRESHOLDS)))
+def _every_lift(pet: Image, views: Views, boxes: Boxes) -> dict[tuple[str, LiftTuning], Candidates]:
+    votes = depth_vote(pet, views, boxes, LiftTuning(threshold=min(_DEPTH_THRESHOLDS)))
     tried = {("depth", LiftTuning(threshold=t)): votes[votes.score >= t] for t in _DEPTH_THRESHOLDS}
     for name, tuning, thresholds in _RECONSTRUCTIONS:
         volume = reconstruct(views.camera, boxes, tuning, iterate=name == "osem")
-        tried |= {(name, tuning.model_copy(update={"threshold": t})): regions(scan, volume, t) for t in thresholds}
+        tried |= {(name, tuning.model_copy(update={"threshold": t})): regions(pet, volume, t) for t in thresholds}
     return tried
 
 
-def _dice_by_fraction(labelled: LabelledScan, candidates: Candidates) -> list[np.ndarray]:
+def _dice_by_fraction(labelled: LabelledStudy, candidates: Candidates) -> list[np.ndarray]:
     """For each reference lesion that has a candidate, the Dice of its outline at each fraction."""
-    labels = labels_at(labelled, candidates.voxels)
+    labels, grid = labels_at(labelled, candidates.voxels), labelled.pet.grid
     candidates, labels = candidates[labels > 0], labels[labels > 0]
-    flat = labelled.labels.reshape(-1)
-    sizes = {label: len(voxels) for label, voxels in flat_lesions(labelled.labels).items()}
-    dice: dict[int, list[float]] = defaultdict(list)
+    scores: dict[int, list[float | None]] = defaultdict(list)
     for fraction in _FRACTIONS if len(labels) else []:
-        outlines = outline(labelled.scan, candidates, fraction)
+        outlines = ThresholdOutliner(fraction).outline(labelled.pet, candidates, Region.empty(grid))
         for label in np.unique(labels).tolist():
-            voxels = np.concatenate([outlines[n] for n in np.flatnonzero(labels == label)])
-            dice[label].append(2 * np.count_nonzero(flat[voxels] == label) / (len(voxels) + sizes[label]))
-    return [np.array(row) for row in dice.values()]
+            whole = Region.union(grid, (outlines[n] for n in np.flatnonzero(labels == label)))
+            scores[label].append(voxels.dice(whole, labelled.regions[label]))
+    return [np.array(row) for row in scores.values()]
 
 
 def validate(model: Model, cases: list[Case]) -> dict[str, float]:
@@ -165,9 +179,7 @@ def validate(model: Model, cases: list[Case]) -> dict[str, float]:
     dice = []
     for case in track(cases, "Validating"):
         labelled = case.load()
-        result = pipeline(labelled.scan)
-        predicted = {lesion.id: result.outlines[lesion.id] for lesion in result.lesions}
-        reference = flat_lesions(labelled.labels)
+        predicted, reference = pipeline(labelled.study).regions(), labelled.regions
         matched = match(Matching().eligible(predicted, reference))
         tp, fp, fn = tp + len(matched), fp + len(predicted) - len(matched), fn + len(reference) - len(matched)
         dice += [2 * shared / (len(predicted[p]) + len(reference[r])) for p, (r, shared) in matched.items()]

@@ -11,9 +11,9 @@ from torch.utils.data import Dataset
 
 from mamip.datasets.case import Case
 from mamip.detection.boxes import visible_boxes
-from mamip.detection.detect import body_columns
-from mamip.detection.familiarity import noise_level, shows_psma_pattern
+from mamip.detection.familiarity import shows_psma_pattern
 from mamip.imaging.projection import project
+from mamip.imaging.views import body_columns
 from mamip.models.card import Preprocessing
 from mamip.plumbing.files import digest, replacing
 from mamip.version import __version__
@@ -27,7 +27,7 @@ def cache_views(case: Case, preprocessing: Preprocessing, folder: Path) -> Path:
     path = folder / f"{digest(case.fingerprint, preprocessing, __version__)}.npy"
     if not path.with_suffix(".npz").exists():
         labelled = case.load()
-        views = project(labelled.scan, preprocessing.views, preprocessing.pixel_mm, preprocessing.cubic)
+        views = project(labelled.pet, preprocessing.views, preprocessing.pixel_mm, preprocessing.cubic)
         boxes, _ = visible_boxes(views, labelled.labels)
         boxes = boxes[boxes.view < views.camera.unique]
         mips = views.mips[: views.camera.unique]
@@ -38,10 +38,10 @@ def cache_views(case: Case, preprocessing: Preprocessing, folder: Path) -> Path:
             np.savez(
                 partial,
                 boxes=np.c_[boxes.view, boxes.corners - np.array([columns.start, 0] * 2)].astype(np.float32),
-                lesions=int(labelled.labels.max()),
-                noise=noise_level(labelled.scan),
-                psma=shows_psma_pattern(labelled.scan),
-                notes=np.array(labelled.notes, str),
+                lesions=len(labelled.regions),
+                noise=labelled.pet.noise,
+                psma=shows_psma_pattern(labelled.pet),
+                notes=np.array(labelled.warnings, str),
             )
     return path
 

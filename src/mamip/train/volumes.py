@@ -1,5 +1,6 @@
 """Trains MONAI's 3D networks on patches round lesions."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,23 @@ from torch.utils.data import Dataset
 
 from mamip.datasets.case import Case
 from mamip.evaluate.boxes import mean_average_precision
-from mamip.imaging.region import flat_lesions
-from mamip.models.card import Model, ModelCard, Preprocessing
-from mamip.models.volumes.candidates import encode_volume, even_grid, resample
-from mamip.models.volumes.finder import build_volume_network
-from mamip.models.volumes.segmenters import VOXEL_MM
+from mamip.imaging.image import Image
+from mamip.imaging.region import regions_of
+from mamip.models.card import Preprocessing
+from mamip.models.volumes.candidates import encode_volume, even_grid
+from mamip.models.volumes.networks.retinanet import RetinaNet3d, boxes_of
+from mamip.models.volumes.networks.running import build_segmenter
+from mamip.models.volumes.networks.segmenters import VOXEL_MM
 from mamip.models.weights import load_weights, save_weights
+from mamip.plumbing.errors import require_extra
 from mamip.plumbing.files import digest, replacing
 from mamip.plumbing.progress import track
-from mamip.train.detector import Design
-from mamip.train.fit import finish
-from mamip.train.loop import Schedule, Task, fit
-from mamip.train.material import Material, Plan
-from mamip.train.tuning import tune_volumes
+from mamip.train.job import Trained, TrainingJob
+from mamip.train.loop import Task, fit
+from mamip.train.options import Schedule, TrainingOptions
 
 _HOT_PLACES = 300
 _HOT_SUV = 2.0
-_TRANSFORMERS = ("swin-unetr", "unetr")
 
 
 def _cache_volume(case: Case, voxel_mm: float, folder: Path) -> Path:
@@ -34,10 +35,9 @@ def _cache_volume(case: Case, voxel_mm: float, folder: Path) -> Path:
     path = folder / f"{digest(case.fingerprint, voxel_mm)}.volume.npy"
     if not path.with_suffix(".npz").exists():
         labelled = case.load()
-        scan = labelled.scan
-        grid = even_grid(scan, voxel_mm)
-        suv, labels = resample(scan.suv, scan.grid, grid), resample(labelled.labels, scan.grid, grid, order=0)
-        lesions = [np.mean(np.unravel_index(flat, grid.shape), 1) for flat in flat_lesions(labels).values()]
+        grid = even_grid(labelled.pet, voxel_mm)
+        suv, labels = labelled.pet.resample(grid).values, labelled.labels.resample(grid, "nearest").values
+        lesions = [region.voxels.mean(0) for region in regions_of(Image(labels, grid)).values()]
         hot = np.argwhere(suv >= min(_HOT_SUV, suv.max()))
         with replacing(path) as partial:
             np.save(
@@ -95,8 +95,6 @@ class _DetectorTask(_SegmenterTask):
     figure = "validation box mAP"
 
     def predict_batch(self, batch: tuple[Tensor, Tensor]) -> list[Any]:
-        from mamip.models.volumes.retinanet import boxes_of
-
         return [
             [part.cpu().numpy() for part in (*self.network.predict(volume), boxes_of(labels))]
             for volume, labels in zip(*batch)
@@ -106,49 +104,40 @@ class _DetectorTask(_SegmenterTask):
         return mean_average_precision(outputs, (0.1, 0.3))
 
 
-def volume_schedule(design: Design, plan: Plan, size: str) -> Schedule:
-    rate = 5e-3 if size != "paper" else 1e-4 if design.architecture in _TRANSFORMERS else 1e-3
-    epochs, steps, batch = (300, 250, 2) if size == "paper" else (10, 60, 4)
-    return Schedule(
-        plan.epochs or epochs,
-        plan.steps or steps,
-        max(2, plan.batch or batch),
-        plan.learning_rate or rate / (10 if design.base else 1),
-        plan.patience * (8 if size == "paper" else 1),
-        plan.seed,
-    )
+def volume_schedule(network: Any, options: TrainingOptions) -> Schedule:
+    full_size = _size(options) == "paper"
+    epochs, steps, batch, rate = (300, 250, 2, network.learning_rate) if full_size else (10, 60, 4, 5e-3)
+    patience = options.patience * (8 if full_size else 1)
+    schedule = options.schedule(epochs, steps, batch, rate / (10 if options.base_model else 1), patience=patience)
+    return replace(schedule, batch=max(2, schedule.batch))  # for batch normalisation
 
 
-def fit_volumes(material: Material, out: Path, plan: Plan, design: Design) -> Model:
-    name, base = design.architecture, design.base
-    size = base.card.options["size"] if base else design.size
-    torch.manual_seed(plan.seed)
-    network = build_volume_network(name, size)
-    if base:
-        load_weights(network, base.folder, "network")
+def train_segmenter(job: TrainingJob) -> Trained:
+    require_extra("train", "A 3D network", "einops")
+    torch.manual_seed(job.options.seed)
+    return _train(build_segmenter(job.options.architecture.name, _size(job.options)), _SegmenterTask, job)
+
+
+def train_retinanet(job: TrainingJob) -> Trained:
+    torch.manual_seed(job.options.seed)
+    return _train(RetinaNet3d(_size(job.options)), _DetectorTask, job)
+
+
+def _size(options: TrainingOptions) -> str:
+    return options.base_model.card.options["size"] if options.base_model else options.size
+
+
+def _train(network: Any, kind: type[Task], job: TrainingJob) -> Trained:
+    options, size = job.options, _size(job.options)
+    if options.base_model:
+        load_weights(network, options.base_model.folder, "network")
     train, validation = (
-        [_cache_volume(case, VOXEL_MM[size], material.cache) for case in track(cases, "Resampling")]
-        for cases in (material.train, material.validation)
+        [_cache_volume(case, VOXEL_MM[size], job.data.cache) for case in track(cases, "Resampling")]
+        for cases in (job.data.train, job.data.validation)
     )
-    work = material.work(out, plan, name, size, base and base.digest)
-    task = (_DetectorTask if name == "retinanet-3d" else _SegmenterTask)(network, volume_schedule(design, plan, size))
+    task = kind(network, volume_schedule(network, options))
     held_out = _Patches(validation, network.patch, count=min(6 * len(validation), 120))
-    fit(
-        task,
-        _Patches(train, network.patch),
-        held_out,
-        work / "network.ckpt",
-        val_batch=task.schedule.batch,
-        ranks=plan.ranks,
-    )
-    save_weights(network, work, "network")
-    preprocessing = Preprocessing(pixel_mm=VOXEL_MM[size])
-    card = ModelCard(
-        name="",
-        architecture=name,
-        options={"size": size},
-        preprocessing=preprocessing,
-        training=material.training(base),
-    )
-    model = Model(work, card)
-    return finish(model, lambda: tune_volumes(model, material.validation), material, base, {name: task.history}, out)
+    fit(task, _Patches(train, network.patch), held_out, job.scratch / "network.ckpt", val_batch=task.schedule.batch)
+    save_weights(network, job.folder, "network")
+    history = {options.architecture.name: task.history}
+    return Trained({"size": size}, preprocessing=Preprocessing(pixel_mm=VOXEL_MM[size]), history=history)

@@ -15,6 +15,7 @@ from mamip.apps.cli import (
     detect,
     evaluate,
     inspect,
+    measure,
     nndetection,
     release,
     review,
@@ -24,14 +25,15 @@ from mamip.apps.cli import (
     train,
     views,
 )
+from mamip.apps.cli.options import Command
 from mamip.plumbing.errors import Misuse, Refusal, one_line
 from mamip.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_READING = (demo, detect, inspect, convert, review)
+_READING = (demo, detect, inspect, convert, review, measure)
 _RESEARCH = (views, simulate, train, architectures, evaluate, benchmark)
 for _module in (*_READING, *_RESEARCH, serve, status, release):
-    app.command(_module.__name__.rpartition(".")[2])(_module.command)
+    app.command(_module.__name__.rpartition(".")[2], cls=Command)(_module.command)
 app.add_typer(nndetection.app, name="nndetection")
 
 

@@ -1,18 +1,14 @@
-from mamip.models.registry import ARCHITECTURES
-
-
 def command() -> None:
     """List what `train --arch` offers."""
     from mamip.apps.cli import show
+    from mamip.models.registry import architectures
 
     def millions(count: int | None) -> str | None:
         return None if count is None else f"{count / 1e6:.2f} M"
 
+    offered = [kind for kind in architectures() if kind.train or kind.family == "plug-in"]
     show.table(
         ("Name", "Family", "Backbone", "Size", "Small"),
-        (
-            (a.name, a.family, a.backbone, millions(a.parameters), millions(a.small_parameters))
-            for a in ARCHITECTURES.values()
-        ),
+        ((a.name, a.family, a.backbone, millions(a.parameters), millions(a.small_parameters)) for a in offered),
         text_columns=3,
     )

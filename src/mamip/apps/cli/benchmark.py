@@ -25,7 +25,7 @@ def command(
     ablate: Annotated[
         str | None, Option(help="The 2D method whose views, lift and outline are varied, or none.")
     ] = None,
-    rule: shared.Match = "overlap",
+    match: shared.Match = "overlap",
     epochs: shared.Epochs = None,
     steps: shared.Steps = None,
     pretrained: shared.Pretrained = True,
@@ -40,27 +40,27 @@ def command(
     """Train and score many methods on one split. Run the same command again to resume."""
     require_extra("train", "A benchmark", "torch", "lightning", "psutil")
     from mamip.apps.cli import show
+    from mamip.domain.recipe import Recipe
     from mamip.evaluate.matching import Matching
     from mamip.plumbing.workers import Workers
-    from mamip.store.findings import Recipe
-    from mamip.study.experiment import Study, expand_methods
+    from mamip.study.experiment import Experiment, expand_methods
     from mamip.study.run import benchmark
 
-    study = Study(
+    experiment = Experiment(
         cohort=str(cohort),
         tracer=tracer,
         structures=structures,
         size=size,
         recipe=recipe,
         reading=Recipe.named(recipe or "fast", lift=lift, outline=outline, medsam=medsam),
-        matching=Matching(rule),
+        matching=Matching(match),
         epochs=epochs,
         steps=steps,
         pretrained=pretrained,
         seed=seed,
     )
     rows = benchmark(
-        study,
+        experiment,
         out,
         expand_methods(methods),
         predictions={name: Path(folder) for name, _, folder in (text.partition("=") for text in predictions or [])},
@@ -73,5 +73,5 @@ def command(
         keys = {"tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "dice": "Dice", "seconds_per_scan": "s a scan"}
         cells = ([row["method"] + " (failed)" * bool(row["failed"]), *map(row.get, keys)] for row in rows)
         show.table(["Method", *keys.values()], cells, text_columns=1)
-        show.line(f"Rule: {study.matching.describe()}. Open {out / 'report.html'}")
+        show.line(f"Rule: {experiment.matching.describe()}. Open {out / 'report.html'}")
     raise typer.Exit(int(any(row["failed"] for row in rows)))

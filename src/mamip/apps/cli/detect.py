@@ -1,13 +1,13 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 from mamip.apps.cli import options as shared
-from mamip.plumbing.errors import Misuse
 
 
+@shared.with_suv_options
 def command(
     inputs: Annotated[list[Path], Argument(help="Volume files, DICOM folders or zips, or folders of many scans.")],
     out: shared.Out,
@@ -29,64 +29,50 @@ def command(
     force: Annotated[bool, Option("--force", help="Redo unchanged scans too. Reviewed ones are never redone.")] = False,
     series: shared.Series = None,
     tracer: shared.Tracer = None,
-    weight: shared.Weight = None,
-    height: shared.Height = None,
-    sex: shared.Sex = None,
-    dose: shared.Dose = None,
-    injection_time: shared.InjectionTime = None,
-    half_life: shared.HalfLife = None,
-    suv_factor: shared.SuvFactor = None,
     patients: shared.Patients = None,
     workers: shared.WorkerCount = 1,
     scheduler: shared.Scheduler = None,
+    **suv: Any,
 ) -> None:
     """Find, outline and measure the lesions in PET scans."""
-    from mamip.apps.batch import detect_all
+    pass
+    from mamip.apps.api.readings import detect_all, recipe_for
     from mamip.apps.cli import show
-    from mamip.apps.job import Outcome
-    from mamip.models.card import Model
+    from mamip.models.registry import open_model
     from mamip.plumbing.progress import say
-    from mamip.plumbing.workers import Workers
-    from mamip.store.findings import Recipe
+    from mamip.store.job import Outcome
 
-    with shared.usage():
-        chosen = Recipe.named(
-            recipe,
-            views=views,
-            lift=lift,
-            iterations=iterations,
-            subsets=subsets,
-            outline=outline,
-            medsam=medsam,
-            min_score=min_score,
-            outline_fraction=outline_fraction,
-        )
-    if recipe == "paper" and not Model.open(model).card.preprocessing.cubic:
-        raise Misuse(
-            "--recipe paper needs a --model made by `mamip train --recipe paper`. "
-            "With other models, choose --lift osem and --outline medsam."
-        )
+    opened = open_model(model)
+    chosen = recipe_for(
+        opened,
+        recipe,
+        views=views,
+        lift=lift,
+        iterations=iterations,
+        subsets=subsets,
+        outline=outline,
+        medsam=medsam,
+        min_score=min_score,
+        outline_fraction=outline_fraction,
+    )
     models = set()
 
     def report(outcome: Outcome, batch_size: int) -> None:
         if not outcome.findings:
             say(f"{outcome.status.capitalize()} {outcome.label}: {outcome.message}", "red")
             return
-        show.line(
-            f"{outcome.name}: {show.totals(outcome.findings)}{' (unchanged, skipped)' * (outcome.status == 'skipped')}",
-            "bold",
-        )
+        skipped = f" (skipped: {outcome.message})" if outcome.status == "skipped" else ""
+        show.line(f"{outcome.name}: {outcome.findings.summary()}{skipped}", "bold")
         if batch_size == 1:
             show.lesions(outcome.findings)
         show.warnings(outcome.findings.warnings)
-        models.add(outcome.findings.model.describe())
+        models.add(outcome.findings.model.info().describe())
 
     outcomes = detect_all(
         inputs,
         out,
-        model=model,
+        model=opened,
         recipe=chosen,
-        overrides=shared.overrides_of(weight, height, sex, dose, injection_time, half_life, suv_factor),
         patients=patients,
         series=series,
         tracer=tracer,
@@ -94,8 +80,10 @@ def command(
         structures=structures,
         dicom=dicom,
         force=force,
-        workers=Workers(workers, scheduler),
+        workers=workers,
+        scheduler=scheduler,
         on_outcome=report,
+        **suv,
     )
     failed = sum(not outcome.ok for outcome in outcomes)
     for description in models:

@@ -10,7 +10,7 @@ def command(
     prediction: Annotated[Path, Argument(metavar="PRED", help="A mask, a folder of masks, or `detect`'s output.")],
     reference: Annotated[Path, Argument(metavar="REF", help="A mask, a folder of masks, or a cohort.")],
     out: shared.Out,
-    rule: shared.Match = "overlap",
+    match: shared.Match = "overlap",
     min_iou: Annotated[float, Option(min=0, max=1, help="For --match iou.")] = 0.1,
     missing: Annotated[Literal["error", "miss"], Option(help="What a scan without a prediction is.")] = "error",
     split: Annotated[Path | None, Option(help="Score only the held-out patients of this model folder.")] = None,
@@ -20,15 +20,15 @@ def command(
     skip_broken: shared.SkipBroken = False,
 ) -> None:
     """Score predictions against a reference."""
+    from mamip.apps.api.evaluation import evaluate
     from mamip.apps.cli import show
-    from mamip.evaluate.matching import Matching
-    from mamip.evaluate.run import evaluate
 
     metrics = evaluate(
         prediction,
         reference,
         out,
-        matching=Matching(rule, min_iou),
+        match=match,
+        min_iou=min_iou,
         missing=missing,
         split=split,
         images=images,

@@ -1,29 +1,24 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mamip.apps.cli import options as shared
 
 
+@shared.with_suv_options
 def command(
     inputs: Annotated[list[Path], typer.Argument(help="Folders, zips or files.")],
     series: shared.Series = None,
-    weight: shared.Weight = None,
-    height: shared.Height = None,
-    sex: shared.Sex = None,
-    dose: shared.Dose = None,
-    injection_time: shared.InjectionTime = None,
-    half_life: shared.HalfLife = None,
-    suv_factor: shared.SuvFactor = None,
     patients: shared.Patients = None,
+    **suv: Any,
 ) -> None:
     """List each series, whether it would be used and why, and how its SUV would be derived."""
     from mamip.apps.cli import show
     from mamip.apps.inspection import inspect
+    from mamip.io.overrides import Overrides
 
-    overrides = shared.overrides_of(weight, height, sex, dose, injection_time, half_life, suv_factor)
-    entries = inspect(inputs, series, overrides, patients)
+    entries = inspect(inputs, series, Overrides(**suv), patients)
     for entry in entries:
         show.line(f"{entry.name}  {entry.what}", "bold")
         show.line(f"    {entry.status}: {entry.reason}", {"used": "green", "refused": "red"}.get(entry.status))

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -9,7 +9,7 @@ from mamip.apps.cli import options as shared
 app = typer.Typer(no_args_is_help=True, help="Exchange files with nnDetection.", rich_markup_mode=None)
 
 
-@app.command("export")
+@app.command("export", cls=shared.Command)
 def export(
     cohort: shared.Cohort,
     out: Annotated[Path, Option("--output", "-o", help="The task's folder, named like Task001_PSMA.")],
@@ -19,25 +19,27 @@ def export(
 ) -> None:
     """Write a cohort as an nnDetection task, with the split that `benchmark` makes of it."""
     from mamip.apps.cli import show
-    from mamip.apps.nndetection import export_task
-    from mamip.datasets.cohort import read_cohort
+    from mamip.datasets.nndetection import export_task
     from mamip.datasets.split import Split
     from mamip.plumbing.errors import Refusal
+    from mamip.store.cohort import open_cohort
 
-    found = read_cohort(cohort, tracer, structures)
+    found = open_cohort(cohort, tracer, structures)
+    for line in found.describe():
+        show.line(line)
     if found.broken:
         raise Refusal(" ".join(found.broken))
     export_task(found, Split.with_test(found.cases, seed), out)
     show.line(f"Wrote {len(found.cases)} scans to {out}")
 
 
-@app.command("import")
+@app.command("import", cls=shared.Command)
 def bring_in(
     predictions: Annotated[Path, Argument(help="The folder of CASE_boxes.pkl files.")],
     cohort: shared.Cohort,
     out: shared.Out,
     min_score: Annotated[float, Option(help="The score from which a box is a lesion.")] = 0.5,
-    outline: Literal["threshold", "medsam"] = "threshold",
+    outline: shared.Outline = None,
     medsam: shared.MedSam = None,
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
@@ -45,9 +47,8 @@ def bring_in(
     """Outline and measure nnDetection's boxes, into folders that `evaluate` scores."""
     from mamip.apps.cli import show
     from mamip.apps.nndetection import import_boxes
-    from mamip.datasets.cohort import read_cohort
-    from mamip.store.findings import Recipe
+    from mamip.domain.recipe import Recipe
+    from mamip.store.cohort import open_cohort
 
-    with shared.usage():
-        recipe = Recipe(min_score=min_score, outline=outline, medsam=medsam)
-    show.line(f"Wrote {import_boxes(predictions, read_cohort(cohort, tracer, structures), out, recipe)} scans to {out}")
+    recipe = Recipe.named("fast", min_score=min_score, outline=outline, medsam=medsam)
+    show.line(f"Wrote {import_boxes(predictions, open_cohort(cohort, tracer, structures), out, recipe)} scans to {out}")

@@ -1,26 +1,18 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import inspect
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
-from mamip.plumbing.errors import Misuse, Refusal
-
-if TYPE_CHECKING:
-    from mamip.io.overrides import Overrides
+from mamip.plumbing.errors import Refusal, spelled, spelling
 
 Out = Annotated[Path, Option("--output", "-o", help="The folder to write to.")]
 Series = Annotated[str | None, Option(help="The DICOM series to use: its number, description, UID or folder name.")]
-Weight = Annotated[float | None, Option(help="The patient's weight in kg, in place of the header's.")]
-Height = Annotated[float | None, Option(help="The patient's height in cm or m.")]
-Sex = Annotated[str | None, Option(help="M, F or O.")]
-Dose = Annotated[float | None, Option(help="The injected dose in MBq (or Bq, from 10000 on).")]
-InjectionTime = Annotated[str | None, Option(help='As 10:35, or "2025-01-31 10:35".')]
-HalfLife = Annotated[float | None, Option(help="The nuclide's half-life in seconds.")]
-SuvFactor = Annotated[float | None, Option(help="SUV for each unit of the image. Replaces the whole calculation.")]
 Patients = Annotated[Path | None, Option(help="A CSV or .xlsx table of the SUV options, by patient and date.")]
 Tracer = Annotated[str | None, Option(help="Of a mixed cohort, take psma (the default), fdg or all.")]
 Structures = Annotated[str | None, Option(help="A pattern for the names of the RTSTRUCT or SEG structures to read.")]
@@ -35,26 +27,61 @@ Steps = Annotated[int | None, Option(min=1, help="Batches in an epoch.")]
 Pretrained = Annotated[bool, Option(help="Fetch ImageNet weights for the backbone.")]
 SkipBroken = Annotated[bool, Option("--skip-broken", help="Go on without the scans that cannot be read.")]
 Lift = Annotated[Literal["depth", "backproject", "osem"] | None, Option(help="From boxes to 3D; depth by default.")]
-Outline = Annotated[Literal["threshold", "medsam"] | None, Option(help="threshold by default.")]
+Outline = Annotated[str | None, Option(help="threshold (the default), medsam, or a plug-in's outliner.")]
 Match = Annotated[Literal["overlap", "iou", "hottest"], Option("--match", help="When two lesions match.")]
 WorkerCount = Annotated[int, Option("--workers", min=1, help="Processes on this machine.")]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler whose workers share this storage.")]
 
 
-@contextmanager
-def usage() -> Iterator[None]:
-    """Report a refused option value as wrong usage."""
-    try:
-        yield
-    except Refusal as error:
-        raise Misuse(str(error)) from None
-    except ValueError as error:
-        problem: Any = error.errors()[0] if hasattr(error, "errors") else {"loc": [""], "msg": error}
-        raise Misuse(f"--{str(problem['loc'][0]).replace('_', '-')}: {problem['msg']}") from None
+_SUV_OPTIONS = {
+    "weight": Annotated[float | None, Option(help="The patient's weight in kg, in place of the header's.")],
+    "height": Annotated[float | None, Option(help="The patient's height in cm or m.")],
+    "sex": Annotated[str | None, Option(help="M, F or O.")],
+    "dose": Annotated[float | None, Option(help="The injected dose in MBq (or Bq, from 10000 on).")],
+    "injection_time": Annotated[str | None, Option(help='As 10:35, or "2025-01-31 10:35".')],
+    "half_life": Annotated[float | None, Option(help="The nuclide's half-life in seconds.")],
+    "suv_factor": Annotated[float | None, Option(help="SUV for each unit of the image. Replaces the calculation.")],
+    "cropped": Annotated[bool | None, Option("--cropped", help="Read a series with fewer slices than it counts.")],
+}
 
 
-def overrides_of(*values: Any) -> "Overrides":
-    from mamip.io.overrides import Overrides
+_ELSEWHERE = {**dict.fromkeys((*_SUV_OPTIONS, "series"), "convert"), "scan": "review"}
+"""The command to turn to, for a setting that the running one lacks."""
 
-    with usage():
-        return Overrides(*values)
+
+def with_suv_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a command's options from its signature, so these are written into it in place of `**suv`."""
+    signature = inspect.signature(command)
+    own = [parameter for parameter in signature.parameters.values() if parameter.name != "suv"]
+    own += [
+        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
+        for n, a in _SUV_OPTIONS.items()
+    ]
+    command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+    return command
+
+
+class Command(TyperCommand):
+    """Refuses an option that is given twice, and has messages name settings as this command's options."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for parameter, count in Counter(given).items():
+            if count > 1 and not parameter.multiple:
+                ctx.fail(f"{parameter.opts[0]} is given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with spelling(self._option):
+            try:
+                return super().invoke(ctx)
+            except Refusal as error:
+                raise type(error)(spelled(str(error))) from error
+
+    def _option(self, name: str, value: str) -> str:
+        own = {parameter.name: parameter.opts[0] for parameter in self.params}
+        option = f"{own.get(name, '--' + name.replace('_', '-'))} {value.removesuffix('True')}".strip()
+        if name in own:
+            return option
+        return f"`mamip {_ELSEWHERE[name]} {option}`" if name in _ELSEWHERE else f"its {name.replace('_', ' ')}"

@@ -9,8 +9,8 @@ def command(
     scan: Annotated[str, Argument(help="Its name in `mamip status`.")],
     discard: Annotated[bool, Option("--discard", help="Give it up, so that its images are removed in time.")] = False,
 ) -> None:
-    """Have the node send a held result, or try a failed series again."""
+    """Have the node send a held result, or read a series again."""
     from mamip.apps.cli import show
-    from mamip.apps.node.node import release
+    from mamip.apps.node.release import release
 
     show.line(f"{scan}: {release(out, scan, discard)}")

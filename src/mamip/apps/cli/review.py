@@ -6,15 +6,13 @@ from typer import Argument, Option
 
 def command(
     scan_folder: Annotated[Path, Argument(help="A scan's folder in the output of `detect`.")],
-    decisions: Annotated[Path, Argument(help="The JSON file that its report saved.")],
+    decisions: Annotated[Path | None, Argument(help="The JSON file that its report saved.")] = None,
     scan: Annotated[Path | None, Option(help="Where the input is now, if it has moved.")] = None,
+    force: Annotated[bool, Option("--force", help="Let the decisions undo ones that were saved later.")] = False,
 ) -> None:
-    """Apply a reader's decisions, and rewrite the scan's outputs."""
+    """Apply a reader's decisions, and any correction of lesions.nii.gz, and rewrite the scan's outputs."""
+    from mamip.apps.api.readings import review
     from mamip.apps.cli import show
-    from mamip.apps.review import review
 
-    findings = review(scan_folder, decisions, scan)
-    show.line(f"{show.totals(findings)}; {len(findings.rejected)} rejected", "bold")
-    show.lesions(findings)
-    show.warnings(findings.warnings)
-    show.line(f"Open {scan_folder / 'report.html'}")
+    reading = review(scan_folder, decisions, scan, force=force)
+    show.reading(reading, scan_folder, f"; {len(reading.rejected)} rejected; {reading.state}")

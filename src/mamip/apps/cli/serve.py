@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
+from mamip.apps.cli import options as shared
+
 
 def command(
     out: Annotated[Path | None, Option("--output", "-o", help="The folder for results and the queue.")] = None,
@@ -13,6 +15,7 @@ def command(
     quiet_seconds: Annotated[float | None, Option(help="Time without new images before a study is read.")] = None,
     send_to: Annotated[str | None, Option(help="The PACS for the results, as TITLE@HOST:PORT.")] = None,
     model: Annotated[Path | None, Option(help="A model folder, in place of the bundled one.")] = None,
+    patients: shared.Patients = None,
 ) -> None:
     """Run a DICOM node: studies in, results back."""
     import logging
@@ -31,6 +34,7 @@ def command(
         quiet_seconds=quiet_seconds,
         send_to=send_to,
         model=model,
+        patients=patients,
     )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("mamip").setLevel(logging.INFO)

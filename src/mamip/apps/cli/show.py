@@ -1,20 +1,24 @@
 """Findings in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from mamip.domain.measurements import Point
+from mamip.domain.reading import Reading
+from mamip.plumbing.errors import spelled
 from mamip.plumbing.progress import printable, say
-from mamip.store.findings import Findings, Lesion
+from mamip.store.findings import Findings, StoredLesion
 
 console = Console(markup=False, highlight=False, emoji=False)
 
 
 def line(text: str, style: str | None = None) -> None:
-    console.print(printable(text), style=style, soft_wrap=True)
+    console.print(printable(spelled(text)), style=style, soft_wrap=True)
 
 
 def table(columns: Iterable[str], rows: Iterable[Iterable[Any]], text_columns: int = 0) -> None:
@@ -26,26 +30,18 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[Any]], text_columns: i
     console.print(shown)
 
 
-def derivation(facts: dict[str, Any]) -> str:
+def derivation(facts: Mapping[str, Any]) -> str:
     return "; ".join(
         f"{key.replace('_', ' ')}: {f'{x:.6g}' if isinstance(x, float) else x}" for key, x in facts.items()
     )
 
 
-def place(lesion: Lesion) -> str:
-    return " ".join(f"{mm:.0f}" for mm in lesion.center_mm.as_tuple())
-
-
-def totals(findings: Findings) -> str:
-    found = findings.totals
-    if not found.lesion_count:
-        return "no lesion found"
-    count = f"{found.lesion_count} lesion{'s' * (found.lesion_count > 1)}"
-    return f"{count}, {found.volume_ml:.1f} mL, TLA {found.tla:.1f}, SUVmax {found.suv_max:.1f}"
+def place(mm: Point) -> str:
+    return " ".join(f"{along:.0f}" for along in mm)
 
 
 def lesions(findings: Findings) -> None:
-    def remark(lesion: Lesion) -> str:
+    def remark(lesion: StoredLesion) -> str:
         flags = {"edge": lesion.touches_edge, "new": lesion.in_first_read is False, "added": lesion.origin != "model"}
         return " ".join(flag for flag, applies in flags.items() if applies)
 
@@ -53,13 +49,30 @@ def lesions(findings: Findings) -> None:
         table(
             ("#", "Score", "SUVmax", "SUVmean", "SUVpeak", "mL", "TLA", "LPS mm", ""),
             (
-                (x.id, x.score, x.suv_max, x.suv_mean, x.suv_peak, x.volume_ml, x.tla, place(x), remark(x))
+                (
+                    x.id,
+                    x.score,
+                    x.suv_max,
+                    x.suv_mean,
+                    x.suv_peak,
+                    x.volume_ml,
+                    x.tla,
+                    place(x.center_mm.point()),
+                    remark(x),
+                )
                 for x in findings.lesions
             ),
         )
     if findings.first_read_only is not None:
         new = sum(lesion.in_first_read is False for lesion in findings.lesions)
         line(f"Only mamip found {new} (marked new); only the first read has {len(findings.first_read_only)}.")
+
+
+def reading(shown: Reading, folder: Path, remark: str = "") -> None:
+    line(shown.summary() + remark, "bold")
+    lesions(Findings.of(shown))
+    warnings(shown.warnings)
+    line(f"Open {folder / 'report.html'}")
 
 
 def warnings(texts: Iterable[str]) -> None:

@@ -22,16 +22,19 @@ def command(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Write a labelled synthetic cohort."""
-    from dataclasses import replace
-
+    from mamip.apps.api.research import simulate
     from mamip.apps.cli import show
-    from mamip.apps.simulation import simulate_cohort
-    from mamip.plumbing.workers import Workers
-    from mamip.simulate import PRESETS
 
-    ranges = {"psf_fwhm_mm": blur, "liver_cov": noise, "calibration": uptake, "coverage_mm": coverage}
-    changes: dict[str, object] = {name: tuple(sorted(pair)) for name, pair in ranges.items() if pair}
-    changes |= {name: (value,) for name, value in (("burdens", burden), ("tracers", tracer)) if value}
-    settings = replace(PRESETS[preset], **changes)  # type: ignore[arg-type]
-    sites = simulate_cohort(count, out, settings, seed, Workers(workers, scheduler))
+    ranges = {"blur": blur, "noise": noise, "uptake": uptake, "coverage": coverage}
+    sites = simulate(
+        out,
+        count,
+        seed=seed,
+        preset=preset,
+        burden=burden,
+        tracer=tracer,
+        workers=workers,
+        scheduler=scheduler,
+        **ranges,
+    )
     show.line(f"Wrote {count} simulated scans with {sum(map(len, sites.values()))} lesions to {out}")

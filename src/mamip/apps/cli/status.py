@@ -11,12 +11,14 @@ def command(
     """Show what the node has waiting, done, refused and unsent, and why."""
     import json
     from collections import Counter
+    from contextlib import closing
     from datetime import datetime
 
     from mamip.apps.cli import show
     from mamip.apps.node.queue import Queue
 
-    entries = Queue(out).entries()
+    with closing(Queue(out)) as queue:
+        entries = queue.entries()
     if as_json:
         keys = ("name", "modality", "state", "reason", "images", "last_image", "changed")
         print(json.dumps([{key: getattr(entry, key) for key in keys} for entry in entries], indent=1))

@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 from typer import Option
 
 from mamip.apps.cli import options as shared
-from mamip.plumbing.errors import require_extra
 
 
 def command(
     cohort: shared.Cohort,
     out: shared.Out,
-    arch: Annotated[str | None, Option(help="See `mamip architectures`. The default is compact.")] = None,
+    arch: Annotated[
+        str | None, Option(help="One of `mamip architectures`, or an import path. By default, compact.")
+    ] = None,
     base: Annotated[
         str | None, Option("--from", help="`bundled`, a model folder, or a checkpoint to start from.")
     ] = None,
@@ -33,20 +34,26 @@ def command(
     nodes: Annotated[int, Option(min=1)] = 1,
 ) -> None:
     """Train or fine-tune a model. Run the same command again to resume."""
-    require_extra("train", "Training", "torch", "lightning", "safetensors", "onnx")
+    from mamip.apps.api.research import train
     from mamip.apps.cli import show
-    from mamip.train.cohort import Method, train
-    from mamip.train.loop import Ranks
-    from mamip.train.material import Plan
+    from mamip.models.registry import architecture
 
-    plan = Plan(
-        epochs=epochs, steps=steps, learning_rate=learning_rate, batch=batch, seed=seed, ranks=Ranks(devices, nodes)
-    )
     model = train(
         cohort,
         out,
-        Method(arch, size, backbone, base, recipe, pretrained),
-        plan,
+        arch=arch,
+        base=base,
+        recipe=recipe,
+        size=size,
+        backbone=backbone,
+        pretrained=pretrained,
+        epochs=epochs,
+        steps=steps,
+        batch=batch,
+        learning_rate=learning_rate,
+        seed=seed,
+        devices=devices,
+        nodes=nodes,
         fold=fold,
         folds=folds,
         tracer=tracer,
@@ -54,11 +61,14 @@ def command(
         skip_broken=skip_broken,
         cache=cache,
     )
-    stages = {name: model.card.validation[name] for name in ("before", "after") if name in model.card.validation}
     show.table(
         ("Validation", "TP", "FP", "FN", "F1", "Dice of found"),
-        ([name, *(row.get(key) for key in ("tp", "fp", "fn", "f1", "lesion_dice"))] for name, row in stages.items()),
+        (
+            [name, *(row.get(key) for key in ("tp", "fp", "fn", "f1", "lesion_dice"))]
+            for name, row in model.card.validation.items()
+        ),
         text_columns=1,
     )
-    use = "--outline medsam --medsam" if model.card.architecture == "medsam" else "--model"
+    kind = architecture(model.card.architecture)
+    use = f"--outline {kind.name} --medsam" if kind.role == "outliner" else "--model"
     show.line(f"Wrote the model. Run it with: mamip detect INPUT -o OUT {use} {out}")

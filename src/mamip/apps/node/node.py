@@ -4,7 +4,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import closing, suppress
 
 import pynetdicom
 from filelock import FileLock, Timeout
@@ -15,10 +15,11 @@ from mamip.apps.node.receiver import Receiver
 from mamip.apps.node.sender import send_entry
 from mamip.apps.node.settings import NodeSettings
 from mamip.detection.pipeline import Pipeline
+from mamip.domain.recipe import Recipe
+from mamip.io.patients import PatientSheet
 from mamip.plumbing.errors import Refusal
 from mamip.simulate import Settings, simulate
-from mamip.store.findings import Recipe
-from mamip.store.summary import Known, write_summary
+from mamip.store.output import OutputFolder
 
 log = logging.getLogger("mamip.node")
 _POLL_S = 0.1
@@ -38,19 +39,21 @@ def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
         alone = FileLock(queue.folder / "node.lock").acquire(timeout=0)
     except Timeout:
         raise Refusal(f"another node is serving {settings.output}. Stop it, or choose another folder.") from None
-    with alone:
+    with alone, closing(queue):
+        if settings.patients:
+            PatientSheet(settings.patients)
         if settings.send_tls:
             settings.send_tls.context(server=False)
         pipeline = Pipeline(settings.model, Recipe(min_score=settings.min_score))
         queue.remove_unfinished_files()
         receiver = Receiver(settings, queue)
         log.info("Listening as %s on %s:%d", settings.ae_title, settings.host, receiver.port)
-        summarised: Known = {}
+        output = OutputFolder(settings.output)
 
         def read() -> None:
             for entry in queue.due("waiting", settings.quiet_seconds)[:1]:
-                read_entry(entry, queue, settings, pipeline)
-                write_summary(settings.output, summarised)
+                read_entry(entry, queue, settings, pipeline, output)
+                output.write_summary()
 
         def send() -> None:
             for entry in queue.due("unsent")[:1] if settings.send_to else []:
@@ -75,11 +78,10 @@ def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
 
 def _warm_up(pipeline: Pipeline) -> None:
     """Load the kernels and the DICOM writers now, so that the first study is as fast as the others."""
-    import mamip.io.dicom_results
-    import mamip.store.folder  # noqa: F401
+    import mamip.io.dicom_results  # noqa: F401
 
-    if pipeline.model.card.architecture == "compact":
-        pipeline(simulate(0, Settings(shape=(48, 48, 48), voxels_mm=((5, 5),))).scan)
+    with suppress(Refusal):  # a model may need more than this PET
+        pipeline(simulate(0, Settings(shape=(48, 48, 48), voxels_mm=((5, 5),))).study)
 
 
 def _repeat(step: Callable[[], None], stop: threading.Event) -> None:
@@ -89,14 +91,3 @@ def _repeat(step: Callable[[], None], stop: threading.Event) -> None:
         except Exception as error:  # such as a full disk. The queue is unchanged, so the step is tried again.
             log.error("%s: %s", type(error).__name__, getattr(error, "strerror", None) or "the step is tried again")
             stop.wait(5)
-
-
-def release(out: Path, name: str, discard: bool = False) -> str:
-    """Send a held result, or read a failed series again; or give either up. Returns the new state."""
-    queue = Queue(out)
-    entries = queue.entries("name = ? AND state IN ('held', 'failed', 'incomplete', 'unsent')", name)
-    if not entries:
-        raise Refusal(f"{name} is not held, failed, incomplete or unsent. See `mamip status`.")
-    state = "ignored" if discard else "unsent" if entries[0].state in ("held", "unsent") else "waiting"
-    queue.update(entries[0], state=state, reason="discarded" if discard else "released", tries=0, next_try=0)
-    return state

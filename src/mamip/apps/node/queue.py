@@ -13,7 +13,7 @@ from typing import Any, Literal
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, replacing
 
-State = Literal["waiting", "incomplete", "refused", "failed", "held", "unsent", "done", "ignored"]
+Stage = Literal["waiting", "incomplete", "refused", "failed", "held", "unsent", "done", "ignored"]
 _FORMAT = 1
 _SCHEMA = f"""
 CREATE TABLE series (
@@ -37,11 +37,11 @@ class Entry:
     name: str
     """Its scan folder."""
     modality: str
-    state: State
+    state: Stage
     reason: str
     changed: float
     version: int
-    """Rises with each new image, so that work on an earlier state of the series cannot close it."""
+    """Rises with each new image and each review, so that work on an earlier state of the series cannot close it."""
     images: int
     last_image: float
     tries: int
@@ -53,7 +53,7 @@ class Entry:
 class Queue:
     def __init__(self, out: Path, create: bool = False) -> None:
         self.folder = out / ".node"
-        if not create and not (self.folder / "queue.sqlite").exists():
+        if not create and not is_node_folder(out):
             raise Refusal(f"{out} is not the output folder of `mamip serve`.")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = threading.RLock()
@@ -65,6 +65,10 @@ class Queue:
             self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
         elif stored != _FORMAT:
             raise Refusal(f"the queue in {out} is from a later mamip. Upgrade this one.")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
 
     def images_of(self, key: str) -> Path:
         return self.folder / "incoming" / key
@@ -100,6 +104,13 @@ class Queue:
                     "images = images + ?, tries = 0, next_try = 0 WHERE key = ?",
                     (state, reason, now, now, known is None, key),
                 )
+                if modality == "CT":  # it came late, so the study's PET is read again with it
+                    self._db.execute(
+                        "UPDATE series SET state = 'waiting', reason = 'its CT has come', changed = ?, tries = 0, "
+                        "next_try = 0, version = version + 1 WHERE study = ? AND modality = 'PT' AND images > 0 "
+                        "AND state IN ('waiting', 'held', 'unsent', 'done')",
+                        (now, digest(patient, study)),
+                    )
 
     def entries(self, where: str = "1", *values: object) -> list[Entry]:
         with self._lock:
@@ -108,12 +119,23 @@ class Queue:
                 for row in self._db.execute(f"SELECT * FROM series WHERE {where} ORDER BY last_image", values)
             ]
 
-    def due(self, state: State, quiet_s: float = 0) -> list[Entry]:
+    def due(self, state: Stage, quiet_s: float = 0) -> list[Entry]:
         """The entries whose next try has come, and whose study has had no new image for a while."""
         latest = "SELECT MAX(last_image) FROM series AS other WHERE other.study = series.study"
         return self.entries(
             f"state = ? AND next_try <= ? AND ({latest}) <= ?", state, time.time(), time.time() - quiet_s
         )
+
+    def of_scan(self, name: str) -> Entry | None:
+        """The entry that a scan folder is the result of: the latest, if the series came under several patients."""
+        return next(reversed(self.entries("name = ? AND modality = 'PT'", name)), None)
+
+    def supersede_others(self, entry: Entry, name: str) -> None:
+        """Close the entries of the same series under another patient's ID, whose folder this one has taken over."""
+        for other in self.entries("name = ? AND key != ? AND state IN ('held', 'unsent', 'done')", name, entry.key):
+            stale = " Remove its result from the PACS." if other.first_sent_images else ""
+            reason = f"superseded: the series came again under another patient ID.{stale}"
+            self.update(other, state="done" if other.state == "done" else "ignored", reason=reason)
 
     def update(self, entry: Entry, **changes: Any) -> bool:
         """Change an entry, unless an image has arrived since it was read."""
@@ -149,6 +171,10 @@ class Queue:
         """What a kill left half written. It was never acknowledged."""
         for path in self.folder.glob("incoming/*/.partial-*"):
             path.unlink()
+
+
+def is_node_folder(out: Path) -> bool:
+    return (out / ".node" / "queue.sqlite").exists()
 
 
 def _sync(folder: Path) -> None:

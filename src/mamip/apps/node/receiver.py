@@ -4,6 +4,7 @@ import io
 import logging
 import socket
 import sqlite3
+import sys
 import threading
 from typing import Any
 
@@ -15,6 +16,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
 from mamip.apps.node.queue import Queue
+from mamip.apps.node.seats import Seats
 from mamip.apps.node.settings import NodeSettings
 from mamip.plumbing.errors import Refusal
 
@@ -42,6 +44,13 @@ class _Server(ThreadedAssociationServer):
         request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         request.settimeout(_HANDSHAKE_S)
         try:
+            if not request.recv(1, socket.MSG_PEEK):
+                return
+        except OSError:
+            log.warning("Dropped %s: it connected, and said nothing for %d s.", address[0], _HANDSHAKE_S)
+            request.close()
+            return
+        try:
             request = self.ssl_context.wrap_socket(request, server_side=True) if self.ssl_context else request
         except OSError:
             log.warning("Rejected %s: no valid TLS certificate.", address[0])
@@ -51,10 +60,11 @@ class _Server(ThreadedAssociationServer):
 
 class Receiver:
     def __init__(self, settings: NodeSettings, queue: Queue) -> None:
-        self.settings, self.queue = settings, queue
+        self.settings, self.queue, self.seats = settings, queue, Seats(settings.max_associations)
         entity = pynetdicom.AE(settings.ae_title)
         entity.require_called_aet = True
-        entity.maximum_associations, entity.maximum_pdu_size = settings.max_associations, 2**17
+        entity.maximum_associations, entity.maximum_pdu_size = sys.maxsize, 2**17  # the seats are counted in `Seats`
+        entity.acse_timeout = _HANDSHAKE_S
         entity.add_supported_context(Verification)
         for context in pynetdicom.AllStoragePresentationContexts:
             entity.add_supported_context(str(context.abstract_syntax), [*_SYNTAXES, *_LOSSY])
@@ -86,6 +96,7 @@ class Receiver:
 
         def metered(count: int) -> bytearray:
             association.received_bytes += count
+            self.seats.heard(association)
             if association.received_bytes > 1.01 * self.settings.max_object_mb * 2**20 + _OVERHEAD_BYTES:
                 log.warning("Dropped %s: it sent an object over the limit.", event.address[0])
                 raise ConnectionAbortedError
@@ -107,8 +118,16 @@ class Receiver:
             )
             event.assoc.acse.send_reject(0x01, 0x01, 0x03)
             event.assoc.kill()
+        elif not self.seats.take(event.assoc):
+            log.warning("Rejected %s: all %d associations are busy.", requestor.address, self.settings.max_associations)
+            event.assoc.acse.send_reject(0x02, 0x03, 0x02)
+            event.assoc.kill()
 
     def _store(self, event: Any) -> int:
+        with self.seats.storing(event.assoc):
+            return self._stored(event)
+
+    def _stored(self, event: Any) -> int:
         event.assoc.received_bytes = 0
         content = event.encoded_dataset()
         if len(content) > self.settings.max_object_mb * 2**20:

@@ -11,8 +11,8 @@ from pynetdicom.status import code_to_category
 from mamip.apps.node.queue import Entry, Queue
 from mamip.apps.node.settings import NodeSettings
 from mamip.plumbing.errors import Refusal, one_line
-from mamip.store.results import FINDINGS
-from mamip.store.summary import lock
+from mamip.plumbing.files import digest
+from mamip.store.folder import ScanFolder
 
 log = logging.getLogger("mamip.node")
 _LONGEST_WAIT_S = 300
@@ -20,16 +20,20 @@ _LONGEST_WAIT_S = 300
 
 def send_entry(entry: Entry, queue: Queue, settings: NodeSettings) -> None:
     """Objects that were accepted once are not sent again. One cut off by a kill is, with the same UID."""
-    folder = settings.output / entry.name
+    folder = ScanFolder(settings.output / entry.name)
     try:
-        with lock(folder):
-            if not (folder / FINDINGS).exists() or not (folder / "dicom").exists():
+        with folder.locked():
+            state, paths = folder.current(), folder.dicom_objects()
+            if not state or not paths:
                 queue.update(entry, state="waiting", reason="its result is gone, and is made again", tries=0)
                 return
-            objects = [
-                pydicom.dcmread(path)
-                for path in sorted((folder / "dicom").glob("*.dcm"), key=lambda p: (p.stem != "seg", p.stem))
-            ]
+            if digest(state.findings.source.patient_id, state.findings.source.study_uid) != entry.study:
+                queue.update(
+                    entry, state="ignored", reason="superseded: the series came again under another patient ID."
+                )
+                return
+            kinds = {path: path.stem.partition("-")[0].replace("picture", "pictures") for path in paths}
+            objects = [pydicom.dcmread(path) for kind in settings.send_objects for path in paths if kinds[path] == kind]
         if unsent := [dataset for dataset in objects if not queue.is_delivered(dataset.SOPInstanceUID)]:
             _store(unsent, entry, queue, settings)
     except Exception as error:
@@ -52,6 +56,8 @@ def _store(objects: list[pydicom.FileDataset], entry: Entry, queue: Queue, setti
     tls = (settings.send_tls.context(server=False), host) if settings.send_tls else None
     association = entity.associate(host, port, ae_title=title, tls_args=tls)
     if not association.is_established:
+        if association.rejected_contexts and not association.is_rejected:
+            raise _not_accepted(settings, {dataset.SOPClassUID.name for dataset in objects})
         raise Refusal(f"{settings.send_to} {'rejects us' if association.is_rejected else 'does not answer'}")
     association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
     try:
@@ -63,6 +69,13 @@ def _store(objects: list[pydicom.FileDataset], entry: Entry, queue: Queue, setti
             else:
                 refused.add(dataset.SOPClassUID.name + (f" (status {status:04X})" if status else ""))
         if refused:
-            raise Refusal(f"{settings.send_to} did not accept {', '.join(sorted(refused))}")
+            raise _not_accepted(settings, refused)
     finally:
         association.release()
+
+
+def _not_accepted(settings: NodeSettings, kinds: set[str]) -> Refusal:
+    return Refusal(
+        f"{settings.send_to} does not accept {', '.join(sorted(kinds))}. "
+        "Allow that there, or leave it out of the node's setting send_objects."
+    )

@@ -5,13 +5,13 @@ import re
 import ssl
 import tomllib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from mamip.plumbing.errors import Misuse
 
-_PATHS = ("output", "model", "certificate", "key", "ca")
+_PATHS = ("output", "model", "patients", "certificate", "key", "ca")
 _TITLE = r"[ -?A-\[\]-~]{1,16}"
 
 
@@ -48,7 +48,11 @@ class NodeSettings(BaseModel):
     allowed_callers: list[str] = []
     quiet_seconds: float = Field(default=30, ge=0)
     send_to: str | None = None
+    send_objects: list[Literal["seg", "sr", "rtstruct", "pictures"]] = Field(
+        ["seg", "sr", "rtstruct", "pictures"], min_length=1
+    )
     send_flagged: bool = False
+    patients: Path | None = None
     keep_days: float = Field(default=7, ge=0)
     max_associations: int = Field(default=10, ge=1)
     max_object_mb: float = Field(default=1024, gt=0)

@@ -2,23 +2,20 @@
 
 import numpy as np
 
-from mamip.detection.familiarity import noise_level
-from mamip.domain.study import Scan
+from mamip.imaging.image import Image
 from mamip.imaging.peaks import background
-from mamip.imaging.smooth import thin_out
 from mamip.imaging.views import Boxes, Views
+from mamip.models.inputs import FEATURE_COUNTS
 
 _SAME_DEPTH_MM = 14.0
 _BANDS_MM = np.array([-520, -380, -270, -180, -110, -55, -15, 15, 55, 110, 180, 270, 380, 520])
 _PERCENTILES = (50, 85, 97, 99.5, 99.95)
-OWN_CONTEXT = 11 + 2 * (len(_BANDS_MM) - 1)
-CONTEXT = OWN_CONTEXT + len(_PERCENTILES) + 2
-LEVELS = np.r_[0, 1, OWN_CONTEXT + np.arange(len(_PERCENTILES))]
-"""The columns that are half the logarithm of an SUV."""
+SUV_COLUMNS = np.r_[0, 1, FEATURE_COUNTS["peak"] + FEATURE_COUNTS["place"] + np.arange(len(_PERCENTILES))]
+"""Of the features peak, place and whole_scan in a row, those that are half the logarithm of an SUV."""
 
 
-def context(scan: Scan, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndarray:
-    """(n, CONTEXT): each peak's uptake, what the views that show it said, where it lies, and in what kind of scan."""
+def context(pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> dict[str, np.ndarray]:
+    """By their names: each peak's uptake and what the views said of it, where it lies, and in what kind of scan."""
     camera = views.camera
     column, row, visible = sight(views, voxels)
     said = np.zeros(visible.shape)
@@ -27,14 +24,14 @@ def context(scan: Scan, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.nd
         left, top, right, bottom = own.corners.T[:, :, None]
         inside = (left <= column[view] + 1) & (column[view] <= right) & (top <= row[view] + 1) & (row[view] <= bottom)
         said[view] = (inside * own.score[:, None]).max(0, initial=0) * visible[view]
-    peak, around = scan.suv[tuple(voxels.T)], background(scan, voxels)
+    peak, around = pet.at(voxels), background(pet, voxels)
     best_third = np.sort(said, 0)[-max(1, camera.unique // 3) :].mean(0)
     columns = [np.log(peak + 0.1) / 2, np.log(around + 0.1) / 2, np.log((peak + 0.1) / (around + 0.1)) / 2]
     columns += [visible.mean(0), said.max(0, initial=0), best_third, said.sum(0) / np.maximum(visible.sum(0), 1)]
-    to_end_mm = np.minimum(voxels[:, 2], scan.grid.shape[2] - 1 - voxels[:, 2]) * scan.grid.spacing_mm[2]
+    to_end_mm = np.minimum(voxels[:, 2], pet.grid.shape[2] - 1 - voxels[:, 2]) * pet.grid.spacing_mm[2]
     columns += [np.exp(-to_end_mm / 10)]
-    whole = np.tile(_whole_scan(scan, views, boxes), (len(voxels), 1))
-    return np.c_[np.stack(columns, 1), _place(views, voxels, row[0]), whole]
+    whole = np.tile(_whole_scan(pet, views, boxes), (len(voxels), 1))
+    return {"peak": np.stack(columns, 1), "place": _place(views, voxels, row[0]), "whole_scan": whole}
 
 
 def sight(views: Views, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -63,9 +60,9 @@ def _place(views: Views, voxels: np.ndarray, row: np.ndarray) -> np.ndarray:
     return np.stack(columns, 1)
 
 
-def _whole_scan(scan: Scan, views: Views, boxes: Boxes) -> np.ndarray:
+def _whole_scan(pet: Image, views: Views, boxes: Boxes) -> np.ndarray:
     """How warm its tissue and organs are, its noise, and how much disease the detector sees in it."""
-    suv, _ = thin_out(scan, 9)
+    suv = pet.thinned(9).values
     levels = np.percentile(np.r_[0.1, suv[suv > 0.1]], _PERCENTILES)
     sure = np.count_nonzero((boxes.score > 0.5) & (boxes.view < views.camera.unique)) / views.camera.unique
-    return np.r_[np.log(levels) / 2, 2 * noise_level(scan), np.log(1 + sure / 10)]
+    return np.r_[np.log(levels) / 2, 2 * pet.noise, np.log(1 + sure / 10)]

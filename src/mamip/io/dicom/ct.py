@@ -1,46 +1,73 @@
 """The CT that was taken with a PET."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
-from mamip.io.dicom.frames import frames_of, read_dataset, tolerant
+from mamip.domain.study import AIR_HU, PREVIEW_MM, Ct
+from mamip.imaging.image import Image
+from mamip.io.dicom.frames import Frame, frames_of, read_dataset, tolerant
 from mamip.io.dicom.series import Series
 from mamip.io.dicom.stack import Stack, decode, read_frames, stack
+from mamip.plumbing.errors import Refusal
+
+_WIDEST_GAP_MM = 12.5
 
 
-@dataclass(frozen=True, eq=False)
-class Ct:
-    """Its headers. Pixels are read a slice at a time."""
+def find_ct(pet: Series, study: Iterable[Series]) -> tuple[Ct | None, tuple[str, ...]]:
+    """Of the axial CTs in the PET's frame of reference, the longest that can be read, and why not any before it."""
+    warnings, ranks = [], {}
+    for series in (series for series in study if series.kind == "ct"):
+        try:
+            with tolerant("its header"):
+                if _is_axial_volume(series):
+                    if series.first.text("FrameOfReferenceUID") != (pet.first.text("FrameOfReferenceUID") or None):
+                        raise Refusal("it is not in the PET's frame of reference.")
+                    ranks[series] = -round(series.coverage_mm / 20), len(series.files), series.uid
+        except Refusal as error:
+            warnings.append(f"The CT series {series.name} is not used: {error}")
+    warnings = [] if ranks else warnings
+    for series in sorted(ranks, key=ranks.__getitem__):
+        try:
+            with tolerant("it"):
+                slices = stack(read_frames(series.files, pixels=series.first.enhanced))
+                if (gap := np.diff(slices.heights_mm).max()) > _WIDEST_GAP_MM:
+                    raise Refusal(f"it has a gap of {gap:.0f} mm between two slices.")
+                ct = Ct(lru_cache(1)(partial(_hounsfield, slices)), slices.cited())
+                ct.load(PREVIEW_MM)
+                return ct, tuple(warnings)
+        except Refusal as error:
+            warnings.append(f"The CT series {series.name} is not used: {error}")
+    return None, tuple(warnings)
 
-    slices: Stack
 
-    def hounsfield(self, index: int) -> np.ndarray:
-        """One slice, as (rows, columns)."""
-        frame = self.slices.frames[index]
-        with tolerant(f"the CT slice {frame.file.name}"):
-            if "PixelData" not in frame.dataset:
-                frame = frames_of(frame.file, read_dataset(frame.file))[frame.index]
-            slope, intercept = frame.number("RescaleSlope") or 1, frame.number("RescaleIntercept") or 0
-            return decode(frame) * np.float32(slope) + np.float32(intercept)
+def _is_axial_volume(series: Series) -> bool:
+    first = series.first
+    if "LOCALIZER" in first.text("ImageType") or not (len(series.files) > 2 or first.enhanced):
+        return False
+    return bool(first.get("ImageOrientationPatient")) and abs(first.vector("ImageOrientationPatient", 6)[5]) < 0.5
 
 
-def find_ct(pet: Series, study: Iterable[Series]) -> Ct | None:
-    """The axial CT in the PET's frame of reference that covers the most. Refuses if that one is damaged."""
-    with tolerant("the CT"):
-        frame_of_reference = pet.first.text("FrameOfReferenceUID")
-        usable = [
-            series
-            for series in study
-            if series.kind == "ct"
-            and frame_of_reference
-            and series.first.text("FrameOfReferenceUID") == frame_of_reference
-            and (len(series.files) > 2 or series.first.enhanced)
-            and "LOCALIZER" not in series.first.text("ImageType")
-            and abs((series.first.get("ImageOrientationPatient") or [1] * 6)[5]) < 0.1
-        ]
-        if not usable:
-            return None
-        best = max(usable, key=lambda series: (round(series.coverage_mm / 20), -len(series.files)))
-        return Ct(stack(read_frames(best.files, pixels=best.first.enhanced)))
+def _hounsfield(slices: Stack, voxel_mm: float) -> Image:
+    """On evenly spaced planes, each of which takes the nearest slice. Only those slices are read."""
+    from PIL.Image import fromarray
+
+    heights, span = slices.heights_mm, np.ptp(slices.heights_mm)
+    own_step = max(np.quantile(np.diff(heights), 0.1), 0.3)
+    count = round(span / (own_step * max(1, round(voxel_mm / own_step)))) + 1
+    nearest = np.abs(np.linspace(heights[0], heights[-1], count)[:, None] - heights).argmin(1)
+    shrink = max(1, int(voxel_mm / slices.grid.spacing_mm[:2].max()))
+    planes = {n: np.asarray(fromarray(_plane(slices.frames[n])).reduce(shrink)) for n in set(nearest.tolist())}
+    values = np.stack([planes[n] for n in nearest]).T
+    step = (shrink, shrink, (len(heights) - 1) / max(count - 1, 1))
+    return Image(values, slices.grid.part(values.shape, step, ((shrink - 1) / 2, (shrink - 1) / 2, 0)))
+
+
+def _plane(frame: Frame) -> np.ndarray:
+    """(rows, columns) in HU."""
+    with tolerant(f"the slice {frame.file.name}"):
+        if "PixelData" not in frame.dataset:
+            frame = frames_of(frame.file, read_dataset(frame.file))[frame.index]
+        slope, intercept = frame.number("RescaleSlope") or 1, frame.number("RescaleIntercept") or 0
+        return np.maximum(decode(frame).astype(np.float32) * slope + intercept, np.float32(AIR_HU - 24))

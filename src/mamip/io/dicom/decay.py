@@ -1,10 +1,11 @@
-"""The time that each slice's activity refers to, and the dose that was left then."""
+"""The time that each slice's activity refers to, and the share of the dose that was left then."""
 
 import math
 from datetime import datetime, timedelta
 
 import numpy as np
 
+from mamip.io.dicom.clock import on_day_of
 from mamip.io.dicom.facts import Facts
 from mamip.io.dicom.frames import Frame, tag_name
 from mamip.plumbing.errors import Refusal
@@ -12,128 +13,169 @@ from mamip.plumbing.errors import Refusal
 _HOUR = 3600
 _SERIES_TIME_SLACK_S = 2
 _FRAME_SLACK_S = 90
+_LONGEST_LEAD_S = 1800
+"""How long before a series' first slice its scan may have begun, where the series holds only the later beds."""
+_MOST_HALF_LIVES = 6
 
 
-def decayed_dose_bq(facts: Facts) -> np.ndarray:
-    """The dose at each slice's reference time."""
-    dose = facts.dose_bq()
+def share_left(facts: Facts) -> np.ndarray:
+    """Of the dose, at each slice's reference time."""
     rule, times = _reference_times(facts)
     facts.record["decay_rule"] = rule
-    if not times:
-        return np.full(len(facts.frames), dose)
-    half_life = facts.half_life_s()
-    injected = _injection_time(facts, min(times), half_life)
-    elapsed = np.array([(moment - injected).total_seconds() for moment in times])
-    if elapsed.max() - elapsed.min() > 6 * _HOUR:
+    if times is None:
+        return _admin_correction(facts)
+    if (max(times) - min(times)).total_seconds() > 6 * _HOUR:
         raise Refusal("the slices' acquisition times lie more than 6 hours apart. Export the series again.")
-    facts.record.update(injection_time=injected.isoformat(), reference_time=min(times).isoformat())
+    facts.record["reference_time"] = min(times).isoformat()
     if max(times) > min(times):
         facts.record["last_reference_time"] = max(times).isoformat()
-    return dose * np.exp2(-elapsed / half_life)
+    return _decayed(facts, times)
 
 
-def _reference_times(facts: Facts) -> tuple[str, list[datetime]]:
-    frames = facts.frames
-    correction = facts.same("DecayCorrection")
-    if facts.same("DecayCorrected") == "YES" and (stated := facts.same("DecayCorrectionDateTime")):
-        if moment := frames[0].moment(stated):
-            return "DecayCorrectionDateTime", [moment] * len(frames)
-    elif correction == "NONE" or facts.same("DecayCorrected") == "NO":
-        return "NONE: each slice's acquisition time plus its frame's average time", [
-            _midpoint(facts, f) for f in frames
-        ]
+def _decayed(facts: Facts, times: list[datetime]) -> np.ndarray:
+    half_life = facts.half_life_s()
+    injected = _injection_time(facts, min(times), half_life)
+    facts.record["injection_time"] = injected.isoformat()
+    return np.exp2(-np.array([(moment - injected).total_seconds() for moment in times]) / half_life)
+
+
+def _admin_correction(facts: Facts) -> np.ndarray:
+    """The scanner has undone all decay since the injection: wrongly, if the user corrects the figures it went by."""
+    corrected = [name for name in ("injection_time", "half_life") if getattr(facts.overrides, name)]
+    if facts.trusting or not any(map(facts.states, corrected)):
+        return np.ones(len(facts.frames))
+    if None in facts.clock.acquired and "half_life" in corrected:
+        raise Refusal(f"{tag_name('AcquisitionTime')} is missing, so the scanner's decay correction cannot be undone.")
+    scanner = facts.as_scanned()
+    day, clock = scanner.injection()
+    times = [moment or datetime.combine(day or datetime.min, clock) for moment in facts.clock.acquired]
+    return _decayed(facts, times) / _decayed(scanner, times)
+
+
+def _reference_times(facts: Facts) -> tuple[str, list[datetime] | None]:
+    frames, correction = facts.frames, facts.same("DecayCorrection")
+    if facts.same("DecayCorrected") == "YES" and (stated := facts.clock.local(facts.same("DecayCorrectionDateTime"))):
+        earliest = facts.clock.earliest
+        if earliest and (on_day_of(stated, earliest) - earliest).total_seconds() > _LONGEST_LEAD_S:
+            stated = _despite(facts, "DecayCorrectionDateTime", stated, earliest)
+        return "DecayCorrectionDateTime", [stated] * len(frames)
+    if correction == "NONE" or facts.same("DecayCorrected") == "NO":
+        times = [_average_time(facts, frame, start) for frame, start in zip(frames, facts.clock.acquired)]
+        return "NONE: each slice's acquisition time plus its frame's average time", times
+    if correction in ("START", "ADMIN") and "DECY" not in (frames[0].text("CorrectedImage") or "DECY"):
+        facts.note(f"DecayCorrection is {correction}, but CorrectedImage does not list DECY. Check the SUV.")
     if correction == "START":
         rule, moment = _start_time(facts)
         return f"START: {rule}", [moment] * len(frames)
     if correction == "ADMIN":
-        return "ADMIN: corrected to the injection", _stated_injection(facts)
+        return "ADMIN: corrected to the injection", None
     keyword = "DecayCorrectionDateTime" if frames[0].enhanced else "DecayCorrection"
-    raise Refusal(f"{tag_name(keyword)} is missing or unknown, so the time of the activity is too. Use --suv-factor.")
-
-
-def _stated_injection(facts: Facts) -> list[datetime]:
-    """Nothing has decayed under ADMIN, unless the user corrects the injection time that the scanner went by."""
-    if facts.overrides.injection_time is None:
-        return []
-    from_header = Facts(facts.frames, type(facts.overrides)())
-    try:
-        day, clock = from_header.injection()
-    except Refusal:
-        return []
-    scanned = _acquired(facts.frames[0]) or datetime(2000, 1, 1)
-    return [datetime.combine(day or scanned.date(), clock)] * len(facts.frames)
+    raise Refusal(f"{tag_name(keyword)} is missing or unknown, so the time of the activity is too. Use `suv_factor=`.")
 
 
 def _start_time(facts: Facts) -> tuple[str, datetime]:
-    frames, first = facts.frames, facts.frames[0]
-    maker = first.text("Manufacturer")
-    is_ge = maker.startswith(("GE ", "GEMS", "GENERAL ELECTRIC", "GE_", "GEHC")) or maker == "GE"
-    for vendor, group, element, creator in (("Siemens", 0x71, 0x22, "SIEMENS"), ("GE", 0x09, 0x0D, "GEMS_PET")):
-        if first.moment(first.private(group, element, creator)):
-            stated = [f.moment(text) for text, f in {f.private(group, element, creator): f for f in frames}.items()]
-            known = [moment for moment in stated if moment]
-            if (max(known) - min(known)).total_seconds() > _SERIES_TIME_SLACK_S:
-                raise Refusal(f"{vendor}'s private decay time differs between slices. Use --suv-factor.")
-            return f"{vendor}'s private time ({group:04X},10{element:02X})", min(known)
+    """The vendor's own time if the public ones bear it out, or else the first public rule that fits."""
+    facts.same("SeriesTime")
+    clock, earliest = facts.clock, facts.clock.earliest
+    _check_acquisition_stamp(facts)
+    if not (private := clock.private_start()):
+        return _public_start(facts)
+    name, stated = private
+    if (max(stated) - min(stated)).total_seconds() > _SERIES_TIME_SLACK_S:
+        raise Refusal(f"{name} differs between slices. Use `suv_factor=`.")
+    if earliest is None:
+        return name, min(stated)
+    start, series, frames = on_day_of(min(stated), earliest), _series_time(facts), _frame_starts(facts)
+    public = [earliest, *frames, *([series] if series and series <= earliest else [])]
+    if any(abs((start - moment).total_seconds()) <= _FRAME_SLACK_S for moment in public):
+        return name, start
+    if 0 < (earliest - start).total_seconds() <= _LONGEST_LEAD_S and not frames:
+        facts.note(f"{name} is {start:%H:%M:%S}, and was used. The first slice was acquired at {earliest:%H:%M:%S}.")
+        return name, start
+    _despite(facts, name, start, earliest)
+    return _public_start(facts)
 
-    series = _on_scan_day(first, "SeriesDate", facts.same("SeriesTime"))
-    acquired = [_acquired(frame) for frame in frames]
-    earliest = min((moment for moment in acquired if moment), default=None)
-    if series and earliest:
-        # Anonymisers shift dates unevenly, so only the clocks are compared.
-        series += timedelta(days=round((earliest - series) / timedelta(days=1)))
-        if abs((series - earliest).total_seconds()) <= _SERIES_TIME_SLACK_S:
-            return "SeriesTime, which matches the earliest acquisition", series
-    offsets = [frame.number("FrameReferenceTime") for frame in frames]
-    if all(acquired) and None not in offsets and (is_ge or all(_duration_s(frame) for frame in frames)):
-        starts = [
-            (moment if is_ge and moment else _midpoint(facts, frame)) - timedelta(milliseconds=offset or 0)
-            for frame, moment, offset in zip(frames, acquired, offsets)
-        ]
-        if len(set(acquired)) == 1:  # some scanners give every bed the first bed's acquisition time
-            starts = [max(starts)]
+
+def _despite(facts: Facts, name: str, stated: datetime, acquired: datetime) -> datetime:
+    """Two times that disagree are refused, unless the user gives the injection's on the acquisition's clock."""
+    conflict = f"{name} is {stated:%H:%M:%S}, but the first slice was acquired at {acquired:%H:%M:%S}"
+    if not facts.overrides.injection_time and not facts.trusting:
+        raise Refusal(
+            f"{conflict}, as when an anonymiser shifts only some times. Export the original series, or give "
+            f"`injection_time=` for a scan at {acquired:%H:%M}."
+        )
+    facts.note(f"{conflict}. The acquisition's time was used.")
+    return acquired
+
+
+def _check_acquisition_stamp(facts: Facts) -> None:
+    earliest, stamp = facts.clock.earliest, facts.clock.local(facts.frames[0].get("AcquisitionDateTime"))
+    if earliest and stamp and stamp.time() != datetime.min.time():
+        first = facts.clock.acquired[0] or earliest
+        if min(abs((on_day_of(stamp, own) - own).total_seconds()) for own in (earliest, first)) > _LONGEST_LEAD_S:
+            _despite(facts, "AcquisitionDateTime", stamp, earliest)
+
+
+def _series_time(facts: Facts) -> datetime | None:
+    series, earliest = facts.clock.series, facts.clock.earliest
+    return on_day_of(series, earliest) if series and earliest else None
+
+
+def _public_start(facts: Facts) -> tuple[str, datetime]:
+    series, earliest = _series_time(facts), facts.clock.earliest
+    if series and earliest and abs((series - earliest).total_seconds()) <= _SERIES_TIME_SLACK_S:
+        return "SeriesTime, which matches the earliest acquisition", series
+    if starts := _frame_starts(facts):
         if (max(starts) - min(starts)).total_seconds() > _FRAME_SLACK_S:
             raise Refusal(
                 "no START rule fits: the slices' AcquisitionTime and FrameReferenceTime give different "
-                "starts. Export the original series, or use --suv-factor."
+                "starts. Export the original series, or use `suv_factor=`."
             )
-        average = "" if is_ge else " plus the frame's average time"
+        average = "" if _is_ge(facts.frames[0]) else " plus the frame's average time"
         return f"AcquisitionTime{average} less FrameReferenceTime", sorted(starts)[len(starts) // 2]
     if series and earliest and series <= earliest:
+        if (earliest - series).total_seconds() > _LONGEST_LEAD_S:
+            _despite(facts, "SeriesTime", series, earliest)
+            return "the earliest acquisition", earliest
         return "SeriesTime, which is before the earliest acquisition", series
     raise Refusal(
         "no START rule fits: SeriesTime is missing, later than the acquisition or not comparable with it, "
-        "and the frame times are incomplete. Export the original series, or use --suv-factor."
+        "and the frame times are incomplete. Export the original series, or use `suv_factor=`."
     )
 
 
-def _on_scan_day(frame: Frame, date_keyword: str, clock: str) -> datetime | None:
-    days = (frame.text(keyword) for keyword in (date_keyword, "SeriesDate", "AcquisitionDate", "StudyDate"))
-    return frame.moment(next(filter(None, days), "19000101") + clock) if clock else None
+def _frame_starts(facts: Facts) -> list[datetime]:
+    """The scan's start, as each slice's own time less its FrameReferenceTime. None where those say nothing."""
+    frames, is_ge = facts.frames, _is_ge(facts.frames[0])
+    acquired = [moment for moment in facts.clock.acquired if moment]
+    offsets = [offset for frame in frames if (offset := frame.number("FrameReferenceTime")) is not None]
+    if min(len(acquired), len(offsets)) < len(frames) or not (is_ge or all(map(_duration_s, frames))):
+        return []
+    if len(set(offsets)) == 1 < len(set(acquired)):  # one value for every bed is a placeholder
+        return []
+    starts = [
+        (moment if is_ge else _average_time(facts, frame, moment)) - timedelta(milliseconds=offset)
+        for frame, moment, offset in zip(frames, acquired, offsets)
+    ]
+    return [max(starts)] if len(set(acquired)) == 1 else starts  # some scanners give every bed the first one's time
 
 
-def _acquired(frame: Frame) -> datetime | None:
-    moment = frame.moment(frame.get("FrameAcquisitionDateTime"))
-    if moment is None and (moment := _on_scan_day(frame, "AcquisitionDate", frame.text("AcquisitionTime"))):
-        # Without a date of its own, a bed that was scanned after midnight belongs to the next day.
-        series = None if frame.get("AcquisitionDate") else _on_scan_day(frame, "SeriesDate", frame.text("SeriesTime"))
-        if series and series - moment > timedelta(hours=20):
-            moment += timedelta(days=1)
-    return moment or frame.moment(frame.get("AcquisitionDateTime"))
+def _is_ge(frame: Frame) -> bool:
+    maker = frame.text("Manufacturer")
+    return maker == "GE" or maker.startswith(("GE ", "GEMS", "GENERAL ELECTRIC", "GE_", "GEHC"))
 
 
 def _duration_s(frame: Frame) -> float:
     return max(frame.number("FrameAcquisitionDuration") or frame.number("ActualFrameDuration") or 0, 0) / 1000
 
 
-def _midpoint(facts: Facts, frame: Frame) -> datetime:
+def _average_time(facts: Facts, frame: Frame, start: datetime | None) -> datetime:
     """When the activity equalled its average over the frame."""
-    if stated := frame.moment(frame.get("FrameReferenceDateTime")):
+    if stated := facts.clock.local(frame.get("FrameReferenceDateTime")):
         return stated
-    start, duration = _acquired(frame), _duration_s(frame)
-    if not start or not duration:
+    if not start or not (duration := _duration_s(frame)):
         keyword = "ActualFrameDuration" if start else "AcquisitionTime"
-        raise Refusal(f"{tag_name(keyword)} is missing, and the decay cannot be known without it. Use --suv-factor.")
+        raise Refusal(f"{tag_name(keyword)} is missing, and the decay cannot be known without it. Use `suv_factor=`.")
     rate = math.log(2) / (facts.record.get("half_life_s") or facts.half_life_s())
     return start + timedelta(seconds=math.log(rate * duration / -math.expm1(-rate * duration)) / rate)
 
@@ -141,28 +183,28 @@ def _midpoint(facts: Facts, frame: Frame) -> datetime:
 def _injection_time(facts: Facts, scanned: datetime, half_life: float) -> datetime:
     day, clock = facts.injection()
     short, given = half_life < 3 * _HOUR, facts.overrides.injection_time is not None
-    longest = min(6 * _HOUR, 6 * half_life) if short else (6 if given else 2) * half_life
+    longest = min(6 * _HOUR if short else math.inf, _MOST_HALF_LIVES * half_life)
 
     def gap_s(moment: datetime) -> float:
         return (scanned - moment).total_seconds()
 
-    if not day and not short:
+    if not day and not short and not facts.trusting:
         raise Refusal(
             "the injection has no date, and this nuclide may be scanned days later. "
-            "Give date and time with --injection-time."
+            "Give date and time with `injection_time=`."
         )
     injected = datetime.combine(day or scanned.date(), clock)
     if short and not (day and (given or -_HOUR <= gap_s(injected) <= longest)):
         injected = datetime.combine(scanned.date(), clock)
-        if gap_s(injected) < -_HOUR:
+        if gap_s(injected) < (-12 if facts.trusting else -1) * _HOUR:
             injected -= timedelta(days=1)
-        if day:
+        if day and day != injected.date():
             facts.note("The injection's date did not fit the scan's, so only its clock time was used.")
-    if not -_HOUR <= gap_s(injected) <= longest:
+    if not -_HOUR <= gap_s(injected) <= longest and not facts.trusting:
         raise Refusal(
             f"the injection time lies {gap_s(injected) / _HOUR:.1f} hours before the scan, outside the "
-            f"plausible -1 to {longest / _HOUR:.1f}. Give the right one with --injection-time."
+            f"plausible -1 to {longest / _HOUR:.1f}. Give the right one with `injection_time=`."
         )
-    if gap_s(injected) < -60 and not facts.record["decay_rule"].startswith("ADMIN"):
+    if gap_s(injected) < -60:
         facts.note("The injection time is after the start of the scan. Check it.")
     return injected

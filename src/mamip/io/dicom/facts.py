@@ -1,79 +1,115 @@
 """The patient's and the injection's figures, from the header or from the user, in known units."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time
-from typing import Any, TypeVar
-
-from pydicom.valuerep import TM
+from typing import Any
 
 from mamip.io.cells import parse_moment
+from mamip.io.dicom.clock import Clock, on_day_of, parse_clock, parse_stamp
 from mamip.io.dicom.frames import Frame, tag_name
-from mamip.io.overrides import Overrides, option
+from mamip.io.dicom.nuclides import coded_nuclide, injection_of, named_nuclide, tracer_name, why_not_pet
+from mamip.io.overrides import Overrides
 from mamip.plumbing.errors import Refusal
 
-T = TypeVar("T", bound=Hashable)
-
-
-def injection_of(frame: Frame) -> Frame:
-    """The frame's radiopharmaceutical, as a frame of its own."""
-    items = list(frame.get("RadiopharmaceuticalInformationSequence") or [])
-    if (agent := frame.get("RadiopharmaceuticalAgentNumber")) is not None:
-        items = [item for item in items if item.get("RadiopharmaceuticalAgentNumber", agent) == agent]
-    return Frame(frame.file, frame.dataset, frame.index, (*items[:1], frame.dataset))
-
-
-def tracer_name(frame: Frame) -> str:
-    injection = injection_of(frame)
-    codes = injection.get("RadiopharmaceuticalCodeSequence") or []
-    names = [injection.get("Radiopharmaceutical"), *(code.get("CodeMeaning") for code in codes)]
-    return " / ".join(dict.fromkeys(str(name) for name in names if name))
+_MBQ_PER_KG = 0.3, 25.0
+"""From the lowest doses of total-body scanners to twice the highest of any. A dose typed in mCi falls below."""
+_SAME_TIME_S = 60
+_KEYWORDS = {
+    "weight": "PatientWeight",
+    "height": "PatientSize",
+    "dose": "RadionuclideTotalDose",
+    "half_life": "RadionuclideHalfLife",
+}
 
 
 class Facts:
     """Each figure is read when a rule asks for it, and is then noted in `record`. None ever has a default."""
 
     def __init__(self, frames: list[Frame], overrides: Overrides) -> None:
-        self.frames, self.overrides = frames, overrides
+        self.frames, self.overrides, self.clock = frames, overrides, Clock(frames)
         self.record: dict[str, Any] = {}
         self.notes: list[str] = []
         self.used: set[str] = set()
+        self.trusting = False
         self._injections = [injection_of(frame) for frame in {id(f.dataset): f for f in frames}.values()]
 
+    def as_scanned(self) -> "Facts":
+        """The figures that the scanner went by, however wrong. The user's stand in for those that are missing."""
+        lacking = {name: value for name, value in self.overrides.figures().items() if not self.states(name)}
+        scanner = Facts(self.frames, Overrides(**lacking))
+        scanner.trusting = True
+        return scanner
+
+    def states(self, name: str) -> bool:
+        """Whether the header has a figure for one of the `Overrides`."""
+        if name == "sex":
+            return self.frames[0].text("PatientSex") in ("M", "F", "O")
+        if name == "injection_time":
+            return any(self._injections[0].get(f"RadiopharmaceuticalStart{end}") for end in ("Time", "DateTime"))
+        with suppress(Refusal):
+            return bool(self._injections[0].number(_KEYWORDS[name]))
+        return False
+
     def weight_kg(self) -> float:
-        weight = self._figure("weight", "PatientWeight", self.frames)
+        weight = self._figure("weight")
         if weight >= 1000:
             self.note(f"The weight {weight:g} was read as grams.")
             weight /= 1000
         return self._checked("weight", "weight_kg", weight, 1, 500)
 
     def height_cm(self) -> float:
-        height = self._figure("height", "PatientSize", self.frames)
+        height = self._figure("height")
         if height > 3 and self.overrides.height is None:
             self.note(f"The height {height:g} was read as cm.")
-        return self._checked("height", "height_cm", height if height > 3 else 100 * height, 40, 260)
+        in_metres = height <= (40 if self.trusting else 3)
+        return self._checked("height", "height_cm", 100 * height if in_metres else height, 40, 260)
 
     def sex(self) -> str:
-        sex = self._value("sex", "PatientSex", self.frames, lambda frame: frame.text("PatientSex"))
+        sex = self._value("sex", "PatientSex", lambda frame: frame.text("PatientSex"))
         if sex not in ("M", "F", "O"):
-            raise Refusal(f"{tag_name('PatientSex')} is none of M, F and O. Give it with --sex.")
+            raise Refusal(f"{tag_name('PatientSex')} is none of M, F and O. Give it with `sex=`.")
         self.record["sex"] = sex
         return sex
 
     def dose_bq(self) -> float:
         if len({item.get("RadionuclideTotalDose") for item in self._all_injections()}) > 1 and not self.overrides.dose:
-            raise Refusal("the header lists several injections with different doses. Give the right one with --dose.")
-        dose = self._figure("dose", "RadionuclideTotalDose", self._injections)
+            raise Refusal("the header lists several injections with different doses. Give the right one with `dose=`.")
+        dose = self._figure("dose")
         if dose < 1e4 and self.overrides.dose is None and not self.frames[0].enhanced:
             self.note(f"The dose {dose:g} was read as MBq.")
-        return self._checked("dose", "dose_bq", dose * 1e6 if dose < 1e4 else dose, 1e6, 1e10)
+        return self._checked("dose", "dose_bq", dose * 1e6 if dose < 1e4 else dose, 1e6, 2e10)
+
+    def check_dose_fits_weight(self) -> None:
+        """A low dose that the user gives is believed. A therapy's is far above any PET's."""
+        mbq, weight = self.dose_bq() / 1e6, self.weight_kg()
+        too_low = mbq / weight < _MBQ_PER_KG[0] and not self.overrides.dose
+        if too_low or (mbq / weight > _MBQ_PER_KG[1] and not why_not_pet(self.frames[0])):
+            hint = f" If it is in mCi, it is {37 * mbq:.0f} MBq." if too_low else ""
+            raise Refusal(
+                f"a dose of {mbq:g} MBq is not plausible for a weight of {weight:g} kg.{hint} "
+                "Give the right figure with `dose=` or `weight=`."
+            )
 
     def half_life_s(self) -> float:
-        half_life = self._figure("half_life", "RadionuclideHalfLife", self._injections)
-        return self._checked("half_life", "half_life_s", half_life, 300, 1e6)
+        half_life = self._checked("half_life", "half_life_s", self._figure("half_life"), 300, 1e6)
+        if self.overrides.half_life or self.trusting:
+            return half_life
+        if (coded := coded_nuclide(self.frames[0])) and not coded.has_half_life(half_life):
+            raise Refusal(
+                f"the header gives a half-life of {half_life:g} s, and the nuclide {coded}, which has "
+                f"{coded.half_life_s:.0f} s. Give the right one with `half_life=`."
+            )
+        named = named_nuclide(tracer_name(self.frames[0]))  # only a label, picked from a list that may lack the tracer
+        if named and not coded and not named.has_half_life(half_life):
+            self.note(
+                f"The half-life of {half_life:g} s is not that of {named}, which the tracer's name has. Check it."
+            )
+        return half_life
 
     def injection(self) -> tuple[date | None, time]:
         """The injection's clock time, and its date if that is known."""
-        value = self._value("injection_time", "RadiopharmaceuticalStartTime", self._injections, _start)
+        value = self._value("injection_time", "RadiopharmaceuticalStartTime", self._start)
         return parse_moment(value) if isinstance(value, str) else value
 
     def note(self, text: str) -> None:
@@ -93,43 +129,52 @@ class Facts:
         items = self.frames[0].get("RadiopharmaceuticalInformationSequence") or []
         return [item for item in items if item.get("RadionuclideTotalDose")]
 
-    def _figure(self, name: str, keyword: str, frames: list[Frame]) -> float:
-        return self._value(name, keyword, frames, lambda frame: frame.number(keyword))
+    def _figure(self, name: str) -> float:
+        return self._value(name, _KEYWORDS[name], lambda frame: frame.number(_KEYWORDS[name]))
 
-    def _value(self, name: str, keyword: str, frames: list[Frame], read: Callable[[Frame], Any]) -> Any:
+    def _value(self, name: str, keyword: str, read: Callable[[Frame], Any]) -> Any:
         if (given := getattr(self.overrides, name)) is not None:
             self.used.add(name)
             return given
-        values = {read(frame) or None for frame in frames}
+        values = {read(frame) or None for frame in self._injections}
         if values == {None} or len(values) > 1:
             problem = "differs between slices" if len(values) > 1 else "is missing"
-            raise Refusal(f"the {name.replace('_', ' ')}, {tag_name(keyword)}, {problem}. Give it with {option(name)}.")
+            raise Refusal(f"the {name.replace('_', ' ')}, {tag_name(keyword)}, {problem}. Give it with `{name}=`.")
         return values.pop()
 
     def _checked(self, name: str, key: str, value: float, low: float, high: float) -> float:
-        if not low <= value <= high:
+        if not low <= value <= high and not self.trusting:
             what, unit = key.rsplit("_", 1)
             raise Refusal(
                 f"a {what.replace('_', '-')} of {value:g} {unit.replace('bq', 'Bq')} is not plausible. "
-                f"Give the right one with {option(name)}."
+                f"Give the right one with `{name}=`."
             )
         self.record[key] = value
         return value
 
-
-def _start(injection: Frame) -> tuple[date | None, time] | None:
-    stamp = injection.text("RadiopharmaceuticalStartDateTime")
-    full = injection.moment(stamp)
-    clock = injection.text("RadiopharmaceuticalStartTime").replace(":", "")
-    if not clock:
-        return (full.date(), full.time()) if full else None
-    alone = time.fromisoformat(TM(clock).isoformat())
-    if not full:
-        return (date.fromisoformat(stamp[:8]) if stamp else None), alone
-    apart_s = abs((datetime.combine(full.date(), alone) - full).total_seconds())
-    if apart_s > 60 and stamp[8:12] != clock[:4]:
+    def _start(self, injection: Frame) -> tuple[date | None, time] | None:
+        """From the header's date and time, checked against its time alone."""
+        stamp = injection.text("RadiopharmaceuticalStartDateTime")
+        stated, full = parse_stamp(stamp), self.clock.local(stamp)
+        alone = parse_clock(injection.text("RadiopharmaceuticalStartTime"))
+        if not stated or not full or (alone and full.time() == time()):  # midnight is how anonymisers keep a date alone
+            day = parse_stamp(stamp[:8] + "0000")
+            return (day and day.date(), alone) if alone else None
+        zone_unknown = stated.tzinfo and not self.clock.zone
+        if alone is None:
+            if zone_unknown and not stated.utcoffset():
+                self.note("The injection time is in UTC, and the scan's times were taken to be so too. Check them.")
+            return full.date(), full.time()
+        apart_s = abs((datetime.combine(full.date(), alone) - full).total_seconds())
+        if apart_s <= _SAME_TIME_S or (alone.hour, alone.minute) == (stated.hour, stated.minute):
+            return full.date(), full.time()
+        if zone_unknown and not stated.utcoffset() and apart_s % 1800 < 1:  # the one in UTC, the other on the wall
+            return on_day_of(datetime.combine(full.date(), alone), full).date(), alone
+        if self.trusting:
+            raise Refusal(
+                f"the header gives two injection times, {alone} and {full.time()}, so it is not known which one the "
+                "scanner's SUV is based on. Export the series in Bq/mL."
+            )
         raise Refusal(
-            f"the header gives two injection times, {alone} and {full.time()}. "
-            "Give the right one with --injection-time."
+            f"the header gives two injection times, {alone} and {full.time()}. Settle it with `injection_time=`."
         )
-    return full.date(), full.time()

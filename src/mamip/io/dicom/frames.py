@@ -3,16 +3,14 @@
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom.datadict import tag_for_keyword
 from pydicom.tag import Tag
-from pydicom.valuerep import DT
 
 from mamip.io.tree import File
 from mamip.plumbing.errors import Refusal, one_line
@@ -41,6 +39,15 @@ def read_dataset(file: File, **options: Any) -> pydicom.Dataset:
         syntax = pydicom.uid.ImplicitVRLittleEndian if implicit else pydicom.uid.ExplicitVRLittleEndian
         dataset.file_meta.TransferSyntaxUID = syntax
     return dataset
+
+
+def decimal(value: Any) -> float:
+    """Some programs write the decimal comma of their locale."""
+    return float(value.replace(",", ".") if isinstance(value, str) else value)
+
+
+def decimal_values(source: "pydicom.Dataset | Frame", keyword: str) -> np.ndarray:
+    return np.array([decimal(value) for value in source.get(keyword) or ()])
 
 
 def tag_name(keyword: str) -> str:
@@ -77,19 +84,19 @@ class Frame:
         )
 
     def number(self, keyword: str) -> float | None:
-        try:
-            value = self.get(keyword)
-            if value is None or math.isfinite(value := float(value)):
-                return value
-        except (TypeError, ValueError):
-            pass
+        with suppress(TypeError, ValueError):
+            if (value := self.get(keyword)) is None:
+                return None
+            if math.isfinite(number := decimal(value)):
+                return number
         raise Refusal(f"{tag_name(keyword)} is not a number in {self.file.name}. Export the series again.")
 
     def vector(self, keyword: str, length: int) -> np.ndarray:
-        values = np.array(self.get(keyword) or (), float)
-        if values.shape != (length,) or not np.isfinite(values).all():
-            raise Refusal(f"{tag_name(keyword)} is missing or damaged in {self.file.name}. Export the series again.")
-        return values
+        with suppress(TypeError, ValueError):
+            values = decimal_values(self, keyword)
+            if values.shape == (length,) and np.isfinite(values).all():
+                return values
+        raise Refusal(f"{tag_name(keyword)} is missing or damaged in {self.file.name}. Export the series again.")
 
     def private(self, group: int, element: int, creator: str) -> str:
         """A private attribute as text. Its creator may be missing, and under implicit VR it arrives as bytes."""
@@ -102,16 +109,6 @@ class Frame:
                 if (group, block << 8 | element) in level:
                     return _decoded(level[group, block << 8 | element].value)
         return ""
-
-    def moment(self, text: object) -> datetime | None:
-        """A DICOM date and time on the scanner's clock. None unless it is precise to the minute."""
-        text = str(text or "").strip().replace(":", "")
-        if len(text) < 12 or not text[:12].isdigit():
-            return None
-        moment: datetime = DT(text)
-        if moment.tzinfo and (zone := self.get("TimezoneOffsetFromUTC")):
-            moment = datetime.fromisoformat(moment.isoformat()).astimezone(datetime.strptime(zone, "%z").tzinfo)
-        return datetime.combine(moment.date(), moment.time())
 
 
 def _decoded(value: object) -> str:

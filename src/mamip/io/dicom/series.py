@@ -11,7 +11,9 @@ import numpy as np
 import pydicom
 from pydicom.tag import Tag
 
-from mamip.io.dicom.frames import Frame, frames_of, read_dataset, tolerant
+from mamip.domain.tracers import is_wanted
+from mamip.io.dicom.frames import Frame, decimal_values, frames_of, read_dataset, tolerant
+from mamip.io.dicom.nuclides import likely_tracer, why_not_pet
 from mamip.io.dicom.suv import UNITS
 from mamip.io.tree import File
 from mamip.plumbing.errors import Refusal
@@ -33,13 +35,15 @@ class Series:
     """Patient ID and study UID."""
     files: list[File] = field(default_factory=list)
     positions: list[tuple[float, ...]] = field(default_factory=list)
-    damaged: list[File] = field(default_factory=list)
-    """Files in the same folders that look like DICOM and could not be read."""
+    unread: dict[File, Refusal] = field(default_factory=dict)
+    """Files in the same folders that may be DICOM and could not be read, with the reason."""
     kind: Kind = "other"
     verdict: str = ""
     used: bool = False
-    contested: bool = False
-    """Whether it is used, and another series of the study could have been. `choose` sets these four."""
+    unwanted: bool = False
+    """Whether the user asked for another series or tracer."""
+    rivals: int = 0
+    """If it is used, how many other series of the study could have been. `choose` sets these five."""
 
     @cached_property
     def first(self) -> Frame:
@@ -65,9 +69,9 @@ class Series:
         positions = self.positions
         if self.first.enhanced:
             frames = frames_of(self.files[0], self.first.dataset)
-            positions = [tuple(frame.get("ImagePositionPatient") or (0, 0, 0)) for frame in frames]
-        cosines, spacing = self.first.get("ImageOrientationPatient"), self.first.get("PixelSpacing")
-        if not positions or not cosines or not spacing:
+            positions = [tuple(frame.vector("ImagePositionPatient", 3)) for frame in frames]
+        cosines, spacing = (decimal_values(self.first, name) for name in ("ImageOrientationPatient", "PixelSpacing"))
+        if not positions or not len(cosines) or not len(spacing):
             return 0.0
         in_plane = abs(cosines[5]) * spacing[0] * self.first.get("Rows")
         return float(np.ptp(np.array(positions, float)[:, 2]) + in_plane)
@@ -99,29 +103,30 @@ class Series:
         return "ATTN" in self.first.text("CorrectedImage") or self.first.text("AttenuationCorrected") == "YES"
 
 
-def find_series(files: Iterable[File]) -> tuple[list[Series], list[File]]:
-    """The series among any files, and the damaged DICOM files that lie beside none. Other files are passed over."""
+def find_series(files: Iterable[File]) -> tuple[list[Series], dict[File, str]]:
+    """The series among any files, and why each file that lies beside none is unreadable. Others are passed over."""
     found: dict[tuple[str, ...], Series] = {}
-    damaged: dict[str, list[File]] = defaultdict(list)
+    unread: dict[str, dict[File, Refusal]] = defaultdict(dict)
     for file in files:
         try:
-            with tolerant(file):
+            with tolerant(file.name):
                 header = _index_header(file)
                 if header is not None:
                     study = (str(header.get("PatientID") or ""), str(header.get("StudyInstanceUID") or ""))
                     uid = str(header.SeriesInstanceUID)
                     series = found.setdefault((*study, uid), Series(uid, study))
                     series.files.append(file)
-                    if len(position := header.get("ImagePositionPatient") or ()) == 3:
-                        series.positions.append(tuple(map(float, position)))
-        except Refusal:
-            damaged[file.folder].append(file)
+                    if len(position := decimal_values(header, "ImagePositionPatient")) == 3:
+                        series.positions.append(tuple(position.tolist()))
+        except Refusal as error:
+            unread[file.folder][file] = type(error)(str(error))
     beside = set()
     for series in found.values():
         folders = {file.folder for file in series.files}
-        series.damaged = [file for folder in folders for file in damaged.get(folder, [])]
+        series.unread = {file: error for folder in folders for file, error in unread.get(folder, {}).items()}
         beside |= folders
-    return list(found.values()), [file for folder in damaged.keys() - beside for file in damaged[folder]]
+    alone = {file: str(error) for folder in unread.keys() - beside for file, error in unread[folder].items()}
+    return list(found.values()), alone
 
 
 def _index_header(file: File) -> pydicom.Dataset | None:
@@ -145,21 +150,24 @@ def _index_header(file: File) -> pydicom.Dataset | None:
     return header if header.get("SeriesInstanceUID") else None
 
 
-def choose(study: list[Series], wanted: str | None) -> Series | None:
+def choose(study: list[Series], wanted: str | None = None, tracer: str | None = None) -> Series | None:
     """Pick one study's PET, and give every series its verdict. Series are never merged."""
     ranks = {}
     for series in study:
         try:
             with tolerant(series.files[0]):
                 series.kind, series.verdict = _KINDS.get(series.modality, "other"), series.objection()
-                if not series.verdict and wanted and not series.matches(wanted):
-                    series.verdict = "--series names another"
+                if series.kind == "pet" and wanted and not series.matches(wanted):
+                    series.unwanted, series.verdict = True, series.verdict or "`series=` names another"
+                if series.kind == "pet" and not is_wanted(likely_tracer(series.first), tracer):
+                    series.unwanted, series.verdict = True, series.verdict or "`tracer=` names another tracer"
                 if not series.verdict:
                     units = series.first.enhanced or series.first.text("Units") in UNITS
                     original = "ORIGINAL" in series.first.text("ImageType")
                     number = series.first.number("SeriesNumber") or 0
                     coverage = round(series.coverage_mm / 10)
-                    ranks[series] = (units and series.states_correction(), coverage, original, -number, series.uid)
+                    usable = units and series.states_correction() and not why_not_pet(series.first)
+                    ranks[series] = (usable, coverage, original, -number, series.uid)
         except Refusal as error:
             series.kind, series.verdict = "unreadable", str(error).rstrip(".")
     if not ranks:
@@ -167,9 +175,11 @@ def choose(study: list[Series], wanted: str | None) -> Series | None:
     best = max(ranks, key=ranks.__getitem__)
     for series, rank in ranks.items():
         shorter = "another PET series of the study covers as much or more"
-        series.verdict = shorter if rank[0] == ranks[best][0] else "it is not stated to be corrected, in usable units"
-    best.used, best.contested = True, len(ranks) > 1
+        series.verdict = (
+            shorter if rank[0] == ranks[best][0] else "it is not stated to be a corrected PET in usable units"
+        )
+    best.used, best.rivals = True, len(ranks) - 1
     best.verdict = "the study's attenuation-corrected PET"
-    if best.contested:
-        best.verdict = f"the longest of the study's {len(ranks)} PET series; --series chooses another"
+    if best.rivals:
+        best.verdict = f"the longest of the study's {len(ranks)} PET series; `series=` chooses another"
     return best

@@ -5,27 +5,56 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from pydicom.pixels import pixel_array
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.pixels import get_decoder, pixel_array
+from pydicom.uid import RLELossless
 
+from mamip.domain.study import DicomSeries, SliceId
 from mamip.imaging.grid import Grid, check_size
 from mamip.io.dicom.frames import Frame, frames_of, read_dataset, tag_name, tolerant
 from mamip.io.tree import File
 from mamip.plumbing.errors import Incomplete, Refusal
 
-PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _SAME_PLACE_MM = 0.02
+_MOST_PADDING = 4096
+_CITED = (
+    *("PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex", "SpecificCharacterSet"),
+    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "StudyDescription", "AccessionNumber"),
+    *("ReferringPhysicianName", "FrameOfReferenceUID", "SeriesDate", "SeriesTime", "LossyImageCompression"),
+)
 _TIMING = ("AcquisitionTime", "FrameReferenceTime", "TriggerTime", "TemporalPositionIndex", "FrameAcquisitionDateTime")
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Slices along their normal. The grid is columns x rows x slices."""
+    """Slices along their normal. The grid is columns x rows x slices, evenly spaced from the first to the last."""
 
     grid: Grid
     copies: list[list[Frame]]
     """For each slice, the frames that hold it: more than one where an instance was exported twice."""
-    counted: bool
-    """Whether the header's own count confirms that no slice is missing at either end."""
+    positions_mm: np.ndarray
+    expected: int
+    """How many slices the header counts; 0 if it does not."""
+
+    @property
+    def counted(self) -> bool:
+        """Whether the header's own count confirms that no slice is missing at either end."""
+        return self.expected == len(self.copies)
+
+    @property
+    def lacking(self) -> bool:
+        return self.expected > len(self.copies)
+
+    @cached_property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(*self.grid.affine[:3, :2].T)
+        return normal / np.linalg.norm(normal)
+
+    @cached_property
+    def heights_mm(self) -> np.ndarray:
+        return self.positions_mm @ self.normal
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -43,18 +72,65 @@ class Stack:
                     )
             yield values
 
+    def refuse_gaps(self) -> None:
+        heights, steps = self.heights_mm, np.diff(self.heights_mm)
+        usual = np.quantile(steps, 0.5, method="lower")
+        if steps.max() > 1.5 * usual:
+            at = steps.argmax()
+            raise Incomplete(
+                f"a slice is missing: there is a gap of {steps[at]:.1f} mm between the slices at {heights[at]:.1f} "
+                f"and {heights[at + 1]:.1f} mm, where the spacing is {usual:.2f} mm. Export the series again."
+            )
+        regular = self.grid.to_world(np.outer(np.arange(len(heights)), (0, 0, 1)))
+        if np.abs(regular - self.positions_mm).max() > 0.15 * usual:
+            raise Incomplete("the slices are unevenly spaced or shifted against each other. Export the series again.")
+
+    def cited(self) -> DicomSeries:
+        first = self.frames[0].dataset
+        slices = (
+            SliceId(f.text("SOPClassUID"), f.text("SOPInstanceUID"), f.index + 1 if f.enhanced else None)
+            for f in self.frames
+        )
+        values = {keyword: first.get(keyword) for keyword in _CITED if first.get(keyword)}
+        attributes = {k: "\\".join(map(str, v)) if isinstance(v, MultiValue) else str(v) for k, v in values.items()}
+        normal, heights = tuple(self.normal.tolist()), tuple(self.heights_mm.tolist())
+        return DicomSeries(str(first.SeriesInstanceUID), tuple(slices), normal, heights, attributes)
+
 
 def decode(frame: Frame) -> np.ndarray:
-    with tolerant(f"the slice {frame.file.name}"):
-        dataset = frame.dataset
-        if not any(name in dataset for name in PIXEL_KEYWORDS):
-            raise Refusal(f"the slice {frame.file.name} is cut off: it has no pixels. Export the series again.")
-        if not dataset.file_meta.TransferSyntaxUID.is_compressed and "PixelData" in dataset:
-            frames = int(dataset.get("NumberOfFrames") or 1)
-            expected = frames * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
-            if not expected <= len(dataset.PixelData) <= expected + 1:
-                raise ValueError(f"it has {len(dataset.PixelData)} bytes of pixels where its header needs {expected}")
+    with tolerant(what := f"the slice {frame.file.name}"):
+        _check_pixels(dataset := frame.dataset, what)
         return pixel_array(dataset, index=frame.index, raw=True).reshape(dataset.Rows, dataset.Columns)
+
+
+def decode_all(dataset: Dataset) -> np.ndarray:
+    """(frames, rows, columns)."""
+    _check_pixels(dataset, "it")
+    return pixel_array(dataset, raw=True).reshape(-1, dataset.Rows, dataset.Columns)
+
+
+def _check_pixels(dataset: Dataset, what: str) -> None:
+    """Names the cause where pydicom would fail. Padding after the last pixel is dropped."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if not any(name in dataset for name in _PIXEL_KEYWORDS):
+        raise Refusal(f"{what} is cut off: it has no pixels. Export the series again.")
+    try:
+        decodable = get_decoder(syntax).is_available and not (syntax == RLELossless and dataset.BitsAllocated == 1)
+    except NotImplementedError:
+        decodable = False
+    if not decodable:
+        raise Refusal(
+            f"{what} has {dataset.BitsAllocated}-bit pixels in {syntax.name}, which mamip cannot decode. "
+            "Export it uncompressed."
+        )
+    if not syntax.is_compressed and "PixelData" in dataset:
+        bits = int(dataset.get("NumberOfFrames") or 1) * dataset.Rows * dataset.Columns * dataset.BitsAllocated
+        held, needed = len(dataset.PixelData), -(-bits // 8)
+        blank = not any(dataset.PixelData[needed : needed + _MOST_PADDING])
+        if not needed <= held <= needed + (_MOST_PADDING if blank else dataset.Rows):
+            raise ValueError(f"it has {held} bytes of pixels where its header needs {needed}")
+        if held > needed + 1:
+            dataset.PixelData = dataset.PixelData[:needed]
 
 
 def read_frames(files: list[File], *, pixels: bool) -> list[Frame]:
@@ -72,7 +148,7 @@ def read_frames(files: list[File], *, pixels: bool) -> list[Frame]:
 
 
 def stack(frames: list[Frame]) -> Stack:
-    """Sort by position along the slice normal. Gaps and missing ends are refused."""
+    """Sort by position along the slice normal."""
     first = frames[0]
     cosines, spacing = first.vector("ImageOrientationPatient", 6), first.vector("PixelSpacing", 2)
     size = (first.get("Columns"), first.get("Rows"))
@@ -105,30 +181,9 @@ def stack(frames: list[Frame]) -> Stack:
     affine[:3, :2] = axes.T * spacing[::-1]
     affine[:3, 2] = (positions[leaders[-1]] - positions[leaders[0]]) / (len(groups) - 1)
     affine[:3, 3] = positions[leaders[0]]
-    grid = Grid((*size, len(groups)), affine)
     expected = int(first.number("NumberOfSlices") or (len(groups) if _whole_object(frames) else 0))
-    _refuse_gaps(grid, positions[leaders], heights[leaders])
-    if len(groups) < expected:
-        raise Incomplete(
-            f"the series is cut off: it has {len(groups)} of the {expected} slices that "
-            f"{tag_name('NumberOfSlices')} gives, so some are missing. Export it again."
-        )
-    return Stack(grid, copies, expected == len(groups))
+    return Stack(Grid((*size, len(groups)), affine), copies, positions[leaders], expected)
 
 
 def _whole_object(frames: list[Frame]) -> bool:
     return frames[0].enhanced and frames[0].get("ConcatenationUID") is None
-
-
-def _refuse_gaps(grid: Grid, positions: np.ndarray, heights: np.ndarray) -> None:
-    steps = np.diff(heights)
-    usual = np.quantile(steps, 0.5, method="lower")
-    if steps.max() > 1.5 * usual:
-        at = steps.argmax()
-        raise Incomplete(
-            f"a slice is missing: there is a gap of {steps[at]:.1f} mm between the slices at {heights[at]:.1f} "
-            f"and {heights[at + 1]:.1f} mm, where the spacing is {usual:.2f} mm. Export the series again."
-        )
-    regular = grid.to_world(np.outer(np.arange(len(heights)), (0, 0, 1)))
-    if np.abs(regular - positions).max() > 0.15 * usual:
-        raise Incomplete("the slices are unevenly spaced or shifted against each other. Export the series again.")

@@ -1,15 +1,16 @@
 """From stored pixel values to body-weight SUV."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mamip.io.dicom.decay import decayed_dose_bq
+from mamip.domain.study import Study
+from mamip.io.dicom.decay import share_left
 from mamip.io.dicom.facts import Facts
-from mamip.io.dicom.frames import Frame, tag_name
-from mamip.io.overrides import Overrides, option
+from mamip.io.dicom.frames import Frame, decimal, tag_name
+from mamip.io.overrides import Overrides
 from mamip.io.table import words
 from mamip.plumbing.errors import Refusal
 
@@ -24,6 +25,8 @@ _MAPPED_UNITS = {
     "cm2mlsuvbsa": ("CM2ML", "BSA"),
 }
 UNITS = ("BQML", "GML", "CM2ML", "CNTS")
+_MOST_OF_DOSE = 2.0
+"""A whole body holds 0.7 to 1. The rest allows for calibration and scatter, and still catches a wrong unit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +41,10 @@ class Conversion:
 
 def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
     facts = Facts(frames, overrides)
-    slopes, intercepts, kinds = zip(*(_scaling(frame, prefer_activity=bool(overrides.given())) for frame in frames))
+    slopes, intercepts, kinds = zip(*(_scaling(frame, prefer_activity=bool(overrides.figures())) for frame in frames))
     factors = np.empty(len(frames))
     if overrides.suv_factor:
-        factors[:], rule = overrides.suv_factor, "multiplied by --suv-factor"
+        factors[:], rule = overrides.suv_factor, "multiplied by the given factor"
         facts.used.add("suv_factor")
     else:
         if len(set(kinds)) > 1 and not frames[0].enhanced:
@@ -52,8 +55,8 @@ def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
             np.copyto(factors, factor, where=[own == kind for own in kinds])
             rules.append(rule)
         rule = "; ".join(rules)
-    for name in overrides.given().keys() - facts.used:
-        facts.note(f"{option(name)} has no effect on this series, whose rule is: {rule}.")
+    for name in sorted(overrides.figures().keys() - facts.used):
+        facts.note(f"The given {name.replace('_', ' ')} has no effect on this series, whose rule is: {rule}.")
     derivation = {"rule": rule, "units": kinds[0][0], **facts.record, "factor": float(np.median(factors))}
     if facts.used:
         derivation["given_by_user"] = sorted(facts.used)
@@ -94,28 +97,32 @@ def _factor(facts: Facts, units: str, suv_type: str) -> tuple[str, np.ndarray | 
                 facts
             )
         if to_suv is not None and facts.same("SUVType") in ("", "BW"):
-            return "Philips counts to SUV by (7053,1000)", to_suv * _corrections(facts, weight=True)
-        raise Refusal("it is in counts (CNTS) without a Philips factor to Bq/mL or body-weight SUV. Use --suv-factor.")
+            return "Philips counts to SUV by (7053,1000)", to_suv * _from_body_weight(facts)
+        raise Refusal("it is in counts (CNTS) without a Philips factor to Bq/mL or body-weight SUV. Use `suv_factor=`.")
     if units == "GML" and suv_type in ("", "BW"):
-        return "stored as body-weight SUV", _corrections(facts, weight=True)
+        return "stored as body-weight SUV", _from_body_weight(facts)
     if units == "GML" and suv_type in ("LBM", "LBMJAMES128", "LBMJANMA", "IBW"):
-        weight = facts.weight_kg()
-        mass = _lean_mass_kg(suv_type, weight, facts.height_cm(), facts.sex())
-        return f"stored as SUV {suv_type}, times weight over that mass", weight / mass * _corrections(facts)
+        scanner = _undone(facts, "height", "sex")
+        mass = _lean_mass_kg(suv_type, scanner.weight_kg(), scanner.height_cm(), scanner.sex())
+        return f"stored as SUV {suv_type}, times weight over that mass", facts.weight_kg() / mass * _dose_ratio(facts)
     if units == "CM2ML" and suv_type in ("", "BSA"):
-        weight = facts.weight_kg()
-        area_m2 = 0.007184 * facts.height_cm() ** 0.725 * weight**0.425
-        return "stored as SUV BSA, times weight over body surface", weight / (10 * area_m2) * _corrections(facts)
+        scanner = _undone(facts, "height")
+        area_m2 = 0.007184 * scanner.height_cm() ** 0.725 * scanner.weight_kg() ** 0.425
+        rule = "stored as SUV BSA, times weight over body surface"
+        return rule, facts.weight_kg() / (10 * area_m2) * _dose_ratio(facts)
     what = f"{units} with SUVType {suv_type}" if units in UNITS else units or "missing"
-    raise Refusal(f"{tag_name('Units')} is {what}, which cannot be converted to SUV. Give --suv-factor if you know it.")
+    raise Refusal(
+        f"{tag_name('Units')} is {what}, which cannot be converted to SUV. Give `suv_factor=` if you know it."
+    )
 
 
 def _per_bq_ml(facts: Facts) -> np.ndarray:
-    return 1000 * facts.weight_kg() / decayed_dose_bq(facts)
+    facts.check_dose_fits_weight()
+    return 1000 * facts.weight_kg() / (facts.dose_bq() * share_left(facts))
 
 
 def _philips(facts: Facts, element: int) -> np.ndarray | None:
-    factors = np.array([float(frame.private(0x7053, element, "PHILIPS") or 0) for frame in facts.frames])
+    factors = np.array([decimal(frame.private(0x7053, element, "PHILIPS") or 0) for frame in facts.frames])
     if not factors.any():
         return None
     if not (np.isfinite(factors) & (factors > 0)).all():
@@ -123,21 +130,41 @@ def _philips(facts: Facts, element: int) -> np.ndarray | None:
     return factors
 
 
-def _corrections(facts: Facts, weight: bool = False) -> np.ndarray | float:
-    """For an image that the scanner normalised: undo the header's weight or dose, where the user corrects it."""
-    given, header = facts.overrides, Facts(facts.frames, Overrides())
-    factor: np.ndarray | float = 1.0
-    if weight and given.weight and facts.frames[0].number("PatientWeight"):
-        factor *= facts.weight_kg() / header.weight_kg()
-    try:
-        if given.injection_time or given.half_life:
-            factor *= decayed_dose_bq(header) / decayed_dose_bq(facts)
-        elif given.dose:
-            factor *= header.dose_bq() / facts.dose_bq()
-    except Refusal:
-        if replace(given, weight=None, height=None, sex=None).given().keys() & facts.used:
-            raise  # the fault is in what the user gave, not in the header
-    return factor
+def _from_body_weight(facts: Facts) -> np.ndarray | float:
+    """It needs no weight. One that the header has is checked all the same, since the scanner went by it."""
+    weights = facts.weight_kg() / facts.as_scanned().weight_kg() if facts.states("weight") else 1
+    return weights * _dose_ratio(facts)
+
+
+def _undone(facts: Facts, *names: str) -> Facts:
+    """The figures that the scanner normalised by. Body-weight SUV does not depend on the right height or sex."""
+    for name in names:
+        facts.height_cm() if name == "height" else facts.sex()
+    return facts.as_scanned()
+
+
+def _dose_ratio(facts: Facts) -> np.ndarray | float:
+    """For an image that the scanner normalised: the decayed dose that it went by, over the user's."""
+    corrected = {name for name in facts.overrides.figures() if facts.states(name)}
+    scanner = facts.as_scanned()
+    ratio: np.ndarray | float = scanner.dose_bq() / facts.dose_bq() if "dose" in corrected else 1.0
+    if corrected & {"injection_time", "half_life"}:
+        ratio = ratio * share_left(scanner) / share_left(facts)
+    return ratio
+
+
+def check_activity(study: Study) -> None:
+    """The image cannot hold more than was injected. SUV times volume, over the weight, is the share that it holds."""
+    if not (weight_kg := study.derivation.get("weight_kg")):
+        return
+    share = (
+        float(study.pet.thinned(8).values.mean(dtype=float)) * study.suv.size * study.grid.voxel_ml / (1000 * weight_kg)
+    )
+    if share > _MOST_OF_DOSE:
+        raise Refusal(
+            f"the image would hold {share:.1f} times the activity that was injected, so its SUVs are too high. "
+            "Give the right figure with `dose=` or `injection_time=`, or use `suv_factor=`."
+        )
 
 
 def _lean_mass_kg(suv_type: str, weight: float, height_cm: float, sex: str) -> float:
@@ -151,5 +178,7 @@ def _lean_mass_kg(suv_type: str, weight: float, height_cm: float, sex: str) -> f
     }[suv_type]
     mass = {"M": men, "F": women, "O": (men + women) / 2}[sex]
     if mass <= 0:
-        raise Refusal(f"the {suv_type} formula gives no mass for this weight and height. Check --weight and --height.")
+        raise Refusal(
+            f"the {suv_type} formula gives no mass for this weight and height. Check `weight=` and `height=`."
+        )
     return mass

@@ -1,25 +1,58 @@
 """The result as DICOM: a segmentation, a structured report, a structure set and pictures."""
 
 import warnings
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
-from mamip.domain.reading import Result
-from mamip.io.dicom.ct import Ct
-from mamip.io.dicom_results.context import Context
-from mamip.io.dicom_results.pictures import pictures
+import numpy as np
+import pydicom
+from pydicom.uid import SecondaryCaptureImageStorage
+
+from mamip.domain.reading import Reading
+from mamip.io.dicom.frames import tolerant
+from mamip.io.dicom_results.context import Context, Predecessor
+from mamip.io.dicom_results.items import attach
 from mamip.io.dicom_results.rtstruct import structure_set
 from mamip.io.dicom_results.seg import segmentation
 from mamip.io.dicom_results.sr import measurement_report
+from mamip.plumbing.errors import Refusal
 
 
-def write_dicom(result: Result, folder: Path, ct: Ct | None = None) -> None:
+def write_dicom(
+    reading: Reading,
+    pictures: Sequence[np.ndarray],
+    folder: Path,
+    predecessors: Sequence[Predecessor] = (),
+    made: datetime | None = None,
+) -> None:
+    """`pictures` are RGB arrays. Many archives show neither SEG nor SR, so they carry the result too."""
     folder.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about the source's values, and quote the patient's name
-        context = Context(result)
-        seg = segmentation(context)
-        objects = {"seg": seg, "sr": measurement_report(context, seg), "rtstruct": structure_set(context, ct)}
-        objects |= {f"picture-{number:02d}": image for number, image in enumerate(pictures(context), 1)}
-        for name, dataset in objects.items():
-            context.finish(dataset)
-            dataset.save_as(folder / f"{name}.dcm", enforce_file_format=True)
+        context = Context(reading, predecessors, made)
+        (seg,), (structures,) = context.encode(segmentation(context)), context.encode(structure_set(context))
+        objects = {"seg": seg, "sr": context.encode(measurement_report(context, seg))[0], "rtstruct": structures}
+        captures = context.encode(*(_capture(context, pixels, n) for n, pixels in enumerate(pictures, 1)))
+        objects |= {f"picture-{number:02d}": capture for number, capture in enumerate(captures, 1)}
+    for name, encoded in objects.items():
+        (folder / f"{name}.dcm").write_bytes(encoded.content)
+
+
+def as_predecessor(folder: Path) -> Predecessor | None:
+    """The objects in a folder, as a later result cites them."""
+    try:
+        with tolerant(folder):
+            tags = ["SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID"]
+            sr, structures = (pydicom.dcmread(folder / name, specific_tags=tags) for name in ("sr.dcm", "rtstruct.dcm"))
+            uids = sr.StudyInstanceUID, sr.SeriesInstanceUID, sr.SOPInstanceUID, structures.SOPInstanceUID
+            return Predecessor(*map(str, uids))
+    except Refusal:
+        return None
+
+
+def _capture(context: Context, pixels: np.ndarray, number: int) -> pydicom.Dataset:
+    image = context.new_object(SecondaryCaptureImageStorage, "OT", 904, number)
+    image.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
+    attach(image, ImageType=("DERIVED", "SECONDARY"), ConversionType="WSD", PatientOrientation="", Laterality="")
+    return image

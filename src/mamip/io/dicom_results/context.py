@@ -1,29 +1,55 @@
 """What all the DICOM objects of one result share."""
 
 import colorsys
-import copy
 import hashlib
-from collections.abc import Iterable
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 import pydicom
 from pydicom.charset import convert_encodings, default_encoding
 from pydicom.uid import ExplicitVRLittleEndian
-from scipy.ndimage import find_objects
 
-from mamip.domain.reading import Result
-from mamip.io.dicom.frames import Frame
+from mamip.domain.lesion import Lesion
+from mamip.domain.reading import Reading
+from mamip.domain.study import DicomSeries, SliceId
+from mamip.io.dicom.clock import parse_stamp
 from mamip.io.dicom_results.items import attach
-from mamip.store.findings import Lesion
 from mamip.version import __version__
 
-Slices = list[tuple[pydicom.Dataset, int | None]]
-"""For each slice, its instance and, in an Enhanced object, its frame number."""
-_PATIENT_AND_STUDY = (
+SUPERSEDES = "This result supersedes an earlier one of the same series."
+_REQUIRED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
     *("StudyID", "AccessionNumber", "ReferringPhysicianName"),
 )
-_COPIED_IF_THERE = ("IssuerOfPatientID", "StudyDescription", "SpecificCharacterSet")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
+
+
+def uid_of(*parts: object) -> str:
+    """Always of one length, so that one can take another's place in an encoded object."""
+    return f"2.25.{int(hashlib.sha256(repr(parts).encode()).hexdigest()[:32], 16) | 1 << 127}"
+
+
+_SERIES, _INSTANCE, DIMENSIONS = map(uid_of, ("series", "instance", "dimensions"))
+"""They stand in an object until it is encoded, and its UIDs can be made from all that it holds."""
+
+
+@dataclass(frozen=True)
+class Predecessor:
+    """An earlier result of the same series."""
+
+    study_uid: str
+    report_series_uid: str
+    report_uid: str
+    structure_set_uid: str
+
+
+@dataclass(frozen=True)
+class Encoded:
+    series_uid: str
+    uid: str
+    content: bytes
 
 
 def plain(text: str, length: int) -> str:
@@ -40,83 +66,88 @@ def lesion_name(lesion: Lesion | None) -> str:
     return f"Lesion {lesion.id}" if lesion else "No lesion found"
 
 
-def slices_of(frames: Iterable[Frame]) -> Slices:
-    return [(frame.dataset, frame.index + 1 if frame.enhanced else None) for frame in frames]
+def algorithm_type(lesion: Lesion | None) -> str:
+    return "SEMIAUTOMATIC" if lesion and (lesion.origin != "model" or lesion.redrawn) else "AUTOMATIC"
 
 
-def instances(slices: Slices) -> list[pydicom.Dataset]:
-    return list({id(header): header for header, _ in slices}.values())
+def instances(series: DicomSeries) -> list[SliceId]:
+    return list({own.sop_instance: own._replace(frame=None) for own in series.slices}.values())
 
 
 class Context:
-    def __init__(self, result: Result) -> None:
-        self.result, self.findings = result, result.findings
-        self.slices = slices_of(result.scan.dicom_frames)
-        self.sources = instances(self.slices)
-        self._identity = f"{self.sources[0].SeriesInstanceUID} {self.findings.run}"
-        self._content = self._identity + self.findings.model_dump_json(include={"lesions", "reviewed", "warnings"})
-        self.sources[0] = self._completed(self.sources[0])
-        self.lesions: list[Lesion | None] = [*result.lesions] or [None]
-        """The formats need at least one segment, group and structure. None stands for an empty one."""
-        self.grid, self.mask = result.scan.stored_grid, result.mask()
-        self.windows = [window and window[::-1] for window in find_objects(self.mask.T)]
+    """`made` is when a result that supersedes others was made. A first one bears its scan's time, and no other."""
 
-    def uid(self, *what: object) -> str:
-        """The same result gives the same UIDs, so that an archive which gets it twice keeps it once."""
-        return _uid(self._content, *what)
+    def __init__(
+        self, reading: Reading, predecessors: Sequence[Predecessor] = (), made: datetime | None = None
+    ) -> None:
+        assert reading.study.dicom
+        self.reading, self.pet, self.predecessors = reading, reading.study.dicom, predecessors
+        stated = self.pet.attributes
+        self.attributes = {name: uid_of(self.pet.uid, name) for name in ("StudyInstanceUID", "FrameOfReferenceUID")}
+        self.attributes |= {name: value for name, value in stated.items() if name != "PatientSex" or value in "MFO"}
+        scanned = (parse_stamp(stated.get(f"{of}Date", "") + stated.get(f"{of}Time", "")) for of in ("Series", "Study"))
+        self.made = made or next(filter(None, scanned), datetime(1900, 1, 1))
+        self.lesions: list[Lesion | None] = [*reading.lesions] or [None]
+        """The formats need at least one segment, group and structure. None stands for an empty one."""
 
     def tracking_uid(self, lesion: Lesion | None) -> str:
         """Stays the same through a review."""
-        return _uid(self._identity, lesion and (lesion.id, lesion.peak_mm))
+        return uid_of(self.reading.study.patient_id, self.pet.uid, self.reading.run, lesion and lesion.id)
 
     def remarks(self) -> list[str]:
-        return [self.findings.model.describe(), *self.findings.warnings]
+        supersedes = [SUPERSEDES] if self.predecessors else []
+        return list(dict.fromkeys([*supersedes, self.reading.model.describe(), *self.reading.warnings]))
 
     def new_object(self, sop_class: str, modality: str, series_number: int, instance: int = 1) -> pydicom.Dataset:
-        state = "reviewed" if self.findings.reviewed else "automatic"
-        flag = " UNLIKE TRAINING DATA" if self.findings.unlike_training_data else ""
-        now, dataset = datetime.now(), pydicom.Dataset()
+        state = self.reading.state if self.reading.revision else "automatic"
+        version = f" v{len(self.predecessors) + 1}" if self.predecessors else ""
+        flag = "UNLIKE TRAINING DATA" if self.reading.unlike_training_data else ""
+        description = f"mamip {modality.replace('OT', 'pictures')}{version} {state}, research use {flag}"
+        dataset = pydicom.Dataset()
         dataset.file_meta = pydicom.FileMetaDataset()
         attach(
             dataset,
             SOPClassUID=sop_class,
-            SOPInstanceUID=self.uid(modality, instance),
+            SOPInstanceUID=_INSTANCE,
             InstanceNumber=instance,
             Modality=modality,
-            SeriesInstanceUID=self.uid(modality),
-            SeriesNumber=series_number,
-            SeriesDescription=f"mamip {modality.replace('OT', 'pictures')} {state}, research use{flag}",
+            SeriesInstanceUID=_SERIES,
+            SeriesNumber=series_number + 10 * len(self.predecessors),
+            SeriesDescription=plain(description, 64),
             Manufacturer="mamip",
             ManufacturerModelName="mamip",
             SoftwareVersions=__version__,
-            DeviceSerialNumber=self.findings.model.digest,
-            ContentDate=f"{now:%Y%m%d}",
-            ContentTime=f"{now:%H%M%S}",
+            DeviceSerialNumber=self.reading.model.digest or "none",
+            ContentDate=f"{self.made:%Y%m%d}",
+            ContentTime=f"{self.made:%H%M%S}",
         )
         return dataset
 
-    def finish(self, dataset: pydicom.Dataset) -> None:
-        """Give an object the source's patient and study, in the source's character set unless it has its own."""
-        source = self.sources[0]
-        for keyword in _PATIENT_AND_STUDY + _COPIED_IF_THERE:
-            if keyword in source and not (keyword == "SpecificCharacterSet" and dataset.get(keyword)):
-                setattr(dataset, keyword, str(source.get(keyword)) if keyword.endswith("Name") else source.get(keyword))
+    def encode(self, *series: pydicom.Dataset) -> list[Encoded]:
+        """The objects of one series. Every UID of their own is a hash of all their bytes."""
+        drafts = list(map(self._bytes, series))
+        whole = [hashlib.sha256(draft).digest() for draft in drafts]
+        encoded = []
+        for number, content in enumerate(drafts):
+            uids = {
+                draft: uid_of(whole, draft, number * (draft == _INSTANCE)) for draft in (_SERIES, _INSTANCE, DIMENSIONS)
+            }
+            for draft, uid in uids.items():
+                content = content.replace(draft.encode(), uid.encode())
+            encoded.append(Encoded(uids[_SERIES], uids[_INSTANCE], content))
+        return encoded
+
+    def _bytes(self, dataset: pydicom.Dataset) -> bytes:
+        """With the source's patient and study, in the source's character set unless the object has its own."""
+        own = dataset.get("SpecificCharacterSet") or self.attributes.get("SpecificCharacterSet")
+        if own:
+            dataset.SpecificCharacterSet = own
+        for keyword in (*_REQUIRED, *(keyword for keyword in _OPTIONAL if keyword in self.attributes)):
+            setattr(dataset, keyword, self.attributes.get(keyword, ""))
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         # Told that its encoding is unchanged, pydicom writes the ready-made sequences as they are.
-        own = dataset.get("SpecificCharacterSet")
-        dataset.set_original_encoding(False, True, convert_encodings(own) if own else default_encoding)
-
-    def _completed(self, header: pydicom.Dataset) -> pydicom.Dataset:
-        """A copy with the attributes that results must have, and that exports often lack."""
-        source = copy.deepcopy(header)
-        for keyword in _PATIENT_AND_STUDY:
-            setattr(source, keyword, source.get(keyword) or "")
-        if source.PatientSex not in ("M", "F", "O"):
-            source.PatientSex = ""
-        for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
-            setattr(source, keyword, source.get(keyword) or _uid(self._identity, keyword))
-        return source
-
-
-def _uid(*parts: object) -> str:
-    return f"2.25.{int(hashlib.sha256(repr(parts).encode()).hexdigest()[:32], 16)}"
+        dataset.set_original_encoding(
+            False, True, convert_encodings(dataset.SpecificCharacterSet) if own else default_encoding
+        )
+        dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+        return content.getvalue()

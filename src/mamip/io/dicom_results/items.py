@@ -15,6 +15,8 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
 from pydicom.tag import Tag
 
+from mamip.domain.study import SliceId
+
 
 def item(**attributes: Any) -> bytes:
     """A sequence is a list of items; several values are a tuple; None leaves an attribute out. Text is UTF-8."""
@@ -52,8 +54,9 @@ def code(value: str, scheme: str, meaning: str) -> list[bytes]:
     return [item(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)]
 
 
-def reference(header: Dataset, **more: Any) -> bytes:
-    return item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID, **more)
+def reference(own: SliceId, **more: Any) -> bytes:
+    uids = {"ReferencedSOPClassUID": own.sop_class, "ReferencedSOPInstanceUID": own.sop_instance}
+    return item(**uids, ReferencedFrameNumber=own.frame, **more)
 
 
 def decimals(values: Any) -> tuple[str, ...]:

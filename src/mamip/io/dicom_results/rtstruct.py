@@ -1,31 +1,29 @@
-"""The structure set: each lesion's contours on the PET's slices."""
+"""The structure set: each lesion's contours, on the planes of the series that it refers to."""
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import RTStructureSetStorage
 
-from mamip.imaging.contours import trace
-from mamip.imaging.grid import Grid
-from mamip.io.dicom.ct import Ct
-from mamip.io.dicom_results.context import Context, Slices, colour, instances, lesion_name, plain, slices_of
+from mamip.domain.lesion import Lesion
+from mamip.domain.study import DicomSeries, SliceId
+from mamip.imaging.contours import contours_on
+from mamip.io.dicom_results.context import Context, algorithm_type, colour, instances, lesion_name, plain
 from mamip.io.dicom_results.items import attach, decimals, item, reference
-from mamip.store.findings import Lesion
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 
 
-def structure_set(context: Context, ct: Ct | None) -> Dataset:
+def structure_set(context: Context) -> Dataset:
     """It refers to the study's CT where there is one, since planning systems load structures onto a CT."""
-    pet = context.sources[0]
-    slices, grid = (slices_of(ct.slices.frames), ct.slices.grid) if ct else (context.slices, context.grid)
-    images = [reference(header) for header in instances(slices)]
-    series = item(SeriesInstanceUID=slices[0][0].SeriesInstanceUID, ContourImageSequence=images)
+    ct = context.reading.study.ct
+    series = (ct and ct.series) or context.pet
+    images = item(SeriesInstanceUID=series.uid, ContourImageSequence=list(map(reference, instances(series))))
     study = item(
         ReferencedSOPClassUID=_STUDY_CLASS,
-        ReferencedSOPInstanceUID=pet.StudyInstanceUID,
-        RTReferencedSeriesSequence=[series],
+        ReferencedSOPInstanceUID=context.attributes["StudyInstanceUID"],
+        RTReferencedSeriesSequence=[images],
     )
-    frame = pet.FrameOfReferenceUID
+    frame = context.attributes["FrameOfReferenceUID"]
     lesions = {lesion.id if lesion else 1: lesion for lesion in context.lesions}
     dataset = context.new_object(RTStructureSetStorage, "RTSTRUCT", 903)
     attach(
@@ -43,7 +41,7 @@ def structure_set(context: Context, ct: Ct | None) -> Dataset:
                 ROINumber=number,
                 ReferencedFrameOfReferenceUID=frame,
                 ROIName=lesion_name(lesion),
-                ROIGenerationAlgorithm="SEMIAUTOMATIC" if lesion and lesion.origin != "model" else "AUTOMATIC",
+                ROIGenerationAlgorithm=algorithm_type(lesion),
             )
             for number, lesion in lesions.items()
         ],
@@ -51,7 +49,7 @@ def structure_set(context: Context, ct: Ct | None) -> Dataset:
             item(
                 ReferencedROINumber=number,
                 ROIDisplayColor=colour(number),
-                ContourSequence=lesion and [_contour(points, slices, grid) for points in _polygons_mm(context, lesion)],
+                ContourSequence=lesion and _contours(lesion, series),
             )
             for number, lesion in lesions.items()
         ],
@@ -61,27 +59,19 @@ def structure_set(context: Context, ct: Ct | None) -> Dataset:
         ],
         ApprovalStatus="UNAPPROVED",
     )
+    if context.predecessors:
+        earlier = SliceId(RTStructureSetStorage, context.predecessors[-1].structure_set_uid)
+        attach(dataset, PredecessorStructureSetSequence=[reference(earlier)])
     return dataset
 
 
-def _polygons_mm(context: Context, lesion: Lesion) -> list[np.ndarray]:
-    window = context.windows[lesion.id - 1]
-    inside = context.mask[window] == lesion.id
+def _contours(lesion: Lesion, series: DicomSeries) -> list[bytes]:
     return [
-        context.grid.to_world(np.c_[polygon, np.full(len(polygon), index)] + [part.start for part in window])
-        for index in range(inside.shape[2])
-        for polygon in trace(inside[..., index])
+        item(
+            ContourGeometricType="CLOSED_PLANAR",
+            NumberOfContourPoints=len(points_mm),
+            ContourData=decimals(points_mm.round(4).ravel()),
+            ContourImageSequence=[reference(series.slices[index])] if 0 <= index < len(series.slices) else None,
+        )
+        for index, points_mm in contours_on(lesion.region, np.array(series.normal), np.array(series.heights_mm))
     ]
-
-
-def _contour(points_mm: np.ndarray, slices: Slices, grid: Grid) -> bytes:
-    index = round(grid.to_index(points_mm[0])[2])
-    images = [
-        reference(header, ReferencedFrameNumber=frame) for header, frame in slices[index : index + 1] if index >= 0
-    ]
-    return item(
-        ContourGeometricType="CLOSED_PLANAR",
-        NumberOfContourPoints=len(points_mm),
-        ContourData=decimals(points_mm.round(4).ravel()),
-        ContourImageSequence=images or None,
-    )

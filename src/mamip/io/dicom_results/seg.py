@@ -6,9 +6,10 @@ from pydicom import Dataset
 from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage
 
-from mamip.io.dicom_results.context import Context, colour, lesion_name, plain
+from mamip.domain.lesion import Lesion
+from mamip.imaging.grid import Grid
+from mamip.io.dicom_results.context import DIMENSIONS, Context, algorithm_type, colour, instances, lesion_name, plain
 from mamip.io.dicom_results.items import attach, code, decimals, item, reference
-from mamip.store.findings import Lesion
 from mamip.version import __version__
 
 LESION = code("52988006", "SCT", "Lesion")
@@ -16,36 +17,37 @@ LESION = code("52988006", "SCT", "Lesion")
 
 def segmentation(context: Context) -> Dataset:
     """Segments follow the order of the lesions. Without a lesion, there is one empty segment."""
-    grid, source = context.result.scan.stored_grid, context.sources[0]
-    frames = _frames(context)
+    study = context.reading.study
+    grid = study.stored_grid
+    voxels = [grid.nearest_voxels(study.grid.to_world(lesion.region.voxels)) for lesion in context.reading.lesions]
+    frames = _frames(voxels)
     ranks = {index: rank for rank, index in enumerate(sorted({index for _, index in frames}), 1)}
     cosines = (grid.affine[:3, :2] / grid.spacing_mm[:2]).T
     (step,) = decimals([abs(np.cross(*cosines) @ grid.affine[:3, 2])])
     measures = item(PixelSpacing=decimals(grid.spacing_mm[1::-1]), SliceThickness=step, SpacingBetweenSlices=step)
-    organisation = context.uid("dimensions")
     dataset = context.new_object(SegmentationStorage, "SEG", 901)
     attach(
         dataset,
         ImageType=("DERIVED", "PRIMARY"),
-        FrameOfReferenceUID=source.FrameOfReferenceUID,
+        FrameOfReferenceUID=context.attributes["FrameOfReferenceUID"],
         PositionReferenceIndicator="",
         ContentLabel="LESIONS",
-        ContentDescription=plain(f"Research use. Trained on {context.findings.model.trained_on}", 64),
+        ContentDescription=plain(f"Research use. Trained on {context.reading.model.trained_on or 'nothing'}", 64),
         ContentCreatorName="",
         SegmentationType="BINARY",
         SegmentsOverlap="NO",
-        LossyImageCompression="01" if source.get("LossyImageCompression") == "01" else "00",
+        LossyImageCompression="01" if context.attributes.get("LossyImageCompression") == "01" else "00",
         SegmentSequence=[_segment(context, number, lesion) for number, lesion in enumerate(context.lesions, 1)],
         ReferencedSeriesSequence=[
             item(
-                SeriesInstanceUID=source.SeriesInstanceUID,
-                ReferencedInstanceSequence=list(map(reference, context.sources)),
+                SeriesInstanceUID=context.pet.uid,
+                ReferencedInstanceSequence=list(map(reference, instances(context.pet))),
             )
         ],
-        DimensionOrganizationSequence=[item(DimensionOrganizationUID=organisation)],
+        DimensionOrganizationSequence=[item(DimensionOrganizationUID=DIMENSIONS)],
         DimensionIndexSequence=[
             item(
-                DimensionOrganizationUID=organisation,
+                DimensionOrganizationUID=DIMENSIONS,
                 DimensionIndexPointer=Tag(index),
                 FunctionalGroupPointer=Tag(group),
             )
@@ -60,7 +62,9 @@ def segmentation(context: Context) -> Dataset:
                 PlaneOrientationSequence=[item(ImageOrientationPatient=decimals(cosines.ravel()))],
             )
         ],
-        PerFrameFunctionalGroupsSequence=[_groups(context, number, index, ranks[index]) for number, index in frames],
+        PerFrameFunctionalGroupsSequence=[
+            _groups(context, grid, number, index, ranks[index]) for number, index in frames
+        ],
         NumberOfFrames=len(frames),
         Columns=grid.shape[0],
         Rows=grid.shape[1],
@@ -71,17 +75,13 @@ def segmentation(context: Context) -> Dataset:
         BitsStored=1,
         HighBit=0,
     )
-    dataset.add_new("PixelData", "OB", _bits(context, frames))
+    dataset.add_new("PixelData", "OB", _bits(grid, voxels, frames))
     return dataset
 
 
-def _frames(context: Context) -> list[tuple[int, int]]:
+def _frames(voxels: list[np.ndarray]) -> list[tuple[int, int]]:
     """Each frame's segment number and slice."""
-    frames = {
-        (number, index)
-        for number, lesion in enumerate(context.result.lesions, 1)
-        for index in range(context.windows[lesion.id - 1][2].start, context.windows[lesion.id - 1][2].stop)
-    }
+    frames = {(number, index) for number, own in enumerate(voxels, 1) for index in np.unique(own[:, 2]).tolist()}
     # dcmqi takes the slice spacing from the two closest frames, so two are always neighbours, even if one is empty.
     number, index = min(frames, default=(1, 0))
     if not any((n, i + 1) in frames for n, i in frames):
@@ -89,24 +89,25 @@ def _frames(context: Context) -> list[tuple[int, int]]:
     return sorted(frames)
 
 
-def _bits(context: Context, frames: list[tuple[int, int]]) -> bytes:
-    """Frames follow each other without padding, so eight of them always fill whole bytes."""
-    ids = [lesion.id for lesion in context.result.lesions] or [1]
-    chunks = (
-        [ids[number - 1] == context.mask[..., index].T for number, index in frames[start : start + 8]]
-        for start in range(0, len(frames), 8)
-    )
-    packed = b"".join(np.packbits(chunk, bitorder="little").tobytes() for chunk in chunks)
-    return packed + bytes(len(packed) % 2)
+def _bits(grid: Grid, voxels: list[np.ndarray], frames: list[tuple[int, int]]) -> bytes:
+    """Frames follow each other without padding, the first pixel in the lowest bit."""
+    columns, rows, _ = grid.shape
+    packed = np.zeros(-(-len(frames) * rows * columns // 16) * 2, np.uint8)
+    places = {frame: place for place, frame in enumerate(frames)}
+    for number, own in enumerate(voxels, 1):
+        slices, which = np.unique(own[:, 2], return_inverse=True)
+        frame = np.array([places[number, index] for index in slices.tolist()])[which]
+        bit = (frame * rows + own[:, 1]) * columns + own[:, 0]
+        np.bitwise_or.at(packed, bit // 8, (1 << bit % 8).astype(np.uint8))
+    return packed.tobytes()
 
 
-def _groups(context: Context, number: int, index: int, rank: int) -> bytes:
-    header, frame = context.slices[index]
+def _groups(context: Context, grid: Grid, number: int, index: int, rank: int) -> bytes:
     purpose = code("121322", "DCM", "Source image for image processing operation")
     source = reference(
-        header, ReferencedFrameNumber=frame, PurposeOfReferenceCodeSequence=purpose, SpatialLocationsPreserved="YES"
+        context.pet.slices[index], PurposeOfReferenceCodeSequence=purpose, SpatialLocationsPreserved="YES"
     )
-    corner = context.grid.to_world((0, 0, index))
+    corner = grid.to_world((0, 0, index))
     return item(
         DerivationImageSequence=[
             item(SourceImageSequence=[source], DerivationCodeSequence=code("113076", "DCM", "Segmentation"))
@@ -130,8 +131,8 @@ def _segment(context: Context, number: int, lesion: Lesion | None) -> bytes:
         SegmentDescription=plain(" ".join(figures + context.remarks()), 1024),
         SegmentedPropertyCategoryCodeSequence=code("49755003", "SCT", "Morphologically abnormal structure"),
         SegmentedPropertyTypeCodeSequence=LESION,
-        SegmentAlgorithmType="SEMIAUTOMATIC" if lesion and lesion.origin != "model" else "AUTOMATIC",
-        SegmentAlgorithmName=plain(f"mamip {__version__} {context.findings.model.name}", 64),
+        SegmentAlgorithmType=algorithm_type(lesion),
+        SegmentAlgorithmName=plain(f"mamip {__version__} {context.reading.model.name}", 64),
         TrackingID=lesion_name(lesion),
         TrackingUID=context.tracking_uid(lesion),
         RecommendedDisplayCIELabValue=_cielab(colour(lesion.id if lesion else 1)),

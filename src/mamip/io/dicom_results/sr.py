@@ -3,16 +3,17 @@
 from typing import Any
 
 from pydicom import Dataset
-from pydicom.uid import ComprehensiveSRStorage
+from pydicom.uid import ComprehensiveSRStorage, SegmentationStorage
 
-from mamip.io.dicom_results.context import Context, lesion_name
+from mamip.domain.lesion import Lesion
+from mamip.domain.study import SliceId
+from mamip.io.dicom_results.context import Context, Encoded, Predecessor, instances, lesion_name, uid_of
 from mamip.io.dicom_results.items import attach, code, decimals, item, reference
 from mamip.io.dicom_results.seg import LESION
-from mamip.store.findings import Lesion
 
 Code = list[bytes]
 _CONTAINS, _MODIFIER, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
-_SUV_UNIT = code("{SUVbw}g/ml", "UCUM", "Standardized Uptake Value body weight")
+_SUV_UNIT = code("g/ml{SUVbw}", "UCUM", "Standardized Uptake Value body weight")
 _DERIVATIONS = {
     "suv_max": code("56851009", "SCT", "Maximum"),
     "suv_mean": code("373098007", "SCT", "Mean"),
@@ -52,22 +53,23 @@ def _measurement(name: Code, value: float, unit: Code, derivation: Code | None =
     return _node(_CONTAINS, "NUM", name, MeasuredValueSequence=measured, ContentSequence=modifiers)
 
 
-def measurement_report(context: Context, seg: Dataset) -> Dataset:
-    source = context.sources[0]
-    images = [reference(header) for header in context.sources]
+def measurement_report(context: Context, seg: Encoded) -> Dataset:
+    images, frame = list(map(reference, instances(context.pet))), context.attributes["FrameOfReferenceUID"]
     library = [
         _coded("HAS ACQ CONTEXT", _dcm(121139, "Modality"), code("PT", "DCM", "Positron emission tomography")),
-        _node("HAS ACQ CONTEXT", "UIDREF", _dcm(112227, "Frame of Reference UID"), UID=source.FrameOfReferenceUID),
+        _node("HAS ACQ CONTEXT", "UIDREF", _dcm(112227, "Frame of Reference UID"), UID=frame),
         *(_node(_CONTAINS, "IMAGE", None, ReferencedSOPSequence=[image]) for image in images),
     ]
     groups = [_group(context, seg, number, lesion) for number, lesion in enumerate(context.lesions, 1)]
     evidence = [
-        item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedSOPSequence=images),
-        item(SeriesInstanceUID=seg.SeriesInstanceUID, ReferencedSOPSequence=[reference(seg)]),
+        item(SeriesInstanceUID=context.pet.uid, ReferencedSOPSequence=images),
+        item(
+            SeriesInstanceUID=seg.series_uid, ReferencedSOPSequence=[reference(SliceId(SegmentationStorage, seg.uid))]
+        ),
     ]
     language = _dcm(121049, "Language of Content Item and Descendants")
     dataset = context.new_object(ComprehensiveSRStorage, "SR", 902)
-    if not all(text.isascii() for text in (*context.remarks(), *(x.comment for x in context.result.lesions))):
+    if not all(text.isascii() for text in (*context.remarks(), *(x.comment for x in context.reading.lesions))):
         dataset.SpecificCharacterSet = "ISO_IR 192"
     attach(
         dataset,
@@ -76,7 +78,7 @@ def measurement_report(context: Context, seg: Dataset) -> Dataset:
         ReferencedPerformedProcedureStepSequence=[],
         PerformedProcedureCodeSequence=[],
         CurrentRequestedProcedureEvidenceSequence=[
-            item(StudyInstanceUID=source.StudyInstanceUID, ReferencedSeriesSequence=evidence)
+            item(StudyInstanceUID=context.attributes["StudyInstanceUID"], ReferencedSeriesSequence=evidence)
         ],
         ValueType="CONTAINER",
         ConceptNameCodeSequence=_dcm(126000, "Imaging Measurement Report"),
@@ -85,7 +87,12 @@ def measurement_report(context: Context, seg: Dataset) -> Dataset:
         ContentSequence=[
             _coded(_MODIFIER, language, code("en-US", "RFC5646", "English (United States)")),
             _coded(_CONTEXT, _dcm(121005, "Observer Type"), _dcm(121007, "Device")),
-            _node(_CONTEXT, "UIDREF", _dcm(121012, "Device Observer UID"), UID=context.uid("device")),
+            _node(
+                _CONTEXT,
+                "UIDREF",
+                _dcm(121012, "Device Observer UID"),
+                UID=uid_of("mamip", context.reading.model.digest),
+            ),
             _node(_CONTEXT, "TEXT", _dcm(121013, "Device Observer Name"), TextValue="mamip"),
             _coded(_MODIFIER, _dcm(121058, "Procedure reported"), code("44139-4", "LN", "PET whole body")),
             _container(_dcm(111028, "Image Library"), [_container(_dcm(126200, "Image Library Group"), library)]),
@@ -93,19 +100,29 @@ def measurement_report(context: Context, seg: Dataset) -> Dataset:
             _container(code("C0034375", "UMLS", "Qualitative Evaluations"), list(map(_comment, context.remarks()))),
         ],
     )
+    if context.predecessors:
+        attach(dataset, PredecessorDocumentsSequence=list(map(_earlier_report, context.predecessors)))
     return dataset
 
 
-def _group(context: Context, seg: Dataset, number: int, lesion: Lesion | None) -> bytes:
-    segment, series = [reference(seg, ReferencedSegmentNumber=number)], context.sources[0].SeriesInstanceUID
+def _earlier_report(earlier: Predecessor) -> bytes:
+    report = reference(SliceId(ComprehensiveSRStorage, earlier.report_uid))
+    series = item(SeriesInstanceUID=earlier.report_series_uid, ReferencedSOPSequence=[report])
+    return item(StudyInstanceUID=earlier.study_uid, ReferencedSeriesSequence=[series])
+
+
+def _group(context: Context, seg: Encoded, number: int, lesion: Lesion | None) -> bytes:
+    segment = [reference(SliceId(SegmentationStorage, seg.uid), ReferencedSegmentNumber=number)]
     children = [
         _node(_CONTEXT, "TEXT", _dcm(112039, "Tracking Identifier"), TextValue=lesion_name(lesion)),
         _node(_CONTEXT, "UIDREF", _dcm(112040, "Tracking Unique Identifier"), UID=context.tracking_uid(lesion)),
         *([_coded(_CONTAINS, _dcm(121071, "Finding"), LESION)] if lesion else []),
         _node(_CONTAINS, "IMAGE", _dcm(121191, "Referenced Segment"), ReferencedSOPSequence=segment),
-        _node(_CONTAINS, "UIDREF", _dcm(121232, "Source series for segmentation"), UID=series),
+        _node(_CONTAINS, "UIDREF", _dcm(121232, "Source series for segmentation"), UID=context.pet.uid),
         _measurement(
-            code("118565006", "SCT", "Volume"), lesion.volume_ml if lesion else 0, code("ml", "UCUM", "milliliter")
+            code("118565006", "SCT", "Volume"),
+            lesion.volume_ml if lesion else 0,
+            code("cm3", "UCUM", "cubic centimeter"),
         ),
     ]
     if lesion:

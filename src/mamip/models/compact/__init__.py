@@ -1,1 +1,24 @@
 """The bundled family: a heat-map detector on the MIPs, and a 3D rechecker."""
+
+from mamip.models.architecture import Architecture
+from mamip.models.card import Inputs
+
+RECHECK_INPUTS = {"cubes": ("fine", "middle", "body"), "features": ("peak", "place", "whole_scan", "shape")}
+"""What a rechecker that is trained today takes."""
+UNDECLARED_RECHECK_INPUTS: dict[int, Inputs] = {
+    1: {"cubes": ("fine", "maxima"), "features": ("peak", "place")},
+    2: {"cubes": ("fine", "blank", "middle", "body"), "features": ("peak", "place", "whole_scan", "shape")},
+}
+"""By the format of the cards that did not declare them."""
+COMPACT = Architecture(
+    "compact",
+    load="mamip.detection.view_finder:load_compact",
+    train="mamip.train.compact:train_compact",
+    tune="mamip.train.tuning:tune_lifts",
+    estimate="mamip.study.estimate:compact_seconds",
+    inputs={"study": ("pet",), "views": ("faint", "logarithm")},
+    family="2D heat map, 3D recheck",
+    backbone="its own U-Net",
+    parameters=797_257,
+)
+ARCHITECTURES = (COMPACT,)

@@ -8,10 +8,14 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import SamModel
 
-from mamip.detection.detect import encode_grey
-from mamip.domain.study import Scan
+from mamip.domain.candidates import Candidates
 from mamip.imaging.grid import Grid
-from mamip.imaging.views import Candidates
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region
+from mamip.models.inputs import encode_views
+from mamip.models.medsam.weights import load_sam
+from mamip.models.weights import device
+from mamip.plumbing.files import digest
 from mamip.plumbing.progress import errors, say, track
 
 _PROMPTS_AT_ONCE = 8
@@ -24,11 +28,13 @@ def _extent(grid: Grid) -> np.ndarray:
 
 
 @torch.no_grad()
-def embed(sam: SamModel, scan: Scan, index: int) -> Tensor:
+def embed(sam: SamModel, pet: Image, index: int) -> Tensor:
     """One slice's (1, channels, rows, columns) embedding. It is scaled from 0 to 1, as MedSAM's own pictures were."""
     side = sam.prompt_encoder.input_image_size
-    width, height = np.rint(_extent(scan.grid) * side).astype(int).tolist()
-    grey = torch.from_numpy(encode_grey(scan.suv[..., index].T[None], float(scan.suv.max()))).to(sam.device)
+    width, height = np.rint(_extent(pet.grid) * side).astype(int).tolist()
+    grey = torch.from_numpy(encode_views(pet.values[..., index].T[None], ("grey",), float(pet.values.max()))).to(
+        sam.device
+    )
     picture = F.interpolate(grey, (height, width), mode="bicubic").clamp(0, 1)
     return sam.get_image_embeddings(F.pad(picture, (0, side - width, 0, side - height)).expand(1, 3, -1, -1))
 
@@ -58,28 +64,39 @@ def with_margin(box: np.ndarray, grid: Grid, voxels: int = 1) -> np.ndarray:
     return np.clip(box + np.array([[-voxels], [voxels]]), 0, np.array(grid.shape[:2]) - 1)
 
 
+class MedSam:
+    def __init__(self, source: str | None) -> None:
+        sam = load_sam(source)
+        self.digest = digest([f"{tensor.double().sum():.8g}" for tensor in sam.mask_decoder.state_dict().values()])
+        self.sam = sam.to(device())
+
+    def outline(self, pet: Image, candidates: Candidates, taken: Region) -> list[Region]:
+        """Where two masks overlap, the better score keeps the voxels."""
+        regions = _drawn(self.sam, pet, candidates)
+        for number in np.argsort(-candidates.score, kind="stable"):
+            regions[number] -= taken
+            taken = Region.union(pet.grid, (taken, regions[number]))
+        return regions
+
+
 @torch.no_grad()
-def outline(sam: SamModel, scan: Scan, candidates: Candidates) -> list[np.ndarray]:
-    """Each candidate's flat voxel indices. A slice is encoded once, however many cuboids cross it."""
+def _drawn(sam: SamModel, pet: Image, candidates: Candidates) -> list[Region]:
+    """A slice is encoded once, however many cuboids cross it."""
     crossing = defaultdict(list)
     for number, cuboid in enumerate(candidates.cuboids):
         for index in range(cuboid[0, 2], cuboid[1, 2] + 1):
             crossing[index].append(number)
-    pixel = pixel_size(scan.grid)
+    pixel = pixel_size(pet.grid)
     parts: list[list[np.ndarray]] = [[] for _ in candidates.cuboids]
     for done, index in enumerate(track(sorted(crossing), "MedSAM, slices"), 1):
         if not errors.is_terminal:
             say(f"MedSAM: slice {done} of {len(crossing)}")
-        embedding = embed(sam, scan, index)
+        embedding = embed(sam, pet, index)
         for start in range(0, len(crossing[index]), _PROMPTS_AT_ONCE):
             numbers = crossing[index][start : start + _PROMPTS_AT_ONCE]
             boxes = candidates.cuboids[numbers, :, :2]
             for number, box, logits in zip(numbers, boxes, decode(sam, embedding, boxes, pixel)):
-                window = with_margin(box, scan.grid)
+                window = with_margin(box, pet.grid)
                 x, y = (np.argwhere(at_voxels(logits, window, pixel).cpu().numpy() > 0) + window[0]).T
-                parts[number].append(np.ravel_multi_index((x, y, np.full(len(x), index)), scan.grid.shape))
-    outlines, taken = [np.empty(0, np.int64)] * len(candidates), np.empty(0, np.int64)
-    for number in np.argsort(-candidates.score, kind="stable"):
-        outlines[number] = np.setdiff1d(np.concatenate(parts[number]), taken)
-        taken = np.r_[taken, outlines[number]]
-    return outlines
+                parts[number].append(np.c_[x, y, np.full(len(x), index)])
+    return [Region.of_voxels(pet.grid, np.concatenate(own)) for own in parts]

@@ -38,11 +38,9 @@ def load_sam(source: str | None = None) -> SamModel:
     source = source or MEDSAM
     path = Path(source)
     if (path / "model.json").exists():
-        card = Model.open(path).card
-        if card.architecture != "medsam":
-            raise Refusal(
-                f"{path} is a {card.architecture} model. --medsam takes one made by `mamip train --arch medsam`."
-            )
+        card = Model.read(path).card
+        if not (path / "decoder.safetensors").exists():
+            raise Refusal(f"{path} is a {card.architecture} model. `medsam=` takes a fine-tuned MedSAM.")
         sam = load_sam(card.options["base"])
         load_weights(sam.mask_decoder, path, "decoder")
         return sam
@@ -54,7 +52,7 @@ def load_sam(source: str | None = None) -> SamModel:
     except Exception as error:
         raise Refusal(
             f"the weights {source} cannot be loaded ({one_line(error)[:200]}). Check the name "
-            "and the connection, or give a folder or checkpoint with --medsam."
+            "and the connection, or give a folder or checkpoint with `medsam=`."
         ) from error
     if report["missing_keys"]:
         raise Refusal(f"{source} is not a whole SAM: it lacks {min(report['missing_keys'])}.")

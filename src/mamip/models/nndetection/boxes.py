@@ -6,9 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from mamip.datasets.case import Case
+from mamip.datasets.nndetection import case_id
+from mamip.domain.recipe import Recipe
+from mamip.domain.study import Study
+from mamip.io.discovery import find_one
+from mamip.io.volume import is_volume
+from mamip.models.card import Model
+from mamip.models.nndetection import IMPORTED
+from mamip.models.protocol import Proposals
+from mamip.models.volumes.candidates import from_cuboids
 from mamip.plumbing.errors import Refusal, one_line
+from mamip.plumbing.files import real
 
 _MAX_BYTES = 50 * 2**20
+_MIN_SCORE = 0.02
 _NUMPY = {
     "ndarray": np.ndarray,
     "dtype": np.dtype,
@@ -56,3 +68,35 @@ def read_boxes(path: Path) -> tuple[np.ndarray, np.ndarray]:
         raise Refusal(f"{path} is not a prediction of nnDetection: {one_line(error)}.") from error
     # (z1, y1, z2, y2, x1, x2), each one voxel outside the lesion
     return np.stack([boxes[:, [4, 1, 0]] + 0.5, boxes[:, [5, 3, 2]] - 0.5], 1), scores
+
+
+class StoredBoxes:
+    """Finds a study's boxes in a folder of predictions, by the file that the card names for its origin."""
+
+    def __init__(self, model: Model, recipe: Recipe) -> None:
+        self.folder, self.files = model.folder, model.card.options["files"]
+
+    def find(self, study: Study) -> Proposals:
+        edges, scores = read_boxes(self.folder / self.files[study.origin.series_uid or study.origin.path])
+        kept = scores >= _MIN_SCORE
+        return Proposals(from_cuboids(study.pet, edges[kept], scores[kept], study.stored_grid))
+
+
+def boxes_file(folder: Path, case: Case) -> Path:
+    return folder / f"{case_id(case)}_boxes.pkl"
+
+
+def boxes_as_model(folder: Path, cases: list[Case]) -> Model:
+    files = {_origin_of(case): boxes_file(folder, case).name for case in cases}
+    predictions = sorted(folder.glob("*_boxes.pkl"))
+    own = {"inputs": dict(IMPORTED.inputs), "options": {"files": files}}
+    return Model.made_elsewhere(folder, real(folder).name, IMPORTED.name, predictions, **own)
+
+
+def _origin_of(case: Case) -> str:
+    """A case's first alias, unless that is a folder or a zip with a series in it."""
+    path = Path(case.aliases[0])
+    if not path.exists() or is_volume(path.name):
+        return case.aliases[0]
+    origin = find_one(path)[0].origin()
+    return origin.series_uid or origin.path

@@ -14,15 +14,15 @@ from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from safetensors.torch import load_file
 
-from mamip.domain.study import Scan
+from mamip.domain.study import Study
 from mamip.imaging.grid import AxisOrder
-from mamip.io.nnunet import checkpoints, is_pet_name, tumour_labels
+from mamip.io.nnunet import label_names
+from mamip.io.structures import Structure
 from mamip.models.card import Model
-from mamip.models.detectors.running import device
+from mamip.models.weights import device
 from mamip.plumbing.errors import Refusal, one_line
 
 _TRUSTED = ("dynamic_network_architectures.architectures.", "torch.nn.")
-_AIR_HU = -100
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class NnUNet:
                 options["mirroring"],
             )
         else:
-            stored = [read_checkpoint(path) for path in checkpoints(folder)]
+            stored = [read_checkpoint(path) for path in model.weights or ()]
             weights, name = [one["network_weights"] for one in stored], stored[0]["init_args"]["configuration"]
             mirrors = stored[0].get("inference_allowed_mirroring_axes")
         manager = PlansManager(plans)
@@ -66,7 +66,7 @@ class NnUNet:
                 raise Refusal(
                     f"{folder / 'plans.json'} names {named}, which is not one of nnU-Net's own networks or layers."
                 )
-        self.channels = _channels(folder, plans, dataset)
+        self.channels = model.card.inputs["study"]
         network = get_network_from_plans(
             configuration.network_arch_class_name,
             arguments,
@@ -88,7 +88,8 @@ class NnUNet:
             )
         if labels.has_regions:
             raise Refusal(f"{folder} was trained on regions, which is not supported. Give a model with plain labels.")
-        self.tumour = tumour_labels(dataset)
+        names = label_names(dataset)
+        self.tumour = [value for value, name in names.items() if len(names) == 1 or Structure(name).role == "lesion"]
         if not self.tumour:
             raise Refusal(f"{folder / 'dataset.json'} has several labels, and none is named tumour or lesion.")
         # nnU-Net takes arrays as their files store them, unless its reader turned them.
@@ -97,34 +98,14 @@ class NnUNet:
 
     @staticmethod
     def _ours(model: Model) -> bool:
-        return "configuration" in model.card.options
+        return model.weights is None
 
-    def __call__(self, scan: Scan) -> np.ndarray:
-        order = self.order or scan.stored_order
-        hounsfield = scan.ct() if "ct" in self.channels and scan.ct else None
-        if "ct" in self.channels and hounsfield is None:
-            raise Refusal(
-                "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder."
-            )
-        image = np.stack([order.undo(scan.suv if name == "pet" else hounsfield).T for name in self.channels])  # type: ignore[arg-type]
-        spacing = order.undo_grid(scan.grid).spacing_mm[::-1].tolist()
+    def __call__(self, study: Study) -> np.ndarray:
+        order, images = self.order or study.stored_order, {"pet": study.pet}
+        if "ct" in self.channels and study.ct:
+            images["ct"] = study.ct.on(study.grid)
+        image = np.stack([order.undo(images[name].values).T for name in self.channels])
+        spacing = order.undo_grid(study.grid).spacing_mm[::-1].tolist()
         with contextlib.redirect_stdout(io.StringIO()):
             _, probabilities = self.predictor.predict_single_npy_array(image, {"spacing": spacing}, None, None, True)
-        return np.ascontiguousarray(order.apply(probabilities[list(self.tumour)].sum(0).T))
-
-
-def _channels(folder: Path, plans: dict[str, Any], dataset: dict[str, Any]) -> list[str]:
-    """What each channel is. autoPET calls both "CT", so the training values must tell them apart."""
-    named = dataset.get("channel_names") or dataset["modality"]
-    values = plans["foreground_intensity_properties_per_channel"]
-    kinds = []
-    for key in sorted(named, key=int):
-        is_ct = str(named[key]).upper() == "CT" and values[key]["min"] < _AIR_HU / 10
-        kinds.append(
-            "ct" if is_ct else "pet" if is_pet_name(named[key]) or str(named[key]).upper() == "CT" else named[key]
-        )
-    if sorted(kinds) not in (["pet"], ["ct", "pet"]):
-        raise Refusal(
-            f"{folder} needs the channels {', '.join(named.values())}. Only a PET, or a PET and a CT, can be given."
-        )
-    return kinds
+        return np.ascontiguousarray(order.apply(probabilities[self.tumour].sum(0).T))

@@ -74,6 +74,7 @@ function step(by) {
 }
 
 function changed() {
+  $("draft").hidden = !hasDraft();
   $("status").textContent = remember() ? "Decisions are kept in this browser. Save them to apply them." : "This browser stores nothing: save your decisions before closing the page.";
 }
 
@@ -126,11 +127,22 @@ function clickMip(event) {
   $("status").textContent = "Added, with estimated figures. R removes it.";
 }
 
-function save() {
-  const file = new Blob([JSON.stringify(decisionsFile(), null, 2)], { type: "application/json" });
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `decisions-${data.title}.json` });
-  link.click();
-  $("status").textContent = `Saved. To apply: mamip review SCAN_FOLDER ${link.download}`;
+function save(file = decisionsFile()) {
+  if (file.draft === draftId) remember(file);
+  $("status").textContent = `Saved. To apply: mamip review SCAN_FOLDER ${download(file)}`;
+}
+
+// A draft that an earlier report left in this browser is never shown as if it were stored, and never dropped unasked.
+function offer([key, draft]) {
+  const sameRun = draft.run === data.run, when = draft.saved ? ` of ${new Date(draft.saved).toLocaleString()}` : "";
+  const textContent = `This browser keeps a draft${when}${sameRun ? "" : " for another run of this scan"}, with edits that are not applied. `;
+  const notice = Object.assign(document.createElement("p"), { className: "warning", role: "alert", textContent });
+  const button = (text, onclick) => notice.append(Object.assign(document.createElement("button"), { textContent: text, onclick }), " ");
+  const drop = () => { localStorage.removeItem(key); notice.remove(); };
+  if (sameRun) button("Restore it", () => { restore(draft); drop(); changed(); select(listed()[0]); });
+  else button("Save it", () => save(draft));
+  button("Discard it", drop);
+  $("drafts").append(notice);
 }
 
 function wireMip() {
@@ -178,7 +190,8 @@ function wireControls() {
   $("play").onclick = () => play();
   $("accept").onclick = () => decide("accepted");
   $("reject").onclick = () => decide("rejected");
-  $("save").onclick = save;
+  $("save").onclick = () => save();
+  $("discard").onclick = () => { if (confirm("Discard the edits that are not applied?")) { restore(JSON.parse(stored)); changed(); select(listed()[0]); } };
   for (const [plane, { through }] of Object.entries(PLANES)) {
     $(plane).onwheel = (event) => {
       event.preventDefault();
@@ -190,7 +203,7 @@ function wireControls() {
 
 const KEYS = {
   arrowleft: () => turn(state.view - 1), arrowright: () => turn(state.view + 1), arrowup: () => step(-1), arrowdown: () => step(1),
-  a: () => decide("accepted"), r: () => decide("rejected"), u: () => decide("unreviewed"), " ": () => play(), s: save,
+  a: () => decide("accepted"), r: () => decide("rejected"), u: () => decide("unreviewed"), " ": () => play(), s: () => save(),
   h: () => $("marks").click(), c: () => $("show-candidates").click(),
   ...Object.fromEntries(Object.keys(SITES).map((site, n) => [n + 1, () => remark("site", site)])),
 };
@@ -204,7 +217,8 @@ function onKey(event) {
 }
 
 loadPixels().then(() => {
-  recall();
+  recall().forEach(offer);
+  $("draft").hidden = !hasDraft();
   wireControls();
   wireMip();
   addEventListener("keydown", onKey);

@@ -1,0 +1,103 @@
+"""Takes scans and masks from files and from memory through the same checks."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+from mamip.domain.study import Study
+from mamip.io.discovery import read_study
+from mamip.io.inputs import study_of_volume
+from mamip.io.nifti import write_suv
+from mamip.io.overrides import Overrides
+from mamip.io.volume import Volume, from_array, from_itk, from_nibabel
+from mamip.plumbing.errors import Misuse, Refusal
+
+if TYPE_CHECKING:
+    import nibabel
+    import SimpleITK
+
+ImageLike: TypeAlias = "str | os.PathLike[str] | nibabel.Nifti1Image | SimpleITK.Image | np.ndarray"
+
+
+class SuvOptions(TypedDict, total=False):
+    """The figures that supply or replace a DICOM header's. A volume takes `suv_factor` alone."""
+
+    weight: float | None
+    """In kg."""
+    height: float | None
+    """In cm or m."""
+    sex: str | None
+    """M, F or O."""
+    dose: float | None
+    """In MBq."""
+    injection_time: str | None
+    """As "10:35", or "2025-01-31 10:35"."""
+    half_life: float | None
+    """In seconds."""
+    suv_factor: float | None
+    """SUV for each unit of the image. It replaces the whole calculation."""
+    cropped: bool | None
+    """Read a series that has fewer slices than its header counts, and flag it."""
+
+
+def read_scan(
+    image: "ImageLike | Study",
+    series: str | None = None,
+    *,
+    ras_affine: np.ndarray | None = None,
+    **suv: Unpack[SuvOptions],
+) -> Study:
+    """Read one PET scan as checked body-weight SUV.
+
+    Args:
+        image: A volume file, a DICOM folder or zip, a nibabel or SimpleITK image, or an array.
+        series: Of several PET series, the number, description, UID or folder name of the one to read.
+        ras_affine: For an array, the 4 x 4 matrix from its indices to mm towards the patient's right, front and head.
+            That is how nibabel has it.
+        suv: See `SuvOptions`.
+    """
+    overrides = Overrides(**suv)
+    if isinstance(image, Study):
+        if series or ras_affine is not None or overrides.given():
+            raise Misuse("a Study has been read already, so it takes no options for reading.")
+        return image
+    if (volume := volume_in_memory(image, ras_affine)) is None:
+        return read_study(Path(image), series, overrides)  # type: ignore[arg-type]
+    if series:
+        raise Misuse("`series=` chooses among DICOM files, and this image is in memory.")
+    return study_of_volume(volume, overrides)
+
+
+def volume_in_memory(image: Any, ras_affine: np.ndarray | None) -> Volume | None:
+    """None for a path."""
+    if isinstance(image, np.ndarray) != (ras_affine is not None):
+        raise Misuse("an array has no orientation of its own, so it needs `ras_affine=`. Nothing else takes that.")
+    if ras_affine is not None:
+        return from_array(image, ras_affine)
+    if isinstance(image, str | os.PathLike):
+        return None
+    if hasattr(image, "dataobj"):
+        return from_nibabel(image)
+    if hasattr(image, "GetDirection"):
+        return from_itk(image)
+    raise Misuse(f"a {type(image).__name__} is neither a path, a nibabel or SimpleITK image, nor an array.")
+
+
+def convert(path: str | Path, out: str | Path, series: str | None = None, **suv: Unpack[SuvOptions]) -> Study:
+    """Write one scan as body-weight SUV in NIfTI, on its own grid.
+
+    Args:
+        path: A DICOM folder or zip, or a volume file.
+        out: The .nii.gz or .nii file to write.
+        series: As for `read_scan`.
+        suv: See `SuvOptions`.
+    """
+    if Path(out).exists() and Path(path).exists() and Path(out).samefile(path):
+        raise Refusal(f"{out} is the input itself. Choose another name for the output.")
+    study = read_study(path, series, Overrides(**suv), strict=False)
+    if study.not_pet:
+        study = study.warned(f"It is no PET, since {study.not_pet}.")
+    write_suv(study, Path(out))
+    return study

@@ -1,0 +1,242 @@
+"""Finding, measuring and reviewing lesions."""
+
+import io
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, Unpack
+
+import numpy as np
+
+from mamip.apps.api.images import ImageLike, SuvOptions, read_scan, volume_in_memory
+from mamip.apps.batch import Batch
+from mamip.apps.node.release import queue_review
+from mamip.detection import pipeline
+from mamip.detection.given import reading_of
+from mamip.domain import reading as domain
+from mamip.domain.recipe import Lift, Recipe, RecipeName
+from mamip.domain.study import Study
+from mamip.imaging.image import Image
+from mamip.io.masks import mask_of_volume, read_mask
+from mamip.io.overrides import Overrides
+from mamip.io.volume import Volume, stem
+from mamip.models.card import Model
+from mamip.models.registry import open_model
+from mamip.plumbing.errors import Misuse
+from mamip.plumbing.files import digest, real
+from mamip.plumbing.progress import say
+from mamip.plumbing.workers import Workers
+from mamip.report.picture import overview
+from mamip.store.job import Outcome, save_reading
+from mamip.store.output import OutputFolder
+from mamip.store.review import apply_review
+
+if TYPE_CHECKING:
+    import PIL.Image
+
+
+class Reading(domain.Reading):
+    """A study's lesions. In a notebook, it shows as a picture."""
+
+    @classmethod
+    def _of(cls, reading: domain.Reading) -> Self:
+        return cls(**{field.name: getattr(reading, field.name) for field in fields(reading)})
+
+    def save(self, out: str | Path, name: str | None = None, *, dicom: bool = True) -> Path:
+        """Write every output of `mamip detect`, and return the scan's folder.
+
+        Args:
+            out: The output folder. The scan gets a folder in it, and a row in its summary.
+            name: Of the scan's folder. By default it follows the input, and is "scan" for an image from memory.
+            dicom: For DICOM input, whether to write SEG, SR, RTSTRUCT and pictures.
+        """
+        origin, output = self.study.origin, OutputFolder(Path(out))
+        usual = digest(origin.series_uid)[:12] if origin.series_uid else stem(Path(origin.member or origin.path).name)
+        folder = save_reading(output, self, name or usual, dicom)
+        output.write_summary()
+        return folder.path
+
+    def picture(self) -> "PIL.Image.Image":
+        """The MIPs from the front and from the left, with the lesions marked."""
+        return overview(self)
+
+    def _repr_png_(self) -> bytes:
+        self.picture().save(png := io.BytesIO(), "PNG")
+        return png.getvalue()
+
+
+class Pipeline(pipeline.Pipeline):
+    """Keeps a model loaded. Call it with a study, a path or an image.
+
+    Args:
+        model: A model folder, or the name of a plug-in that needs none. By default, the bundled model.
+        recipe: How to read. By default, as the model was tuned.
+    """
+
+    def __call__(self, study: "Study | ImageLike") -> Reading:
+        return Reading._of(super().__call__(read_scan(study)))
+
+
+def detect(
+    image: "ImageLike | Study",
+    model: str | Path | Model | None = None,
+    *,
+    min_score: float | None = None,
+    recipe: RecipeName | Recipe = "fast",
+    views: int | None = None,
+    lift: Lift | None = None,
+    iterations: int | None = None,
+    subsets: int | None = None,
+    outline: str | None = None,
+    medsam: str | None = None,
+    outline_fraction: float | None = None,
+    series: str | None = None,
+    ras_affine: np.ndarray | None = None,
+    **suv: Unpack[SuvOptions],
+) -> Reading:
+    """Find, outline and measure the lesions in one scan. Nothing is written.
+
+    Args:
+        image: What `read_scan` takes or gives.
+        model: A model folder, or the name of a plug-in that needs none. By default, the bundled model.
+        min_score: The score from which a candidate is a lesion. By default, the model's own.
+        recipe: "fast", "paper" (36 views, OSEM and MedSAM), or a `Recipe`. The settings below replace its own.
+        views: The number of MIPs.
+        lift: From boxes to 3D: "depth", "backproject" or "osem".
+        iterations: Of OSEM.
+        subsets: Of OSEM.
+        outline: "threshold", "medsam", or a plug-in's outliner.
+        medsam: MedSAM's weights: a hub name, a folder, a checkpoint or a fine-tuned model.
+        outline_fraction: The outline's share of a lesion's height above its background.
+        series: As for `read_scan`.
+        ras_affine: As for `read_scan`.
+        suv: See `SuvOptions`.
+    """
+    opened = open_model(model)
+    chosen = recipe_for(
+        opened,
+        recipe,
+        min_score=min_score,
+        views=views,
+        lift=lift,
+        iterations=iterations,
+        subsets=subsets,
+        outline=outline,
+        medsam=medsam,
+        outline_fraction=outline_fraction,
+    )
+    study = read_scan(image, series, ras_affine=ras_affine, **suv)
+    return Pipeline(opened, chosen)(study)
+
+
+def recipe_for(model: Model, recipe: RecipeName | Recipe, **choices: object) -> Recipe:
+    if recipe == "paper" and not model.card.preprocessing.cubic:
+        raise Misuse(
+            "`recipe=paper` needs a `model=` that was trained by that recipe. "
+            "With other models, choose `lift=osem` and `outline=medsam`."
+        )
+    if isinstance(recipe, Recipe):
+        return Recipe.named("fast", **(recipe.model_dump() | {k: v for k, v in choices.items() if v is not None}))
+    return Recipe.named(recipe, **choices)
+
+
+def detect_all(
+    inputs: str | Path | Iterable[str | Path],
+    out: str | Path,
+    *,
+    model: str | Path | Model | None = None,
+    recipe: RecipeName | Recipe = "fast",
+    min_score: float | None = None,
+    patients: str | Path | None = None,
+    series: str | None = None,
+    tracer: str | None = None,
+    first_read: str | Path | None = None,
+    structures: str | None = None,
+    dicom: bool = True,
+    force: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
+    on_outcome: Callable[[Outcome, int], None] | None = None,
+    **suv: Unpack[SuvOptions],
+) -> list[Outcome]:
+    """Read every scan in the inputs into a folder of its own, and return how each went. One that fails stops no other.
+
+    Args:
+        inputs: Volume files, DICOM folders or zips, or folders of many scans.
+        out: The output folder.
+        model: As for `detect`.
+        recipe: As for `detect`.
+        min_score: As for `detect`.
+        patients: A CSV or .xlsx table of the SUV's figures, by patient and date.
+        series: As for `read_scan`.
+        tracer: Of a mixed cohort, "psma", "fdg" or "all".
+        first_read: A physician's own mask of the one scan, to compare with.
+        structures: A pattern for the names of the first read's structures or segments.
+        dicom: For DICOM input, whether to write SEG, SR, RTSTRUCT and pictures.
+        force: Redo unchanged scans too. A reader's work is never redone.
+        workers: Processes on this machine.
+        scheduler: The address of a Dask scheduler whose workers share this storage.
+        on_outcome: Called with each outcome and the number of scans, as they finish.
+        suv: See `SuvOptions`.
+    """
+    opened = open_model(model)
+    batch = Batch(
+        [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs)),
+        Path(out),
+        opened,
+        recipe_for(opened, recipe, min_score=min_score),
+        Overrides(**suv),
+        Path(patients) if patients else None,
+        series,
+        tracer,
+        Path(first_read) if first_read else None,
+        structures,
+        dicom,
+        force,
+    )
+    return batch.run(Workers(workers, scheduler), on_outcome)
+
+
+def measure(
+    image: "ImageLike | Study",
+    mask: ImageLike,
+    *,
+    structures: str | None = None,
+    series: str | None = None,
+    ras_affine: np.ndarray | None = None,
+    **suv: Unpack[SuvOptions],
+) -> Reading:
+    """Measure given outlines. A lesion's id is its value in the mask; a binary mask's parts are numbered.
+
+    Args:
+        image: What `read_scan` takes or gives.
+        mask: A NIfTI, MHA, NRRD, SEG or RTSTRUCT file, a nibabel or SimpleITK image, or an array. An array lies on
+            the PET's own grid, as `Reading.mask` gives it.
+        structures: A pattern for the names of the structures or segments to read.
+        series: As for `read_scan`.
+        ras_affine: As for `read_scan`.
+        suv: See `SuvOptions`.
+    """
+    study = read_scan(image, series, ras_affine=ras_affine, **suv)
+    if isinstance(mask, np.ndarray) and mask.shape != study.stored_grid.shape:
+        raise Misuse(f"the mask has the shape {mask.shape}, and the PET {study.stored_grid.shape}.")
+    volume = Volume(Image(mask, study.stored_grid)) if isinstance(mask, np.ndarray) else volume_in_memory(mask, None)
+    outlines = mask_of_volume(volume, study.grid) if volume else read_mask(Path(mask), study, structures=structures)  # type: ignore[arg-type]
+    return Reading._of(reading_of(study, outlines))
+
+
+def review(
+    folder: str | Path, decisions: str | Path | None = None, scan: str | Path | None = None, *, force: bool = False
+) -> Reading:
+    """Apply a reader's decisions, and any correction of the folder's lesions.nii.gz, and rewrite its outputs.
+
+    Args:
+        folder: A scan's folder in the output of `detect`.
+        decisions: The JSON file that its report saved.
+        scan: Where the input is now, if it has moved before the first review.
+        force: Let decisions undo ones that were saved later.
+    """
+    applied = apply_review(Path(folder), Path(decisions) if decisions else None, Path(scan) if scan else None, force)
+    for note in (*applied.notes, *queue_review(real(folder), applied.reading.reviewed)):
+        say(note, "yellow")
+    return Reading._of(applied.reading)

@@ -1,0 +1,120 @@
+"""Simulating and training."""
+
+from pathlib import Path
+from typing import Literal
+
+from mamip.apps.simulation import Range, simulate_cohort, simulation_settings
+from mamip.domain.lesion import Site
+from mamip.domain.recipe import RecipeName
+from mamip.models.architecture import Size
+from mamip.models.card import Model
+from mamip.plumbing.errors import require_extra
+from mamip.plumbing.workers import Workers
+from mamip.store.cohort import open_cohort
+
+
+def simulate(
+    out: str | Path,
+    count: int = 10,
+    *,
+    seed: int = 0,
+    preset: Literal["standard", "training", "shifted"] = "standard",
+    burden: Literal["none", "usual", "many", "high"] | None = None,
+    tracer: Literal["dcfpyl", "psma-11", "psma-1007"] | None = None,
+    blur: Range = None,
+    noise: Range = None,
+    uptake: Range = None,
+    coverage: Range = None,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> dict[str, dict[int, Site]]:
+    """Write a labelled synthetic cohort in nnU-Net's layout, and return the site of each lesion of each scan.
+
+    Args:
+        out: An empty folder, or the start of this same cohort.
+        count: The number of scans.
+        seed: The first scan's. Each further scan takes the next.
+        preset: See docs/simulator.md.
+        burden: How many lesions.
+        tracer: One tracer alone.
+        blur: The range of the point spread's FWHM, in mm.
+        noise: The range of the liver's coefficient of variation.
+        uptake: The range of a factor on all normal uptake.
+        coverage: The lowest and highest mm above the bladder.
+        workers: Processes on this machine.
+        scheduler: The address of a Dask scheduler whose workers share this storage.
+    """
+    settings = simulation_settings(preset, burden, tracer, blur, noise, uptake, coverage)
+    return simulate_cohort(count, out, settings, seed, Workers(workers, scheduler))
+
+
+def train(
+    cohort: str | Path,
+    out: str | Path,
+    *,
+    arch: str | None = None,
+    base: str | Path | None = None,
+    recipe: RecipeName | None = None,
+    size: Size = "paper",
+    backbone: str | None = None,
+    pretrained: bool = True,
+    epochs: int | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    fold: int | None = None,
+    folds: int = 5,
+    tracer: str | None = None,
+    structures: str | None = None,
+    skip_broken: bool = False,
+    cache: str | Path | None = None,
+    devices: int = 1,
+    nodes: int = 1,
+) -> Model:
+    """Train or fine-tune a model. After a kill, the same call goes on from the last finished epoch.
+
+    Args:
+        cohort: A cohort's folder, a table of images and masks, or an output folder with reviewed scans.
+        out: The model folder to write.
+        arch: A name from `mamip architectures`, or a plug-in's import path. By default, compact.
+        base: "bundled", a model folder or a checkpoint to start from.
+        recipe: "paper" trains FreeAnchor on the upsampled grid.
+        size: Of the network. "small" and "tiny" train on a CPU.
+        backbone: For the paper's detectors, a timm name.
+        pretrained: Whether to fetch ImageNet weights for the backbone.
+        epochs: The most epochs. Training stops early without gain.
+        steps: Batches in an epoch.
+        batch: Items in a batch, on each device.
+        learning_rate: By default, the architecture's own.
+        seed: Of the split and the training.
+        fold: For cross-validation, the fold to hold out, from 0.
+        folds: How many there are.
+        tracer: Of a mixed cohort, "psma", "fdg" or "all".
+        structures: A pattern for the names of the structures or segments to read.
+        skip_broken: Whether to go on without the scans that cannot be read.
+        cache: A folder for the cached views, to share them between runs.
+        devices: GPUs, or CPU processes, on each node. With several, Lightning starts the calling program for each.
+        nodes: Machines.
+    """
+    require_extra("train", "Training", "torch", "lightning", "safetensors", "onnx")
+    from mamip.train.cohort import train_cohort
+    from mamip.train.options import TrainingOptions
+
+    options = TrainingOptions(
+        arch,
+        str(base) if base else None,
+        recipe,
+        size,
+        backbone,
+        pretrained,
+        epochs,
+        steps,
+        batch,
+        learning_rate,
+        seed=seed,
+        devices=devices,
+        nodes=nodes,
+    )
+    found, cached = open_cohort(cohort, tracer, structures, own_fold=fold or 0), Path(cache) if cache else None
+    return train_cohort(found, Path(out), options, fold=fold, folds=folds, skip_broken=skip_broken, cache=cached)

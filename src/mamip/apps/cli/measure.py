@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from mamip.apps.cli import options as shared
+
+
+@shared.with_suv_options
+def command(
+    pet: Annotated[Path, Argument(help="A volume file, or a DICOM folder or zip.")],
+    mask: Annotated[Path, Argument(help="The outlines: NIfTI, MHA, NRRD, SEG or RTSTRUCT.")],
+    out: shared.Out,
+    structures: shared.Structures = None,
+    series: shared.Series = None,
+    **suv: Any,
+) -> None:
+    """Write the outputs of `detect` for given outlines. A lesion's id is its value in the mask."""
+    from mamip.apps.api.readings import measure
+    from mamip.apps.cli import show
+
+    reading = measure(pet, mask, structures=structures, series=series, **suv)
+    show.reading(reading, reading.save(out))

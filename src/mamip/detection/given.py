@@ -1,0 +1,43 @@
+"""Readings with outlines that a physician gave: as a first read beside the model's, or in place of a model."""
+
+import zlib
+from dataclasses import replace
+
+from mamip.domain.lesion import Lesion
+from mamip.domain.reading import ModelInfo, Reading
+from mamip.domain.recipe import Recipe
+from mamip.domain.study import Study
+from mamip.imaging.region import Region
+from mamip.io.masks import Mask
+from mamip.plumbing.files import digest
+
+
+def with_first_read(reading: Reading, first_read: Mask) -> Reading:
+    """Mark each finding as in the first read or not, and add the lesions that only the first read has."""
+    grid, theirs = reading.study.grid, [region for _, region in first_read.lesions]
+    read, found = Region.union(grid, theirs), Region.union(grid, reading.regions().values())
+    missed = [region for region in theirs if not len(region & found)]
+    marked = [replace(lesion, in_first_read=bool(len(lesion.region & read))) for lesion in reading.everything]
+    # The physician's outline stands in for a candidate at the same place, so that it cannot be counted twice.
+    stood_in = Region.union(grid, missed)
+    marked = [lesion for lesion in marked if lesion.counts or not len(lesion.region & stood_in)]
+    marked.sort(key=lambda lesion: lesion.counts and bool(lesion.in_first_read))
+    added = [
+        Lesion(number, region, reading.study.pet, status="first_read", origin="first_read", in_first_read=True)
+        for number, region in enumerate(missed, reading.next_id())
+    ]
+    run = digest(reading.run, [zlib.crc32(region.flat.tobytes()) for region in theirs])
+    compared = replace(reading, everything=(*marked, *added), run=run, has_first_read=True)
+    return compared.remarked(*(f"First read: {note}" for note in first_read.notes))
+
+
+def reading_of(study: Study, mask: Mask) -> Reading:
+    """The mask's lesions, each under its own value, as a reader's."""
+    regions = mask.by_value()
+    lesions = tuple(
+        Lesion(number, region, study.pet, status="accepted", origin="reader", redrawn=True)
+        for number, region in sorted(regions.items())
+    )
+    run = digest(study.pet.digest, [(number, zlib.crc32(own.flat.tobytes())) for number, own in regions.items()])
+    remarks = (*mask.notes, *([f"It is no PET, since {study.not_pet}."] if study.not_pet else []))
+    return Reading(study, lesions, ModelInfo("none", "none", "", "", False), Recipe(), run, remarks, revision=1)

@@ -1,0 +1,42 @@
+"""Places that may be lesions, before they are outlined."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mamip.imaging.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Possible lesions: the (n, 3) voxel index of each one's peak, a score from 0 to 1, and its boxes' size."""
+
+    voxels: np.ndarray
+    score: np.ndarray
+    size_mm: np.ndarray
+    cuboids: np.ndarray
+    """(n, 2, 3): the first and the last voxel of the cuboid round each."""
+
+    @classmethod
+    def around(cls, grid: Grid, voxels: ArrayLike, score: ArrayLike, size_mm: ArrayLike) -> "Candidates":
+        """With a cube round each peak, as large as its boxes and at least 12 mm."""
+        voxels = np.array(voxels, np.int64).reshape(-1, 3)
+        score, size_mm = (np.full(len(voxels), value, float) for value in (score, size_mm))
+        half = np.rint(np.maximum(size_mm, 12)[:, None] / 2 / grid.spacing_mm).astype(int)
+        return cls(
+            voxels, score, size_mm, np.clip(np.stack([voxels - half, voxels + half], 1), 0, np.array(grid.shape) - 1)
+        )
+
+    @classmethod
+    def empty(cls) -> "Candidates":
+        return cls(np.empty((0, 3), np.int64), np.empty(0), np.empty(0), np.empty((0, 2, 3), np.int64))
+
+    def __add__(self, other: "Candidates") -> "Candidates":
+        return Candidates(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Candidates":
+        return Candidates(*(values[chosen] for values in vars(self).values()))

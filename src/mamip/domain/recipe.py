@@ -1,0 +1,45 @@
+"""How a scan is read."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from mamip.plumbing.errors import Misuse
+
+Lift = Literal["depth", "backproject", "osem"]
+RecipeName = Literal["fast", "paper"]
+
+
+class Recipe(BaseModel):
+    """What is None comes from the model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    views: int | None = Field(default=None, ge=2, le=360)
+    lift: Lift = "depth"
+    iterations: int | None = Field(default=None, ge=1, le=100)
+    subsets: int | None = Field(default=None, ge=1, le=180)
+    outline: str = "threshold"
+    """The name of an outliner in the registry."""
+    medsam: str | None = None
+    """The outliner's weights: a hub name, a folder, a checkpoint or a fine-tuned model folder."""
+    min_score: float | None = Field(default=None, ge=0, le=1)
+    outline_fraction: float | None = Field(default=None, gt=0, lt=1)
+
+    @classmethod
+    def named(cls, name: RecipeName, **choices: Any) -> Self:
+        """One of the two recipes, with the choices that are not None in place of its own."""
+        own: dict[str, Any] = {"views": 36, "lift": "osem", "outline": "medsam"} if name == "paper" else {}
+        try:
+            return cls(**(own | {key: value for key, value in choices.items() if value is not None}))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise Misuse(f"`{problem['loc'][0]}=`: {problem['msg']}") from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.iterations or self.subsets) and self.lift != "osem":
+            raise Misuse("`iterations=` and `subsets=` belong to `lift=osem`.")
+        if self.medsam and self.outline == "threshold":
+            raise Misuse("`medsam=` belongs to `outline=medsam`.")
+        return self

@@ -1,0 +1,1 @@
+"""Its two networks in PyTorch. `detect` runs their ONNX files."""

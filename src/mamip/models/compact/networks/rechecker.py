@@ -1,0 +1,70 @@
+"""The small network that rescores each candidate. It first works out where in the body the candidate lies."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.inputs import CUBE, FEATURE_COUNTS
+
+_WAVES = 48
+FEATURES = sum(FEATURE_COUNTS[name] for name in RECHECK_INPUTS["features"])
+
+
+class _Branch(nn.Module):
+    """The middle 15 voxels a side of one scale, as 5 x 5 x 5 blocks, to one vector."""
+
+    def __init__(self, scale: int, width: int, mixed: int, outputs: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.blocks = nn.Sequential(nn.Linear(2 * 27, width, bias=False), nn.BatchNorm1d(width), nn.ReLU())
+        mix = (nn.Conv3d(width, mixed, 3, bias=False), nn.BatchNorm3d(mixed), nn.ReLU()) if mixed else ()
+        self.mix = nn.Sequential(*mix)
+        self.out = nn.Sequential(nn.Linear(27 * mixed or 125 * width, outputs), nn.LayerNorm(outputs), nn.ReLU())
+
+    def forward(self, patches: Tensor, peak: Tensor) -> Tensor:
+        suv = patches[:, self.scale, 1:-1, 1:-1, 1:-1].reshape(-1, 5, 3, 5, 3, 5, 3)
+        suv = suv.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 125, 27)
+        levels = torch.cat([(suv / peak).clamp(max=2), torch.log(2 * suv + 0.3) / 1.5], 2)
+        blocks = self.blocks(levels.flatten(0, 1))
+        mixed = self.mix(blocks.reshape(-1, 5, 5, 5, blocks.shape[1]).permute(0, 4, 1, 2, 3))
+        return self.out(mixed.permute(0, 2, 3, 4, 1).flatten(1))
+
+
+class Rechecker(nn.Module):
+    """The cubes and features of `RECHECK_INPUTS`, as (n, 3, 17, 17, 17) and (n, FEATURES), to n logits."""
+
+    waves: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList([_Branch(0, 24, 32, 64), _Branch(1, 16, 24, 64), _Branch(2, 16, 0, 96)])
+        self.facts = nn.Sequential(nn.Linear(FEATURES, 256), nn.LayerNorm(256), nn.ReLU(), *_dense(256, 128))
+        seen = 128 + 64 + 64 + 96
+        self.locate = nn.Sequential(*_dense(seen, 128), nn.Linear(128, 3))
+        # Waves of the place let a small network learn where a ureter runs and where ganglia lie.
+        self.register_buffer("waves", torch.randn(3, _WAVES) * torch.linspace(0.5, 5, _WAVES))
+        self.placed = nn.Sequential(*_dense(2 * _WAVES, 128))
+        self.head = nn.Sequential(nn.Dropout(0.2), *_dense(seen + 128, 256), *_dense(256, 128), nn.Linear(128, 1))
+
+    def forward(self, patches: Tensor, facts: Tensor) -> Tensor:
+        return self._run(patches, facts)[0]
+
+    def judge(self, patches: Tensor, facts: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the loss for missing `place`: mm in the simulator's reference body, or NaN if unknown."""
+        logit, located = self._run(patches, facts)
+        wanted = torch.stack([place[:, 0].abs(), place[:, 1], place[:, 2] - 200], 1) / 100
+        astray = F.smooth_l1_loss(located.float(), wanted.nan_to_num(), reduction="none", beta=0.1) * wanted.isfinite()
+        return logit, astray.mean()
+
+    def _run(self, patches: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
+        peak = patches[:, 0, CUBE // 2, CUBE // 2, CUBE // 2, None, None] + 0.05
+        seen = torch.cat([self.facts(facts), *(branch(patches, peak) for branch in self.branches)], 1)
+        located = self.locate(seen)
+        phase = located.detach() @ self.waves
+        placed = self.placed(torch.cat([phase.sin(), phase.cos()], 1))
+        return self.head(torch.cat([seen, placed], 1))[:, 0], located
+
+
+def _dense(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
+    return nn.Linear(inputs, outputs), nn.ReLU()

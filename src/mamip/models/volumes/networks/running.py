@@ -1,0 +1,51 @@
+"""Runs the model folder of a 3D network, which takes the place of project, detect and lift."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from mamip.domain.study import Study
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+from mamip.models.card import Model
+from mamip.models.protocol import Proposals
+from mamip.models.volumes.candidates import ProbabilityFinder, encode_volume, even_grid, from_cuboids
+from mamip.models.volumes.networks.retinanet import RetinaNet3d
+from mamip.models.volumes.networks.segmenters import Segmenter
+from mamip.models.weights import device, load_weights
+
+
+def build_segmenter(name: str, size: str) -> Segmenter:
+    """With the channels innermost, a CPU's 3D convolutions take about half the time."""
+    return Segmenter(name, size).to(memory_format=torch.channels_last_3d)
+
+
+class _Loaded:
+    def __init__(self, network: Any, model: Model) -> None:
+        load_weights(network, model.folder, "network")
+        self.network, self.voxel_mm = network.to(device()).eval(), model.card.preprocessing.pixel_mm
+
+    def predict(self, pet: Image) -> tuple[Any, Grid]:
+        even = pet.resample(even_grid(pet, self.voxel_mm))
+        return self.network.predict(torch.from_numpy(encode_volume(even.values)).to(device())), even.grid
+
+
+def segmenter_finder(model: Model) -> ProbabilityFinder:
+    network = _Loaded(build_segmenter(model.card.architecture, model.card.options["size"]), model)
+
+    def probabilities(study: Study) -> np.ndarray:
+        output, grid = network.predict(study.pet)
+        return Image(output.cpu().numpy(), grid).resample(study.grid).values
+
+    return ProbabilityFinder(probabilities, model.card.thresholds.of(None).threshold)
+
+
+class CuboidFinder:
+    def __init__(self, model: Model) -> None:
+        self.network = _Loaded(RetinaNet3d(model.card.options["size"]), model)
+
+    def find(self, study: Study) -> Proposals:
+        output, grid = self.network.predict(study.pet)
+        boxes, scores = (part.cpu().numpy() for part in output)
+        return Proposals(from_cuboids(study.pet, boxes.reshape(-1, 2, 3) - 0.5, scores, grid))

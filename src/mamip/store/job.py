@@ -1,0 +1,210 @@
+"""One scan of a batch: skipped if its folder is up to date or a reader's, and otherwise read and written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+from mamip.detection.given import with_first_read
+from mamip.detection.pipeline import Pipeline
+from mamip.domain.reading import Reading
+from mamip.domain.study import DicomSeries, Study
+from mamip.io.inputs import Input
+from mamip.io.masks import read_mask
+from mamip.io.overrides import Overrides
+from mamip.io.tree import File, fingerprint
+from mamip.plumbing.errors import Incomplete, Refusal, Unreadable, one_line, spelled
+from mamip.plumbing.files import digest
+from mamip.store.edits import carried_over, with_mask_edits
+from mamip.store.findings import Findings, Source
+from mamip.store.folder import ScanFolder
+from mamip.store.kept_study import kept_study
+from mamip.store.output import OutputFolder, Place
+from mamip.store.state import KEPT_STUDY, MASK, State
+
+_UNVERIFIED = "Completeness is unverified: the series does not state its number of slices."
+Failure = Literal["incomplete", "refused", "failed"]
+
+
+@dataclass(frozen=True)
+class Job:
+    item: Input
+    place: Place
+    overrides: Overrides = field(default_factory=Overrides)
+    dicom: bool = True
+    first_read: Path | None = None
+    structures: str | None = None
+    force: bool = False
+    received: bool = False
+    """Whether it came to the node: more slices may follow, a later copy corrects it, and its files will be removed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    """Of its folder, or of its row in the summary if it has none."""
+    label: str
+    status: Literal["done", "skipped"] | Failure
+    message: str = ""
+    findings: Findings | None = field(default=None, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("done", "skipped")
+
+
+def run_job(job: Job, pipeline: Callable[[], Pipeline]) -> Outcome:
+    """Never raises for a fault of the scan, so that the rest of a batch goes on.
+
+    The pipeline is asked for only once it is needed, so that a refusal is quick.
+    """
+    load, name = cache(partial(_load, job)), job.place.name
+    try:
+        with job.place.claimed(load) as folder:
+            name = folder.name
+            return _run(job, folder, load, pipeline)
+    except Exception as error:
+        return Outcome(name, job.item.label, *_failure(error, job.received))
+
+
+def record(output: OutputFolder, job: Job, outcome: Outcome) -> Outcome:
+    """Note a failure for the summary, or clear an earlier one."""
+    item, outcome = job.item, replace(outcome, message=spelled(outcome.message))
+    try:
+        if outcome.ok:
+            output.clear_failure(outcome.name)
+            output.clear_failure(job.place.name)
+        else:
+            source = {
+                "source": item.source,
+                "root": item.origin().path,
+                "patient_id": item.patient_id,
+                "date": item.date,
+            }
+            output.record_failure(outcome.name, status=outcome.status, message=outcome.message, **source)
+    except OSError as error:
+        return replace(outcome, message=f"{outcome.message} It could not be noted in the summary: {error.strerror}.")
+    return outcome
+
+
+def _failure(error: Exception, received: bool) -> tuple[Failure, str]:
+    if isinstance(error, Refusal):
+        return "incomplete" if received and isinstance(error, Incomplete) else "refused", one_line(error)
+    if isinstance(error, MemoryError):
+        return "failed", "there is not enough memory for it. Close other programs, or crop the scan."
+    if isinstance(error, OSError):
+        return "failed", f"{error.strerror or error}. Check the disk and the folder, and run again."
+    return "failed", f"a fault in mamip: {type(error).__name__}: {one_line(error)}"
+
+
+def _load(job: Job) -> Study:
+    study = job.item.load(job.overrides)
+    return study.warned(_UNVERIFIED) if job.received and not study.counted else study
+
+
+def _run(job: Job, folder: ScanFolder, load: Callable[[], Study], pipeline: Callable[[], Pipeline]) -> Outcome:
+    current = folder.current()
+    if current and current.findings.has_readers_work:
+        return _beside_a_reader(job, folder, current, load, pipeline)
+    try:
+        if not current or job.item.refusal:
+            load()
+        stamp = _stamp(job, pipeline())
+        unmoved = current and current.findings.source.path == job.item.origin().path
+        if current and current.findings.job == stamp and unmoved and folder.is_whole() and not job.force:
+            return Outcome(folder.name, job.item.label, "skipped", "unchanged", current.findings)
+        if current and current.has_readers_work():
+            return _beside_a_reader(job, folder, current, load, pipeline)
+        reading = pipeline()(load())
+        if job.first_read:
+            reading = with_first_read(reading, read_mask(job.first_read, reading.study, structures=job.structures))
+        return _written(job, folder, reading, stamp)
+    except Exception:
+        if current and not current.has_readers_work() and _has_changed(job.item, current.findings.source):
+            folder.set_aside()
+        raise
+
+
+def _beside_a_reader(
+    job: Job, folder: ScanFolder, current: State, load: Callable[[], Study], pipeline: Callable[[], Pipeline]
+) -> Outcome:
+    """A reader's outlines and decisions are never redone. They follow the series when its header is corrected."""
+    findings, stamp = current.findings, _input_stamp(job)
+    note = "a reader has worked on it" if findings.reviews else f"its {MASK} is edited; `mamip review` applies that"
+    skipped = Outcome(folder.name, job.item.label, "skipped", note, findings)
+    if findings.job.startswith(stamp) and findings.source.path == job.item.origin().path and folder.keeps_study():
+        return skipped
+    study, kept = load(), kept_study(folder.path / KEPT_STUDY, findings)
+    if study.pet.digest != findings.source.voxels and not (job.received and kept):
+        raise Refusal(
+            f"{folder.path} holds a reader's decisions on other SUVs of this scan, and is left as it is. "
+            "Choose another output folder to run it again."
+        )
+    if study.pet.digest != findings.source.voxels:
+        assert kept
+        fresh = pipeline()(study)
+        carried = carried_over(with_mask_edits(current.reading(kept), current)[0], fresh)
+        return _written(job, folder, carried, _stamp(job, pipeline()), first_answer=fresh)
+    if kept and not study.ct:
+        study = replace(study, find_ct=kept.find_ct)
+    if (kept and _cited(study) != _cited(kept)) or study.patient_id != findings.source.patient_id:
+        reading = with_mask_edits(current.reading(study), current)[0]
+        outlived = {*kept.warnings} if kept else set()
+        remarks = tuple(text for text in reading.remarks if text not in outlived and not text.startswith("The CT"))
+        return _written(job, folder, replace(reading, remarks=remarks, revision=max(reading.revision, 1)), stamp)
+    if not folder.keeps_study():
+        folder.keep(study)
+    return skipped
+
+
+def _cited(study: Study) -> tuple[DicomSeries | None, DicomSeries | None]:
+    return study.dicom, study.ct.series if study.dicom and study.ct else None
+
+
+def _written(
+    job: Job, folder: ScanFolder, reading: Reading, stamp: str, first_answer: Reading | None = None
+) -> Outcome:
+    if job.received and folder.supersedes_with(reading):
+        from mamip.io.dicom_results.context import SUPERSEDES
+
+        reading = reading.remarked(SUPERSEDES)
+    first = (Findings.of(first_answer, stamp), first_answer) if first_answer else None
+    findings = folder.write(reading, job=stamp, dicom=job.dicom, keeps_study=job.received, first_answer=first)
+    return Outcome(folder.name, job.item.label, "done", findings=findings)
+
+
+def _has_changed(item: Input, source: Source) -> bool:
+    """Whether the input, read as it was then, is refused or gives other voxels. A fault elsewhere changes nothing."""
+    readable = replace(item, refusal="") if item.file or (item.series and item.series.used) else item
+    try:
+        return readable.load(Overrides(**source.read_options)).pet.digest != source.voxels
+    except (Unreadable, OSError, MemoryError):
+        return False
+    except Refusal:
+        return item.root.exists()
+
+
+def _input_stamp(job: Job) -> str:
+    return digest(job.item.fingerprint(), job.overrides)
+
+
+def _stamp(job: Job, pipeline: Pipeline) -> str:
+    """It begins with the stamp of the input alone."""
+    first_read = job.first_read and (fingerprint([File(job.first_read)]), job.structures)
+    return _input_stamp(job) + digest(job.dicom and bool(job.item.series), first_read, pipeline.digest)
+
+
+def save_reading(output: OutputFolder, reading: Reading, name: str, dicom: bool = True) -> ScanFolder:
+    """Write a reading that was made elsewhere into its scan's folder, unless that holds a reader's work."""
+    study = reading.study
+    (place,) = output.places([(name, study.origin, study.patient_id)])
+    with place.claimed(lambda: study) as folder:
+        current = folder.current()
+        if current and current.has_readers_work():
+            if (current.findings.run, current.findings.reviews) == (reading.run, reading.revision):
+                return folder
+            raise Refusal(f"{folder.path} holds a reader's work, and is left as it is. Choose another output folder.")
+        folder.write(reading, dicom=dicom)
+    output.clear_failure(folder.name)
+    return folder

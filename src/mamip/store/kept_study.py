@@ -1,0 +1,86 @@
+"""A study inside its scan folder, so that the folder serves after its source has moved or been removed."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from mamip.domain.study import PREVIEW_MM, Ct, DicomSeries, Study
+from mamip.imaging.grid import AxisOrder, Grid
+from mamip.imaging.image import Image
+from mamip.io.nifti import write_nifti, write_suv
+from mamip.io.tree import File
+from mamip.io.volume import read_volume
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import write_text
+from mamip.store.findings import Findings
+
+_FACTS, _PET, _CT = "study.json", "suv.nii.gz", "ct.nii.gz"
+
+
+class _Facts(BaseModel):
+    format: Literal[1] = 1
+    affine: list[list[float]]
+    """Of the upright PET, exactly. NIfTI rounds it."""
+    axes: tuple[int, ...]
+    flipped: tuple[int, ...]
+    not_pet: str
+    counted: bool
+    warnings: list[str]
+    nifti_forms: dict[str, Any] | None
+    dicom: DicomSeries | None
+    ct: DicomSeries | None
+
+
+def keep_study(study: Study, folder: Path) -> None:
+    """The PET in SUV without loss, the CT at about 2 mm, and what DICOM results must cite of both."""
+    write_suv(study, folder / _PET)
+    if study.ct:
+        ct = study.ct.load(PREVIEW_MM)
+        write_nifti(Image(np.rint(np.clip(ct.values, -32768, 32767)).astype(np.int16), ct.grid), folder / _CT, "HU")
+    facts = _Facts(
+        affine=study.grid.affine.tolist(),
+        **asdict(study.stored_order),
+        not_pet=study.not_pet,
+        counted=study.counted,
+        warnings=list(study.warnings),
+        nifti_forms=dict(study.nifti_forms) if study.nifti_forms else None,
+        dicom=study.dicom,
+        ct=study.ct.series if study.ct else None,
+    )
+    write_text(folder / _FACTS, facts.model_dump_json())
+
+
+def kept_study(folder: Path, findings: Findings) -> Study | None:
+    """None if the folder keeps no study, or not the one of these findings."""
+    try:
+        facts = _Facts.model_validate_json((folder / _FACTS).read_bytes())
+        order = AxisOrder(facts.axes, facts.flipped)
+        suv = np.ascontiguousarray(order.apply(read_volume(File(folder / _PET)).image.values))
+    except (OSError, ValidationError, Refusal):
+        return None
+    source = findings.source
+    study = Study(
+        Image(suv, Grid(suv.shape, np.array(facts.affine))),
+        patient_id=source.patient_id,
+        date=source.date,
+        tracer=source.tracer,
+        not_pet=facts.not_pet,
+        origin=source.origin(),
+        derivation=findings.suv,
+        warnings=tuple(facts.warnings),
+        counted=facts.counted,
+        stored_order=order,
+        nifti_forms=facts.nifti_forms,
+        dicom=facts.dicom,
+        find_ct=partial(_kept_ct, folder / _CT, facts.ct) if (folder / _CT).exists() else None,
+    )
+    return study if study.pet.digest == source.voxels else None
+
+
+def _kept_ct(path: Path, series: DicomSeries | None) -> tuple[Ct, tuple[str, ...]]:
+    image = read_volume(File(path)).image
+    return Ct(lambda _: image, series), ()

@@ -1,0 +1,228 @@
+"""An output folder: which scan has which folder in it, and summary.csv and index.html with a row for each."""
+
+import json
+import re
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from mamip.domain.study import Origin, Study
+from mamip.io.csv_files import write_csv
+from mamip.plumbing.errors import Refusal, one_line
+from mamip.plumbing.files import as_text, digest, real, write_text
+from mamip.report.pages import write_page
+from mamip.store.findings import Findings, Source
+from mamip.store.folder import ScanFolder
+from mamip.store.kept_study import kept_study
+from mamip.store.state import FINDINGS, KEPT_STUDY, State
+
+SUMMARY, INDEX = "summary.csv", "index.html"
+_COLUMNS = (
+    *("scan", "source", "patient_id", "date", "status", "lesion_count", "volume_ml", "tla", "suv_max", "suv_mean"),
+    *("dmax_mm", "message", "model"),
+)
+_LONGEST_NAME = 150
+Identity = tuple[str, ...]
+
+
+def identity(origin: Origin, patient_id: str) -> Identity:
+    """A DICOM series is the same wherever it lies. A volume is known by its path, and one in memory by nothing."""
+    if origin.series_uid:
+        return patient_id, origin.study_uid, origin.series_uid
+    return origin.path, origin.member
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one scan's folder may be. It is settled only under that folder's lock."""
+
+    out: Path
+    identity: Identity
+    names: tuple[str, ...]
+    """In order of preference."""
+    related: tuple[tuple[str, str], ...] = ()
+    """The name and voxels of each folder that may be this scan's from before it was moved, renamed or corrected."""
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @contextmanager
+    def claimed(self, load: Callable[[], Study]) -> Iterator[ScanFolder]:
+        """The scan's folder, locked. Another scan's folder is neither locked nor touched."""
+        for name in self._choices(load):
+            folder = ScanFolder(self.out / name)
+            if self._may_use(folder, load):
+                with folder.locked():
+                    if self._may_use(folder, load):  # another run may have taken it meanwhile
+                        yield folder
+                        return
+        raise Refusal(f"the folder {self.out / self.names[-1]} holds another scan. Choose another output folder.")
+
+    def _choices(self, load: Callable[[], Study]) -> Iterator[str]:
+        for name, voxels in self.related:
+            if voxels == load().pet.digest or load().dicom:
+                yield name
+        yield from self.names
+
+    def _may_use(self, folder: ScanFolder, load: Callable[[], Study]) -> bool:
+        if not (last := folder.last_findings()):
+            return folder.name in self.names and not folder.path.is_file()
+        if any(self.identity) and identity(last.source.origin(), last.source.patient_id) == self.identity:
+            return True
+        if folder.name not in dict(self.related):
+            return False
+        return last.source.voxels == load().pet.digest or _same_but_for_scale(folder, last, load())
+
+
+def _same_but_for_scale(folder: ScanFolder, last: Findings, study: Study) -> bool:
+    """As when a series comes again with both its patient and its weight corrected."""
+    kept = kept_study(folder.path / KEPT_STUDY, last)
+    if not kept or not kept.grid.matches(study.grid):
+        return False
+    return bool(np.allclose(kept.suv / kept.suv.max(), study.suv / study.suv.max(), rtol=1e-3, atol=1e-6))
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """What is remembered of a scan folder, until its findings.json changes."""
+
+    version: tuple[int, ...] | None
+    source: Source | None
+    row: dict[str, Any] | None
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._entries: dict[str, _Entry] = {}
+
+    def places(self, scans: Sequence[tuple[str, Origin, str]]) -> list[Place]:
+        """For each scan of a batch, given as its name, its origin and its patient's ID."""
+        identities = [identity(origin, patient) for _, origin, patient in scans]
+        sources = {name: entry.source for name, entry in self._refreshed().items() if entry.source}
+        owned = {identity(source.origin(), source.patient_id): name for name, source in sources.items()}
+        owned.pop(("", ""), None)
+        in_batch = {owned.get(own) for own in identities}
+        others = {name: source for name, source in sources.items() if name not in in_batch}
+        moved = tuple((name, source.voxels) for name, source in others.items() if _is_gone(source))
+        by_name = defaultdict(list)
+        for name, source in others.items():
+            by_name[re.sub(r"_[0-9a-f]{8}$", "", name).casefold()].append((name, source.voxels))
+        names = [_folder_name(name) for name, *_ in scans]
+        counts, taken = Counter(name.casefold() for name in names), {name.casefold() for name in self._entries}
+        places = []
+        for name, own, (_, origin, _) in zip(names, identities, scans):
+            if own in owned:
+                places.append(Place(self.path, own, (owned[own],)))
+                continue
+            spare, alone = f"{name}_{digest(own if any(own) else uuid.uuid4())[:8]}", counts[name.casefold()] == 1
+            related = (*(by_name[name.casefold()] if alone else ()), *(() if origin.series_uid else moved))
+            places.append(
+                Place(self.path, own, (name, spare) if alone and name.casefold() not in taken else (spare,), related)
+            )
+        return places
+
+    def record_failure(self, name: str, **row: str) -> None:
+        write_text(self._failure(name), json.dumps({"scan": name, **row}))
+
+    def clear_failure(self, name: str) -> None:
+        self._failure(name).unlink(missing_ok=True)
+
+    def clear_failures_below(self, roots: list[Path]) -> None:
+        """Forget the failures of inputs that are about to be read again, or that are gone."""
+        for name, row in self._failures().items():
+            source = Path(row["root"])
+            if not source.exists() or any(source.is_relative_to(as_text(real(root))) for root in roots):
+                self.clear_failure(name)
+
+    def write_summary(self) -> None:
+        """From what is on disk, so that it holds the scans of earlier and concurrent runs too."""
+        with FileLock(self.path / ".lock"):
+            results = {name: entry.row for name, entry in self._refreshed().items() if entry.row}
+            rows = []
+            for name, failure in self._failures().items():
+                if name in results:
+                    stays = f"This is an earlier result. The last run {failure['status']}: {failure['message']}"
+                    results[name] = {**results[name], "message": f"{stays} {results[name]['message']}".strip()}
+                else:
+                    rows.append(failure)
+            rows += results.values()
+            write_csv(self.path / SUMMARY, _COLUMNS, rows)
+            write_page(INDEX, self.path / INDEX, rows=rows)
+
+    def results(self) -> list[State]:
+        """The finished scans in it, or the one that it is."""
+        if own := ScanFolder(real(self.path)).current():
+            return [own]
+        return [state for folder in self._folders() if (state := folder.current())]
+
+    def _folders(self) -> Iterator[ScanFolder]:
+        for path in sorted(self.path.glob("[!.]*/")) if self.path.is_dir() else []:
+            folder = ScanFolder(path)
+            if folder.is_interrupted():
+                with folder.locked():  # waits for the change, or finishes it
+                    pass
+            yield folder
+
+    def _refreshed(self) -> dict[str, _Entry]:
+        known, self._entries = self._entries, {}
+        for folder in self._folders():
+            version = None
+            with suppress(OSError):
+                stat = (folder.path / FINDINGS).stat()
+                version = stat.st_ino, stat.st_mtime_ns, stat.st_size
+            unchanged = version and folder.name in known and known[folder.name].version == version
+            if entry := known[folder.name] if unchanged else _entry(folder, version):
+                self._entries[folder.name] = entry
+        return self._entries
+
+    def _failure(self, name: str) -> Path:
+        return self.path / f".failed-{name}.json"
+
+    def _failures(self) -> dict[str, dict[str, Any]]:
+        rows = []
+        for path in sorted(self.path.glob(".failed-*.json")):
+            with suppress(FileNotFoundError):  # another run has just cleared it
+                rows.append(json.loads(path.read_bytes()))
+        return {row["scan"]: row for row in rows}
+
+
+def _entry(folder: ScanFolder, version: tuple[int, ...] | None) -> _Entry | None:
+    row = {"scan": folder.name, "source": "", "patient_id": "", "date": ""}
+    try:
+        findings = folder.last_findings()
+    except (Refusal, OSError) as error:
+        return _Entry(version, None, {**row, "status": "failed", "message": one_line(error)}) if version else None
+    if not findings:
+        return None
+    source = findings.source
+    row |= {
+        "source": "/".join(filter(None, (source.path, source.member))),
+        "patient_id": source.patient_id,
+        "date": source.date,
+    }
+    if not version:
+        return _Entry(None, source, None)
+    status = "reviewed" if findings.is_complete_review else "partly reviewed" if findings.has_readers_work else "done"
+    remarks = {"message": " ".join(findings.warnings), "model": findings.model.info().describe()}
+    return _Entry(version, source, {**row, "status": status, **findings.totals.model_dump(), **remarks})
+
+
+def _is_gone(source: Source) -> bool:
+    return not source.series_uid and not (source.path and Path(source.path).exists())
+
+
+def _folder_name(name: str) -> str:
+    """One that every file system takes."""
+    name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "scan"
+    if re.fullmatch(rf"con|prn|aux|nul|com\d|lpt\d|{SUMMARY}|{INDEX}", name, re.I):
+        name += "_"
+    return name if len(name.encode()) <= _LONGEST_NAME else f"{name[-40:]}_{digest(name)[:8]}"

@@ -1,0 +1,67 @@
+"""Every file that a reading gives, written into an empty folder."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from mamip.domain.reading import TABLE_COLUMNS, Reading
+from mamip.imaging.image import Image
+from mamip.io.csv_files import write_csv
+from mamip.io.nifti import write_nifti
+from mamip.plumbing.files import digest
+from mamip.report.picture import overview, picture_series
+from mamip.report.scan_page import write_report
+from mamip.store.decisions import Decisions
+from mamip.store.findings import Edition
+from mamip.store.state import MASK, OUTLINES, write_outlines
+from mamip.version import __version__
+
+TABLE, PICTURE, REPORT, DICOM = "lesions.csv", "mip.png", "report.html", "dicom"
+
+
+def write_outputs(
+    reading: Reading, folder: Path, title: str, edition: Edition | None, applied: Iterable[Decisions]
+) -> None:
+    """All but findings.json. With an edition, the DICOM objects too."""
+    write_mask(reading, folder / MASK)
+    write_outlines(reading, folder / OUTLINES)
+    write_csv(folder / TABLE, TABLE_COLUMNS, reading.table())
+    picture = overview(reading)
+    picture.save(folder / PICTURE, compress_level=1)
+    write_report(
+        reading, folder / REPORT, title, [(own.draft, own.saved) for own in applied if own.draft and own.saved]
+    )
+    if edition:
+        from mamip.io.dicom_results import write_dicom
+        from mamip.io.dicom_results.context import Predecessor
+
+        predecessors = [Predecessor(**uids) for uids in edition.supersedes]
+        write_dicom(reading, picture_series(reading, picture), folder / DICOM, predecessors, edition.made)
+
+
+def write_mask(reading: Reading, path: Path) -> None:
+    model, flag = reading.model, "UNLIKE TRAINING DATA; " * reading.unlike_training_data
+    flag += "CROPPED SERIES; " * any("cropped" in warning for warning in reading.study.warnings)
+    description = f"{flag}research use; {model.name}; {'simulation' if model.simulated_only else model.trained_on}"
+    write_nifti(Image(reading.mask(), reading.study.stored_grid), path, description, reading.study.nifti_forms)
+
+
+def next_edition(reading: Reading, last: Edition | None, last_objects: Path) -> Edition:
+    """The last edition again if the objects would say the same, and otherwise one that supersedes it."""
+    from mamip.io.dicom_results import as_predecessor
+    from mamip.io.dicom_results.context import SUPERSEDES
+
+    study, last = reading.study, last or Edition()
+    said = [(x.row(), zlib.crc32(x.region.flat.tobytes())) for x in reading.lesions]
+    warnings = sorted(set(reading.warnings) - {SUPERSEDES})
+    cited = study.dicom, study.ct and study.ct.series
+    content = digest(reading.run, study.pet.digest, reading.state, said, warnings, cited, __version__)
+    if content == last.content:
+        return last
+    earlier = as_predecessor(last_objects)
+    supersedes = [*last.supersedes, *([asdict(earlier)] if earlier else [])]
+    return Edition(
+        content=content, supersedes=supersedes, made=datetime.now().replace(microsecond=0) if supersedes else None
+    )

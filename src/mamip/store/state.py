@@ -1,0 +1,125 @@
+"""One state of a scan folder: the current one, or one in its history. This is where older layouts are read."""
+
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from mamip.domain.reading import Reading
+from mamip.domain.study import Study
+from mamip.imaging.grid import Grid
+from mamip.imaging.region import Region
+from mamip.io.discovery import find_inputs
+from mamip.io.masks import Mask, read_mask
+from mamip.io.overrides import Overrides
+from mamip.plumbing.errors import Refusal, one_line
+from mamip.store.decisions import Decisions
+from mamip.store.findings import Findings
+from mamip.store.kept_study import kept_study
+
+FINDINGS, MASK, OUTLINES, DECISIONS = "findings.json", "lesions.nii.gz", "outlines.npz", "decisions.json"
+FIRST_FINDINGS, FIRST_MASK = f"model-{FINDINGS}", f"model-{MASK}"
+EARLIER_DECISIONS = "decisions-earlier-{}.json"
+KEPT_STUDY = "study"
+EARLIER = "earlier-"
+"""Leads the names of the files in the history, so that nothing takes them for a result."""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    scan_folder: Path
+    folder: Path
+    findings: Findings
+    prefix: str = ""
+
+    def file(self, name: str) -> Path:
+        return self.folder / f"{self.prefix}{name}"
+
+    @cached_property
+    def decisions(self) -> Decisions | None:
+        """The last that were applied to this run."""
+        if self.findings.reviews and self.file(DECISIONS).exists():
+            decisions = Decisions.read(self.file(DECISIONS))
+            return decisions if decisions.run == self.findings.run else None
+        return None
+
+    def study(self, moved_to: Path | None = None) -> Study:
+        """The folder's own copy, or else the input, read as it was then."""
+        source = self.findings.source
+        if not moved_to and (kept := kept_study(self.scan_folder / KEPT_STUDY, self.findings)):
+            return kept
+        path = moved_to or Path(source.path)
+        for item in find_inputs([path], source.series_uid or None).inputs if moved_to or source.path else []:
+            if not item.refusal and (not source.member or (item.file and item.file.member == source.member)):
+                with suppress(Refusal):
+                    if (study := item.load(Overrides(**source.read_options))).pet.digest == source.voxels:
+                        return study
+        raise Refusal(
+            f"the scan that these findings came from is not at {path}, or has changed. "
+            "Put it back, or give its new place with `scan=`."
+        )
+
+    def reading(self, study: Study) -> Reading:
+        reading = self.findings.reading(study, self.regions(study.grid))
+        if self.findings.revision is not None or not self.decisions:
+            return reading
+        # Version 0.1.0 numbered the added lesions in the order of their points, and stored the points only there.
+        added = sorted((lesion for lesion in reading.everything if lesion.origin == "reader"), key=lambda x: x.id)
+        points = (addition.point_mm.point() for addition in self.decisions.added)
+        return reading.with_lesions(replace(lesion, added_at=point) for lesion, point in zip(added, points))
+
+    def regions(self, grid: Grid) -> dict[int, Region]:
+        """Of the lesions of every status."""
+        flat = self._outlines[0]
+        lacking = [own for own, _ in self.findings.with_statuses() if own.id not in flat]
+        regions = {number: Region(grid, own) for number, own in flat.items()}
+        if lacking:  # version 0.1.0 kept the voxels of added lesions in the mask alone
+            in_mask = read_mask(self.file(MASK), grid, instances=True).by_value()
+            for own in lacking:
+                peak = Region.of_voxels(grid, grid.nearest_voxels([own.peak_mm.point()]))
+                regions[own.id] = in_mask.get(own.id, peak)
+        return regions
+
+    @property
+    def grid(self) -> Grid:
+        """That of the outlines. Version 0.1.0 did not store it, so it is the mask's."""
+        return self._outlines[1] or read_mask(self.file(MASK), None, instances=True).grid
+
+    def edited_mask(self, grid: Grid | None = None) -> Mask | None:
+        """The mask, if another program has changed its voxels since it was written."""
+        if not self.file(MASK).exists():
+            return None
+        mask = read_mask(self.file(MASK), grid or self._outlines[1], instances=True)
+        regions = self.regions(mask.grid)
+        return None if mask.by_value() == {own.id: regions[own.id] for own in self.findings.lesions} else mask
+
+    def has_readers_work(self) -> bool:
+        """Applied decisions, or a mask that was corrected by hand. A mask that cannot be read is none."""
+        with suppress(Refusal):
+            return self.findings.has_readers_work or self.edited_mask() is not None
+        return False
+
+    @cached_property
+    def _outlines(self) -> tuple[dict[int, np.ndarray], Grid | None]:
+        try:
+            with np.load(self.file(OUTLINES)) as stored:
+                flat = np.split(stored["voxels"].astype(np.int64), stored["ends"][:-1])
+                grid = Grid(tuple(stored["shape"].tolist()), stored["affine"]) if "shape" in stored else None
+                return dict(zip(stored["ids"].tolist(), flat)), grid
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise Refusal(f"{self.file(OUTLINES)} is missing or damaged ({one_line(error)}).") from error
+
+
+def write_outlines(reading: Reading, path: Path) -> None:
+    lesions, grid = reading.everything, reading.study.grid
+    np.savez(
+        path,
+        ids=np.array([lesion.id for lesion in lesions], int),
+        ends=np.cumsum([len(lesion.region) for lesion in lesions], dtype=int),
+        voxels=np.concatenate([np.empty(0, int), *(lesion.region.flat for lesion in lesions)]).astype(np.uint32),
+        shape=grid.shape,
+        affine=grid.affine,
+    )

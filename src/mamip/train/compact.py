@@ -1,0 +1,93 @@
+"""Trains the compact model: its detector, and then its rechecker on that detector's candidates."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mamip.detection.view_finder import load_compact
+from mamip.domain.recipe import Recipe
+from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact.heat_map import boxes_in
+from mamip.models.compact.networks.detector import CompactNetwork
+from mamip.models.compact.networks.rechecker import Rechecker
+from mamip.models.weights import load_weights
+from mamip.plumbing.files import digest
+from mamip.plumbing.progress import say, track
+from mamip.train.candidates import cache_candidates
+from mamip.train.curves import History
+from mamip.train.detector import Batch, BoxTask, fit_detector
+from mamip.train.export import export_detector, export_rechecker
+from mamip.train.job import Trained, TrainingJob
+from mamip.train.options import Schedule, TrainingOptions
+from mamip.train.rechecker import Pairs, fit_rechecker
+
+_ROUNDS, _FINE_TUNING = ((4, 3e-3), (14, 3e-3)), (12, 5e-4)
+"""The rechecker's epochs and learning rates."""
+_PAIRS = 64
+_MIN_CANDIDATES = 150
+"""With fewer true or false candidates than this, a rechecker is not trained from scratch."""
+
+
+class CompactTask(BoxTask):
+    def __init__(self, options: TrainingOptions, scans: int) -> None:
+        network = CompactNetwork().to(memory_format=torch.channels_last)
+        if base := options.base_model:
+            load_weights(network, base.folder, "detector")
+        schedule = options.schedule(10 if base else 20, int(np.clip(3 * scans, 20, 400)), 16, 5e-4 if base else 4e-3)
+        super().__init__(network, schedule, options, crop_mm=384, validation_views=160)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.network.loss(*batch)
+
+    def predict_batch(self, batch: Batch) -> list[Any]:
+        outputs = self.network(batch[0]).float().cpu().numpy()
+        return [(*boxes_in(output, 0.03), boxes.cpu().numpy()) for output, boxes in zip(outputs, batch[1])]
+
+
+def train_compact(job: TrainingJob) -> Trained:
+    torch.manual_seed(job.options.seed)
+    task = CompactTask(job.options, len(job.data.train))
+    fit_detector(task, job)
+    export_detector(task.network, job.folder)
+    return _with_rechecker(job, Trained(preprocessing=task.preprocessing, history={"detector": task.history}))
+
+
+def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
+    """Two rounds: on the detector's hardest candidates, and then also on those that fool the first round's network.
+
+    Fine-tuning has a network already, and so has the second round alone. One that takes other inputs is not kept.
+    """
+    data, options, base = job.data, job.options, job.options.base_model
+    torch.manual_seed(options.seed)
+    network = Rechecker()
+    history: History = []
+    rounds = list(zip(data.recheck or (data.train, data.train), _ROUNDS))
+    fine_tuning = base is not None and base.card.inputs.get("features") == RECHECK_INPUTS["features"]
+    if base and fine_tuning:
+        load_weights(network, base.folder, "rechecker")
+        export_rechecker(network, job.folder)
+        trained, rounds = replace(trained, inputs=RECHECK_INPUTS), [(data.train, _FINE_TUNING)]
+    paths: list[Path] = []
+    for number, (cases, (epochs, rate)) in enumerate(rounds, 1):
+        finder, key = load_compact(trained.as_model(job), Recipe()), digest(job.scratch.name, number)
+        mined = [cache_candidates(case, finder, key, data.cache) for case in track(cases + data.validation, "Mining")]
+        paths += mined[: len(cases)]
+        train, validation = Pairs(paths, augment=True), Pairs(mined[len(cases) :], augment=False)
+        true = int(train.labels.sum())
+        if not len(validation) or min(true, len(train) - true) < (1 if fine_tuning else _MIN_CANDIDATES):
+            say(f"With {true} true and {len(train) - true} false candidates, the 3D rechecker is not trained.")
+            break
+        say(f"Training the 3D rechecker on {true} true and {len(train) - true} false candidates.")
+        steps = options.recheck_steps or options.steps or int(np.clip(math.ceil(len(train) / _PAIRS), 10, 1000))
+        epochs, seed = min(options.epochs or epochs, epochs), options.seed + number - 1
+        schedule = Schedule(epochs, steps, _PAIRS, rate, options.patience, seed)
+        rows = fit_rechecker(network, train, validation, schedule, job.scratch / f"rechecker-{number}.ckpt")
+        history += [{**row, "epoch": len(history) + row["epoch"]} for row in rows]
+        export_rechecker(network, job.folder)
+        trained = replace(trained, inputs=RECHECK_INPUTS, history={**trained.history, "rechecker": history})
+    return trained

@@ -1,0 +1,143 @@
+"""What a family's training function is given and gives back, and the steps round it that all families share."""
+
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mamip.datasets.case import Case
+from mamip.datasets.split import Split
+from mamip.models.card import Inputs, Model, ModelCard, Preprocessing, Training
+from mamip.plumbing.errors import Refusal
+from mamip.plumbing.files import digest, real, write_text
+from mamip.plumbing.progress import say, track
+from mamip.train.curves import History, write_curves
+from mamip.train.options import TrainingOptions
+from mamip.train.tuning import validate
+from mamip.train.views_data import cache_views, cached_fact
+
+_NOISE_MARGIN = 1.15
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: list[Case]
+    validation: list[Case]
+    cache: Path
+    description: str
+    """In words, for the model's card."""
+    simulated: bool
+    split: Split | None = None
+    recheck: tuple[list[Case], list[Case]] | None = None
+    """Other cases for the rechecker's two rounds: the detector is too sure of those it has seen."""
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    data: TrainingData
+    options: TrainingOptions
+    scratch: Path
+    """For checkpoints. After a kill, the same data and options find it as it was left."""
+
+    @property
+    def folder(self) -> Path:
+        """For the weights. Its files become the model's."""
+        return self.scratch / "model"
+
+    def cached(self, cases: list[Case]) -> list[Path]:
+        """Each case's views, boxes and facts."""
+        return [cache_views(case, self.options.preprocessing, self.data.cache) for case in track(cases, "Projecting")]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What goes into the card, beside the weights in the job's folder."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+    """Whatever the family needs to build its network again."""
+    inputs: Inputs = field(default_factory=dict)
+    """Where they are not the architecture's usual ones."""
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    history: dict[str, History] = field(default_factory=dict)
+    first_weights: str = ""
+    """Where they came from, in words, if not from a model folder."""
+    validation: dict[str, Any] = field(default_factory=dict)
+    """An outliner's own figures. A finder is validated in the whole pipeline."""
+
+    def as_model(self, job: TrainingJob) -> Model:
+        kind = job.options.architecture
+        card = ModelCard(
+            name="",
+            architecture=kind.name,
+            inputs={**kind.inputs, **self.inputs},
+            options=self.options,
+            recheck="cubes" in self.inputs,
+            preprocessing=self.preprocessing,
+            training=_training(job, self.first_weights),
+            validation=self.validation,
+        )
+        return Model(job.folder, card)
+
+
+def train_model(data: TrainingData, options: TrainingOptions, out: Path) -> Model:
+    """Train, choose the thresholds, and write the model folder. After a kill, it goes on."""
+    kind, base = options.architecture, options.base_model
+    cases = [[case.fingerprint for case in part] for part in (data.train, data.validation)]
+    job = TrainingJob(
+        data, options, out / "work" / digest(cases, replace(options, devices=1, nodes=1), base and base.digest)
+    )
+    if not any(cached_fact(job.cached(data.train), "lesions")):
+        raise Refusal("no training scan has a lesion, so there is nothing to learn. Check the masks.")
+    if not any(cached_fact(job.cached(data.validation), "lesions")):
+        raise Refusal("no validation scan has a lesion, so no threshold can be chosen. Try another `seed=` or split.")
+    job.folder.mkdir(parents=True, exist_ok=True)
+    trained: Trained = kind.call("train", job)
+    model = trained.as_model(job)
+    if kind.role == "finder":
+        say("Choosing thresholds on validation.")
+        model = _better_of(model.with_card(thresholds=kind.call("tune", model, data.validation)), base, data.validation)
+    return _publish(model, data.split, trained.history, out)
+
+
+def _training(job: TrainingJob, first_weights: str) -> Training:
+    data, base, paths = job.data, job.options.base_model, job.cached(job.data.train)
+    earlier = base.card.training if base else Training(data=first_weights, simulated_only=True)
+    return Training(
+        data=data.description + (f", after {earlier.data}" if earlier.data else ""),
+        simulated_only=data.simulated and earlier.simulated_only,
+        scans=len(data.train),
+        tracers=sorted({*(case.tracer for case in data.train), *earlier.tracers} - {""}),
+        noise_limit=max(_NOISE_MARGIN * np.quantile(cached_fact(paths, "noise"), 0.98), earlier.noise_limit or 0),
+        psma_pattern=bool(np.mean(cached_fact(paths, "psma")) > 0.8),
+    )
+
+
+def _better_of(model: Model, base: Model | None, cases: list[Case]) -> Model:
+    """The fine-tuned model, or the one that it began as if that validates better."""
+    after = validate(model, cases)
+    if not base:
+        return model.with_card(validation={"after": after})
+    before = validate(base, cases)
+    if (after["f1"], after["lesion_dice"]) >= (before["f1"], before["lesion_dice"]):
+        return model.with_card(validation={"before": before, "after": after})
+    say(
+        f"Fine-tuning reached a validation F1 of {after['f1']:.3f}, no better than {before['f1']:.3f} before it. "
+        "The model keeps the weights and thresholds that it began with."
+    )
+    return base.with_card(validation={"before": before, "after": before, "discarded": after})
+
+
+def _publish(model: Model, split: Split | None, history: dict[str, History], out: Path) -> Model:
+    """The card comes last: a folder that has it is whole."""
+    for path in model.files():
+        shutil.copyfile(path, out / path.name)
+    if split:
+        write_text(out / "split.json", split.model_dump_json(indent=2))
+    if history:
+        write_curves(history, out)
+    published = Model(out, model.card).with_card(name=real(out).name)
+    published.save_card()
+    shutil.rmtree(out / "work")
+    return published

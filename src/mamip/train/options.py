@@ -1,0 +1,101 @@
+"""What to train and for how long, as the user says it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mamip.domain.recipe import RecipeName
+from mamip.models.architecture import Architecture, Size
+from mamip.models.card import PAPER_PREPROCESSING, Model, Preprocessing
+from mamip.models.compact import COMPACT
+from mamip.models.detectors import PAPERS_BEST
+from mamip.models.registry import architecture, open_model
+from mamip.plumbing.errors import Misuse
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """What is None follows from the network, the cohort's size, and whether this is fine-tuning."""
+
+    arch: str | None = None
+    base: str | None = None
+    """The word bundled, a model folder or an mmDetection checkpoint; for an outliner, whatever it loads."""
+    recipe: RecipeName | None = None
+    size: Size = "paper"
+    backbone: str | None = None
+    pretrained: bool = True
+    epochs: int | None = None
+    steps: int | None = None
+    """Batches in an epoch."""
+    batch: int | None = None
+    learning_rate: float | None = None
+    patience: int = 6
+    """Epochs without gain, after which training stops."""
+    recheck_steps: int | None = None
+    seed: int = 0
+    devices: int = 1
+    nodes: int = 1
+
+    def __post_init__(self) -> None:
+        kind, base = self.architecture, self.base_model
+        if kind.train is None:
+            raise Misuse(f"{kind.name} cannot be trained here.")
+        if base and (self.backbone or (self.arch and architecture(self.arch).name != kind.name)):
+            raise Misuse(f"{self.base} is a {kind.name} model, which `arch=` and `backbone=` cannot change.")
+        if base and self.recipe and (self.recipe == "paper") != base.card.preprocessing.cubic:
+            raise Misuse(f"{self.base} was not trained by the {self.recipe} recipe, which fine-tuning cannot change.")
+        wants_backbone = self.checkpoint or self.backbone or (self.recipe == "paper" and not base)
+        if wants_backbone and kind.role == "finder" and not kind.takes_backbone:
+            raise Misuse(
+                f"a checkpoint, `backbone=` and `recipe=paper` belong to the paper's detectors, not to {kind.name}."
+            )
+
+    @cached_property
+    def base_model(self) -> Model | None:
+        """The finder that is fine-tuned."""
+        is_outliner = self.arch and architecture(self.arch).role == "outliner"
+        return open_model(self.base) if self.base and not self.checkpoint and not is_outliner else None
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return Path(self.base) if self.base and Path(self.base).is_file() else None
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        if self.base_model:
+            return architecture(self.base_model.card.architecture)
+        return architecture(self.arch or (PAPERS_BEST if self.recipe == "paper" else COMPACT.name))
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        if self.base_model:
+            return self.base_model.card.preprocessing
+        on_papers_grid = self.recipe == "paper" if self.recipe else self.size == "paper"
+        return PAPER_PREPROCESSING if on_papers_grid and self.architecture.takes_backbone else Preprocessing()
+
+    def schedule(self, epochs: int, steps: int, batch: int, learning_rate: float, **more: Any) -> "Schedule":
+        """A family's own figures, with the user's in their place."""
+        chosen = self.epochs or epochs, self.steps or steps, self.batch or batch, self.learning_rate or learning_rate
+        more = {"patience": self.patience, "seed": self.seed, "devices": self.devices, "nodes": self.nodes} | more
+        return Schedule(*chosen, **more)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The settled figures of one run of the loop."""
+
+    epochs: int
+    steps: int
+    batch: int
+    """On each device."""
+    learning_rate: float
+    patience: int = 6
+    seed: int = 0
+    clip_norm: float = 10.0
+    devices: int = 1
+    nodes: int = 1
+
+    @property
+    def processes(self) -> int:
+        return self.devices * self.nodes
