@@ -76,6 +76,17 @@ def plateau_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
     return chords
 
 
+def chords_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
+    """(n, 13): the width of each peak at half its height above the background, along every axis and diagonal."""
+    mm = np.arange(0, _WIDEST_MM, 1.5)
+    rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / pet.grid.spacing_mm).astype(int)
+    at = np.clip(voxels[:, None, None] + rays, 0, np.array(pet.grid.shape) - 1)
+    level = (pet.at(voxels) + np.minimum(background(pet, voxels), pet.at(voxels) / 8)) / 2
+    low = pet.values[tuple(np.moveaxis(at, 3, 0))] <= level[:, None, None]
+    edges = np.where(low.any(2), mm[low.argmax(2)], _WIDEST_MM)
+    return (edges + edges[:, ::-1])[:, : len(_DIRECTIONS) // 2]
+
+
 def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
     """(n, 3) voxels hotter than their 26 neighbours, and `min_contrast` times the median 14 mm away."""
     return _local_maxima(
