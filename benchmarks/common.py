@@ -33,7 +33,7 @@ def public(name):
 
 def usual_scan(seed=1, shape=(192, 192, 300), voxel_mm=(3.64, 3.27)):
     settings = Settings(shape=shape, voxels_mm=(voxel_mm,), liver_cov=(0.12, 0.12), partial_coverage=0)
-    return simulate(seed, settings, lesions=3).scan
+    return simulate(seed, settings, lesions=3).study
 
 
 def best_of(count, function):

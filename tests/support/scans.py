@@ -9,13 +9,9 @@ import nibabel
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from mamip.detection.pipeline import Pipeline
-from mamip.domain.measurements import measure
-from mamip.domain.study import Scan
-from mamip.imaging.grid import Grid
-from mamip.imaging.region import flat_lesions
+from mamip import Grid, Image, Lesion, Pipeline, Study
+from mamip.imaging.region import regions_of
 from mamip.simulate import Settings, simulate
-from mamip.store.findings import Totals
 
 ORDERS = [(axes, flips) for axes in permutations(range(3)) for flips in product((1, -1), repeat=3)]
 QUICK = Settings(voxels_mm=((4.0, 4.0),), liver_cov=(0.08, 0.1), psf_fwhm_mm=(6, 7), partial_coverage=0, min_suv=5)
@@ -37,7 +33,7 @@ def spheres(*balls, shape=(60, 50, 40), spacing=2.0, background=0.5, fwhm_mm=0):
     suv = np.full(shape, background, np.float32)
     for center, diameter, value in balls:
         suv[ball(grid, center, diameter)] = value
-    return Scan(gaussian_filter(suv, fwhm_mm / 2.355 / grid.spacing_mm), grid)
+    return Study(Image(gaussian_filter(suv, fwhm_mm / 2.355 / grid.spacing_mm), grid))
 
 
 def with_spot(scan, center_mm, suv, fwhm_mm=11):
@@ -47,7 +43,11 @@ def with_spot(scan, center_mm, suv, fwhm_mm=11):
             for n, at, mm in zip(scan.grid.shape, scan.grid.to_index(center_mm), scan.grid.spacing_mm)
         )
     )
-    return replace(scan, suv=(scan.suv + suv * 0.5 ** ((x**2 + y**2 + z**2) / (fwhm_mm / 2) ** 2)).astype(np.float32))
+    return with_suv(scan, scan.suv + suv * 0.5 ** ((x**2 + y**2 + z**2) / (fwhm_mm / 2) ** 2))
+
+
+def with_suv(scan, suv):
+    return replace(scan, pet=Image(np.ascontiguousarray(suv, np.float32), scan.grid))
 
 
 def nifti(values, grid, order=None):
@@ -66,10 +66,8 @@ def findings_in(folder):
     return json.loads((folder / "findings.json").read_text(encoding="utf-8"))
 
 
-def result_with(scan, labels):
-    """A result whose lesions are the given labels, whatever the model thinks."""
-    result = Pipeline()(scan)
-    outlines = flat_lesions(labels)
-    lesions = [measure(scan, voxels, number, 0.99) for number, voxels in outlines.items()]
-    changes = {"lesions": lesions, "candidates": [], "totals": Totals.of(lesions)}
-    return replace(result, findings=result.findings.model_copy(update=changes), outlines=outlines)
+def reading_with(study, labels):
+    """A reading whose lesions are the given labels, whatever the model thinks."""
+    regions = regions_of(Image(labels, study.grid))
+    lesions = tuple(Lesion(number, region, study.pet, 0.99) for number, region in regions.items())
+    return replace(Pipeline()(study), everything=lesions)

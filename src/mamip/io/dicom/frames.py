@@ -5,15 +5,21 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.datadict import tag_for_keyword
+from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.tag import Tag
 
 from mamip.io.tree import File
 from mamip.plumbing.errors import Refusal, one_line
+
+_PLAIN_VRS = frozenset(("CS", "DA", "DS", "DT", "IS", "TM", "UI", "US"))
+"""Their values depend on no character set. Most repeat in every slice, and converting them is slow."""
+_converted = lru_cache(maxsize=1024)(convert_raw_data_element)
 
 
 @contextmanager
@@ -70,7 +76,11 @@ class Frame:
         """An attribute's value, or None if it is absent or empty."""
         tag = tag_for_keyword(keyword) or 0
         for level in self.levels:
-            if tag in level and not (element := level[tag]).is_empty:
+            if (stored := level.get_item(tag)) is None:
+                continue
+            is_plain = isinstance(stored, RawDataElement) and dictionary_VR(tag) in _PLAIN_VRS
+            element = _converted(stored._replace(value_tell=0)) if is_plain else level[tag]  # type: ignore[union-attr]
+            if not element.is_empty:
                 return element.value
         return None
 

@@ -54,5 +54,5 @@ def as_predecessor(folder: Path) -> Predecessor | None:
 def _capture(context: Context, pixels: np.ndarray, number: int) -> pydicom.Dataset:
     image = context.new_object(SecondaryCaptureImageStorage, "OT", 904, number)
     image.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
-    attach(image, ImageType=("DERIVED", "SECONDARY"), ConversionType="WSD", PatientOrientation="", Laterality="")
+    attach(image, ImageType=["DERIVED", "SECONDARY"], ConversionType="WSD", PatientOrientation="", Laterality="")
     return image

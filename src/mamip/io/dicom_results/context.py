@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import pydicom
-from pydicom.charset import convert_encodings, default_encoding
 from pydicom.uid import ExplicitVRLittleEndian
 
 from mamip.domain.lesion import Lesion
@@ -145,9 +144,5 @@ class Context:
         for keyword in (*_REQUIRED, *(keyword for keyword in _OPTIONAL if keyword in self.attributes)):
             setattr(dataset, keyword, self.attributes.get(keyword, ""))
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        # Told that its encoding is unchanged, pydicom writes the ready-made sequences as they are.
-        dataset.set_original_encoding(
-            False, True, convert_encodings(dataset.SpecificCharacterSet) if own else default_encoding
-        )
         dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
         return content.getvalue()

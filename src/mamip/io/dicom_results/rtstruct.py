@@ -48,7 +48,7 @@ def structure_set(context: Context) -> Dataset:
         ROIContourSequence=[
             item(
                 ReferencedROINumber=number,
-                ROIDisplayColor=colour(number),
+                ROIDisplayColor=list(colour(number)),
                 ContourSequence=lesion and _contours(lesion, series),
             )
             for number, lesion in lesions.items()
@@ -65,7 +65,7 @@ def structure_set(context: Context) -> Dataset:
     return dataset
 
 
-def _contours(lesion: Lesion, series: DicomSeries) -> list[bytes]:
+def _contours(lesion: Lesion, series: DicomSeries) -> list[Dataset]:
     return [
         item(
             ContourGeometricType="CLOSED_PLANAR",

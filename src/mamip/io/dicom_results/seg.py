@@ -25,10 +25,11 @@ def segmentation(context: Context) -> Dataset:
     cosines = (grid.affine[:3, :2] / grid.spacing_mm[:2]).T
     (step,) = decimals([abs(np.cross(*cosines) @ grid.affine[:3, 2])])
     measures = item(PixelSpacing=decimals(grid.spacing_mm[1::-1]), SliceThickness=step, SpacingBetweenSlices=step)
+    colours = [colour(lesion.id if lesion else 1) for lesion in context.lesions]
     dataset = context.new_object(SegmentationStorage, "SEG", 901)
     attach(
         dataset,
-        ImageType=("DERIVED", "PRIMARY"),
+        ImageType=["DERIVED", "PRIMARY"],
         FrameOfReferenceUID=context.attributes["FrameOfReferenceUID"],
         PositionReferenceIndicator="",
         ContentLabel="LESIONS",
@@ -37,7 +38,9 @@ def segmentation(context: Context) -> Dataset:
         SegmentationType="BINARY",
         SegmentsOverlap="NO",
         LossyImageCompression="01" if context.attributes.get("LossyImageCompression") == "01" else "00",
-        SegmentSequence=[_segment(context, number, lesion) for number, lesion in enumerate(context.lesions, 1)],
+        SegmentSequence=[
+            _segment(context, number, *own) for number, own in enumerate(zip(context.lesions, _cielab(colours)), 1)
+        ],
         ReferencedSeriesSequence=[
             item(
                 SeriesInstanceUID=context.pet.uid,
@@ -102,7 +105,7 @@ def _bits(grid: Grid, voxels: list[np.ndarray], frames: list[tuple[int, int]]) -
     return packed.tobytes()
 
 
-def _groups(context: Context, grid: Grid, number: int, index: int, rank: int) -> bytes:
+def _groups(context: Context, grid: Grid, number: int, index: int, rank: int) -> Dataset:
     purpose = code("121322", "DCM", "Source image for image processing operation")
     source = reference(
         context.pet.slices[index], PurposeOfReferenceCodeSequence=purpose, SpatialLocationsPreserved="YES"
@@ -112,18 +115,19 @@ def _groups(context: Context, grid: Grid, number: int, index: int, rank: int) ->
         DerivationImageSequence=[
             item(SourceImageSequence=[source], DerivationCodeSequence=code("113076", "DCM", "Segmentation"))
         ],
-        FrameContentSequence=[item(DimensionIndexValues=(number, rank))],
+        FrameContentSequence=[item(DimensionIndexValues=[number, rank])],
         PlanePositionSequence=[item(ImagePositionPatient=decimals(corner))],
         SegmentIdentificationSequence=[item(ReferencedSegmentNumber=number)],
     )
 
 
-def _cielab(rgb: tuple[int, ...]) -> tuple[int, ...]:
+def _cielab(colours: list[tuple[int, ...]]) -> list[list[int]]:
     """Pillow scales L*, a* and b* to 8 bits as DICOM does to 16."""
-    return tuple(257 * band.tobytes()[0] for band in Image.new("RGB", (1, 1), rgb).convert("LAB").split())
+    bands = Image.fromarray(np.array([colours], np.uint8)).convert("LAB").split()
+    return (257 * np.array([list(band.tobytes()) for band in bands]).T).tolist()
 
 
-def _segment(context: Context, number: int, lesion: Lesion | None) -> bytes:
+def _segment(context: Context, number: int, lesion: Lesion | None, cielab: list[int]) -> Dataset:
     figures = [f"{lesion.volume_ml:.2f} mL, SUVmax {lesion.suv_max:.1f}."] if lesion else []
     return item(
         SegmentNumber=number,
@@ -135,5 +139,5 @@ def _segment(context: Context, number: int, lesion: Lesion | None) -> bytes:
         SegmentAlgorithmName=plain(f"mamip {__version__} {context.reading.model.name}", 64),
         TrackingID=lesion_name(lesion),
         TrackingUID=context.tracking_uid(lesion),
-        RecommendedDisplayCIELabValue=_cielab(colour(lesion.id if lesion else 1)),
+        RecommendedDisplayCIELabValue=cielab,
     )

@@ -11,7 +11,7 @@ from mamip.io.dicom_results.context import Context, Encoded, Predecessor, instan
 from mamip.io.dicom_results.items import attach, code, decimals, item, reference
 from mamip.io.dicom_results.seg import LESION
 
-Code = list[bytes]
+Code = list[Dataset]
 _CONTAINS, _MODIFIER, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
 _SUV_UNIT = code("g/ml{SUVbw}", "UCUM", "Standardized Uptake Value body weight")
 _DERIVATIONS = {
@@ -25,30 +25,30 @@ def _dcm(value: int, meaning: str) -> Code:
     return code(str(value), "DCM", meaning)
 
 
-def _node(relationship: str, kind: str, name: Code | None, **value: Any) -> bytes:
+def _node(relationship: str, kind: str, name: Code | None, **value: Any) -> Dataset:
     return item(RelationshipType=relationship, ValueType=kind, ConceptNameCodeSequence=name, **value)
 
 
-def _coded(relationship: str, name: Code, value: Code) -> bytes:
+def _coded(relationship: str, name: Code, value: Code) -> Dataset:
     return _node(relationship, "CODE", name, ConceptCodeSequence=value)
 
 
-def _container(name: Code, children: list[bytes], **more: Any) -> bytes:
+def _container(name: Code, children: list[Dataset], **more: Any) -> Dataset:
     return _node(_CONTAINS, "CONTAINER", name, ContinuityOfContent="SEPARATE", ContentSequence=children, **more)
 
 
-def _template(number: int) -> list[bytes]:
+def _template(number: int) -> list[Dataset]:
     return [item(MappingResource="DCMR", TemplateIdentifier=str(number))]
 
 
-def _comment(text: str) -> bytes:
+def _comment(text: str) -> Dataset:
     return _node(
         _CONTAINS, "TEXT", _dcm(121106, "Comment"), TextValue="".join(c if c.isprintable() else " " for c in text)
     )
 
 
-def _measurement(name: Code, value: float, unit: Code, derivation: Code | None = None) -> bytes:
-    measured = [item(NumericValue=decimals([value]), MeasurementUnitsCodeSequence=unit)]
+def _measurement(name: Code, value: float, unit: Code, derivation: Code | None = None) -> Dataset:
+    measured = [item(NumericValue=decimals([value])[0], MeasurementUnitsCodeSequence=unit)]
     modifiers = derivation and [_coded(_MODIFIER, _dcm(121401, "Derivation"), derivation)]
     return _node(_CONTAINS, "NUM", name, MeasuredValueSequence=measured, ContentSequence=modifiers)
 
@@ -105,13 +105,13 @@ def measurement_report(context: Context, seg: Encoded) -> Dataset:
     return dataset
 
 
-def _earlier_report(earlier: Predecessor) -> bytes:
+def _earlier_report(earlier: Predecessor) -> Dataset:
     report = reference(SliceId(ComprehensiveSRStorage, earlier.report_uid))
     series = item(SeriesInstanceUID=earlier.report_series_uid, ReferencedSOPSequence=[report])
     return item(StudyInstanceUID=earlier.study_uid, ReferencedSeriesSequence=[series])
 
 
-def _group(context: Context, seg: Encoded, number: int, lesion: Lesion | None) -> bytes:
+def _group(context: Context, seg: Encoded, number: int, lesion: Lesion | None) -> Dataset:
     segment = [reference(SliceId(SegmentationStorage, seg.uid), ReferencedSegmentNumber=number)]
     children = [
         _node(_CONTEXT, "TEXT", _dcm(112039, "Tracking Identifier"), TextValue=lesion_name(lesion)),
