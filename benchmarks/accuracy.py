@@ -8,9 +8,9 @@ import numpy as np
 import mamip
 from benchmarks.common import report
 from mamip.evaluate.matching import Matching, match
-from mamip.imaging.region import flat_lesions
-from mamip.models.volumes.candidates import resample
+from mamip.imaging.region import Region
 from mamip.simulate import PRESETS, simulate
+from tests.support import scans
 
 FIRST_SEED = 3_000_000
 
@@ -22,24 +22,20 @@ class Tally:
 
     def add(self, result, reference, ignore=()):
         """`ignore` holds voxels in which a finding counts neither way."""
-        ours = {x.id: result.outlines[x.id] for x in result.lesions}
+        ours = result.regions()
         pairs = match(Matching().eligible(ours, reference))
         hits = {r for r, _ in pairs.values()}
-        grid = result.scan.grid
-        for number, flat in reference.items():
+        for number, region in reference.items():
             self.found.append(number in hits)
-            self.suv_max.append(result.scan.suv.flat[flat].max())
-            if np.linalg.norm(grid.to_world(np.mean(np.unravel_index(flat, grid.shape), 1))) <= 60:
+            self.suv_max.append(result.study.pet.at(region.voxels).max())
+            if np.linalg.norm(region.center_mm) <= 60:
                 self.beside_bladder.append(number in hits)
         self.dice += [2 * shared / (len(ours[p]) + len(reference[r])) for p, (r, shared) in pairs.items()]
-        self.false += sum(p not in pairs and not np.isin(flat, ignore).any() for p, flat in ours.items())
-        truth = np.concatenate([np.empty(0, int), *reference.values()])
-        self.scored += [
-            (x.score, np.isin(result.outlines[x.id], truth).any())
-            for x in (*result.lesions, *result.findings.candidates)
-        ]
+        self.false += sum(p not in pairs and not np.isin(own.flat, ignore).any() for p, own in ours.items())
+        truth = Region.union(result.study.grid, reference.values())
+        self.scored += [(x.score, len(x.region & truth) > 0) for x in result.everything]
         self.scans += 1
-        self.flagged += result.findings.unlike_training_data
+        self.flagged += result.unlike_training_data
 
     def __str__(self):
         tp, lesions = sum(self.found), len(self.found)
@@ -52,7 +48,7 @@ def detection(pipelines, name, settings, count):
     for seed in range(FIRST_SEED, FIRST_SEED + count):
         labelled = simulate(seed, settings)
         for lift, pipeline in pipelines.items():
-            tallies[lift].add(pipeline(labelled.scan), flat_lesions(labelled.labels))
+            tallies[lift].add(pipeline(labelled.study), labelled.regions)
     for lift, tally in tallies.items():
         report(f"{name}, {count} scans, {lift}", tally)
     tally = next(iter(tallies.values()))
@@ -70,13 +66,14 @@ def detection(pipelines, name, settings, count):
 
 
 def clear_and_burdened(pipeline):
-    clear = [len(pipeline(simulate(FIRST_SEED + n, PRESETS["shifted"], 0).scan).lesions) for n in range(500, 540)]
+    clear = [len(pipeline(simulate(FIRST_SEED + n, PRESETS["shifted"], 0).study).lesions) for n in range(500, 540)]
     report("shifted scans without a lesion that have no finding", f"{clear.count(0)}/{len(clear)}")
     ratios = []
     for seed in range(FIRST_SEED, FIRST_SEED + 30):
         labelled = simulate(seed, replace(PRESETS["shifted"], burdens=("high",), partial_coverage=0))
         ratios.append(
-            pipeline(labelled.scan).totals.volume_ml / (np.count_nonzero(labelled.labels) * labelled.scan.grid.voxel_ml)
+            pipeline(labelled.study).totals.volume_ml
+            / (np.count_nonzero(labelled.labels.values) * labelled.study.grid.voxel_ml)
         )
     within = np.count_nonzero(np.abs(np.subtract(ratios, 1)) <= 0.15)
     spread = f"from {min(ratios):.2f} to {max(ratios):.2f}, {within}/{len(ratios)} within 15%"
@@ -87,27 +84,27 @@ def masses(pipeline):
     tally = Tally()
     for seed in range(FIRST_SEED, FIRST_SEED + 50):
         labelled = simulate(seed, replace(PRESETS["shifted"], bulky=1), 2)
-        tally.add(pipeline(labelled.scan), flat_lesions(labelled.labels))
+        tally.add(pipeline(labelled.study), labelled.regions)
     report("shifted with masses of 35 to 110 mm, 50 scans", tally)
 
 
 def regridded(scan, mm):
     shape = np.floor((np.array(scan.grid.shape) - 1) * scan.grid.spacing_mm / mm) + 1
     grid = mamip.Grid.aligned(shape, mm, scan.grid.affine[:3, 3])
-    return mamip.Scan.from_array(resample(scan.suv, scan.grid, grid), grid)
+    return mamip.Study.of(scan.pet.resample(grid))
 
 
 def stability(pipeline):
     changes = {f"resampled to {mm} mm": lambda scan, mm=mm: regridded(scan, mm) for mm in (2, 5)}
     changes |= {
-        f"scaled by {by}": lambda scan, by=by: replace(scan, suv=scan.suv * np.float32(by)) for by in (0.8, 1.2)
+        f"scaled by {by}": lambda scan, by=by: scans.with_suv(scan, scan.suv * np.float32(by)) for by in (0.8, 1.2)
     }
     counts = {name: np.zeros(2, int) for name in changes}
     for seed in range(FIRST_SEED, FIRST_SEED + 80):
-        scan = simulate(seed, PRESETS["shifted"], 5).scan
-        before = [x.center_mm.as_tuple() for x in pipeline(scan).lesions]
+        scan = simulate(seed, PRESETS["shifted"], 5).study
+        before = [x.center_mm for x in pipeline(scan).lesions]
         for name, change in changes.items():
-            after = [x.center_mm.as_tuple() for x in pipeline(change(scan)).lesions]
+            after = [x.center_mm for x in pipeline(change(scan)).lesions]
             kept = sum(any(np.linalg.norm(np.subtract(a, b)) < 10 for b in after) for a in before)
             counts[name] += len(before) + len(after) - 2 * kept, len(before) + len(after) - kept
     for name, (changed, total) in counts.items():

@@ -20,7 +20,7 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 from benchmarks.common import detect, report, scratch, usual_scan
-from mamip.io.nifti import write_nifti, write_suv
+from mamip.io.nifti import write_like, write_suv
 
 PROGRAMS = Path(sys.executable).parent
 
@@ -30,7 +30,7 @@ def planned_model(root):
     # Real scans have a trace of activity outside the body. nnU-Net would crop the simulator's exact zeros away.
     scan.suv[...] += np.random.default_rng(0).exponential(0.002, scan.suv.shape)
     write_suv(scan, raw / "imagesTr/scan_0000.nii.gz")
-    write_nifti((scan.suv > 4).astype(np.uint8), scan, raw / "labelsTr/scan.nii.gz")
+    write_like((scan.suv > 4).astype(np.uint8), scan, raw / "labelsTr/scan.nii.gz")
     dataset = {
         "channel_names": {"0": "PET"},
         "labels": {"background": 0, "lesion": 1},

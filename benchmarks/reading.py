@@ -8,7 +8,7 @@ import SimpleITK
 
 import mamip
 from benchmarks.common import best_of, public, report, run_mamip, scratch
-from mamip.io.inputs import find_inputs
+from mamip.io.discovery import find_inputs
 from tests.support import dicom, scans
 
 
@@ -37,7 +37,7 @@ def main():
     (huge := scratch("huge.nii")).write_bytes(header.binaryblock + bytes(4))
     with zipfile.ZipFile(bomb := scratch("bomb.zip"), "w") as archive:
         archive.writestr("slice.dcm", b"x")
-        archive.filelist[0].file_size = 5 * 2**30
+        archive.filelist[0].file_size = 65 * 2**30
     wide = dicom.save(dicom.series(np.ones((4, 4, 9)), Rows=20000, Columns=20000), scratch())
     for what, path in (("a NIfTI header", huge), ("a DICOM header", wide), ("a zip", bomb)):
         report(f"refusing {what} past the limit", run_mamip("detect", path, "-o", scratch(), status=1))

@@ -11,16 +11,16 @@ from scipy.spatial import KDTree
 import mamip
 from benchmarks.accuracy import Tally
 from benchmarks.common import public, report
-from mamip.detection.outline import outline
-from mamip.domain.measurements import measure
+from mamip.domain.candidates import Candidates
+from mamip.imaging.image import Image
 from mamip.imaging.peaks import local_maxima
-from mamip.imaging.region import flat_lesions
+from mamip.imaging.region import Region, regions_of
 from mamip.imaging.smooth import smooth
-from mamip.imaging.views import Candidates
 from mamip.simulate import PRESETS, simulate
 from mamip.simulate.body import Body
 from mamip.simulate.lesions import Planter, Seed, draw_seed, draw_size
 from mamip.simulate.scanner import Scanner
+from tests.support import scans
 
 SPHERES_MM = (37, 28, 22, 17, 13, 10)
 
@@ -45,26 +45,29 @@ def inserted_lesions(pipeline, fdg):
                 planter.plant(
                     Seed("visceral", fdg.grid.to_world(rng.choice(places) + rng.uniform(-0.5, 0.5, 3)), *draw_size(rng))
                 )
-            tally.add(pipeline(replace(fdg, suv=planter.image)), flat_lesions(planter.finish()[0]), ignore)
+            tally.add(
+                pipeline(scans.with_suv(fdg, planter.image)), regions_of(Image(planter.finish()[0], fdg.grid)), ignore
+            )
         report(f"lesions inserted into the FDG scan's {name}", tally)
 
 
 def nema_spheres(pipeline, nema):
-    blurred = replace(nema, suv=smooth(nema.suv, 5 / nema.grid.spacing_mm))
+    blurred = nema.pet.smoothed(5)
     peaks = local_maxima(blurred, 1.5 * np.median(nema.suv[nema.suv > 0.3]), 1.1)
-    peaks = peaks[np.argsort(-blurred.suv[tuple(peaks.T)])[:6]]
+    peaks = peaks[np.argsort(-blurred.at(peaks))[:6]]
     result = pipeline(nema)
     hottest = []
     for peak in peaks:
         part = nema.suv[tuple(map(slice, peak - 3, peak + 4))]
         hottest.append(peak - 3 + np.unravel_index(part.argmax(), part.shape))
-    for mm, voxel, flat in zip(
-        SPHERES_MM, hottest, outline(nema, Candidates.around(nema.grid, hottest, 1, SPHERES_MM), pipeline.fraction)
+    spheres = Candidates.around(nema.grid, hottest, 1, SPHERES_MM)
+    for mm, voxel, region in zip(
+        SPHERES_MM, hottest, pipeline.threshold.outline(nema.pet, spheres, Region.empty(nema.grid))
     ):
-        found = "detected" if result.labels()[tuple(voxel)] else "not detected"
+        found = "detected" if result.labels().values[tuple(voxel)] else "not detected"
         report(
             f"NEMA sphere of {mm} mm, {np.pi / 6000 * mm**3:.2f} mL",
-            f"{measure(nema, flat, 1).volume_ml:.2f} mL, {found}",
+            f"{region.volume_ml:.2f} mL, {found}",
         )
 
 
@@ -80,7 +83,7 @@ def texture(scan, low=0.3, high=0.8):
 
 def realism(fdg, nema):
     simulated = [
-        texture(simulate(seed, replace(PRESETS["training"], background=(0.45, 0.6)), 0).scan) for seed in range(25)
+        texture(simulate(seed, replace(PRESETS["training"], background=(0.45, 0.6)), 0).study) for seed in range(25)
     ]
     rows = {"FDG muscle": texture(fdg), "NEMA background": texture(nema, 0.6, 1.4)}
     rows |= {f"simulated muscle, {q}th percentile": np.nanpercentile(simulated, q, axis=0) for q in (5, 50, 95)}
@@ -109,7 +112,7 @@ def realism(fdg, nema):
 def main(model=None):
     pipeline, fdg = mamip.Pipeline(model), mamip.read_scan(public("fdg-whole-body"))
     nema = mamip.read_scan(public("nema-phantom"), suv_factor=1e-4)
-    nema = replace(nema, suv=nema.suv / np.median(nema.suv[nema.suv > 0.03 * nema.suv.max()]))
+    nema = scans.with_suv(nema, nema.suv / np.median(nema.suv[nema.suv > 0.03 * nema.suv.max()]))
     inserted_lesions(pipeline, fdg)
     nema_spheres(pipeline, nema)
     realism(fdg, nema)

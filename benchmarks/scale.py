@@ -27,7 +27,7 @@ def node():
         Pacs(shutil.which("Orthanc", path="/usr/sbin"), scratch("pacs")),
     )
     (settings := scratch("node.toml")).write_text(f'send_flagged = true\nsend_to = "{pacs.address}"\n')
-    pet = dicom.of_scan(simulate(1, PELVIS, 3).scan)
+    pet = dicom.of_scan(simulate(1, PELVIS, 3).study)
     studies = [
         sorted(dicom.save(dicom.renewed(pet, StudyInstanceUID=generate_uid()), scratch()).iterdir()) for _ in range(51)
     ]
@@ -57,7 +57,7 @@ def node():
 def batch():
     folder, out = scratch(), scratch()
     for seed in range(10):
-        write_suv(simulate(seed, PELVIS).scan, folder / f"{seed:04d}.nii.gz")
+        write_suv(simulate(seed, PELVIS).study, folder / f"{seed:04d}.nii.gz")
     for number in range(10, 1000):
         (folder / f"{number:04d}.nii.gz").hardlink_to(folder / f"{number % 10:04d}.nii.gz")
     start, environment = time.perf_counter(), os.environ | {"MAMIP_THREADS": "1", "PYTHONUNBUFFERED": "1"}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,31 +11,30 @@ from scipy import ndimage
 
 import mamip
 from benchmarks.common import best_of, detect, public, report, run_mamip, scratch, usual_scan
-from mamip.detection.recheck import add_hidden_peaks
-from mamip.io.inputs import find_one
+from mamip.detection.recheck import add_peaks, hidden_peaks
 from mamip.io.nifti import write_suv
-from mamip.store.folder import write_scan
-from tests.support.scans import result_with
+from tests.support.scans import reading_with
 
 
 def stages(path):
     pipeline, scan = mamip.Pipeline(), mamip.read_scan(path)
-    search, result = pipeline.search, pipeline(scan)
-    views = search.project(scan)
-    boxes = search.detect(views)
-    candidates = add_hidden_peaks(scan, views, search.lift(scan, views, boxes, search.tuning))
-    osem = mamip.Pipeline(recipe=mamip.Recipe(lift="osem")).search
+    finder, pet, reading = pipeline.finder, scan.pet, pipeline(scan)
+    views = finder.project(pet)
+    boxes = finder.detect(views)
+
+    def lift():
+        return add_peaks(pet, finder.lift(pet, views, boxes), hidden_peaks(pet, views))
+
+    candidates, osem = lift(), mamip.Pipeline(recipe=mamip.Recipe(lift="osem")).finder
     steps = {
         "read (.nii.gz)": lambda: mamip.read_scan(path),
-        "project": lambda: search.project(scan),
-        "detect": lambda: search.detect(views),
-        "lift, with hidden peaks": lambda: add_hidden_peaks(
-            scan, views, search.lift(scan, views, boxes, search.tuning)
-        ),
-        "lift by OSEM instead": lambda: osem.lift(scan, views, boxes, osem.tuning),
-        f"recheck ({len(candidates)} candidates)": lambda: search.logits(scan, views, boxes, candidates),
-        "compute, from project to measure": lambda: pipeline(scan),
-        "write": lambda: write_scan(result, scratch("scan")),
+        "project": lambda: finder.project(pet),
+        "detect": lambda: finder.detect(views),
+        "lift, with hidden peaks": lift,
+        "lift by OSEM instead": lambda: osem.lift(pet, views, boxes),
+        f"recheck ({len(candidates)} candidates)": lambda: finder.recheck(pet, views, boxes, candidates.voxels),
+        "compute, from project to measure": lambda: pipeline(replace(scan, pet=replace(pet))).table(),
+        "write": lambda: reading.save(scratch()),
     }
     seconds = {name: best_of(5, step) for name, step in steps.items()}
     for name, value in seconds.items():
@@ -67,13 +67,12 @@ def dicom_results():
     folder = public("fdg-whole-body")
     report("detect, the FDG series, with DICOM output", detect(folder))
     report("detect, the FDG series, --no-dicom", detect(folder, "--no-dicom"))
-    item = find_one(folder)
-    scan = item.load()
+    scan = mamip.read_scan(folder)
     labels = np.zeros(scan.suv.shape, np.uint16)
     for number, (i, j, k) in enumerate(itertools.product(range(40, 90, 10), range(50, 80, 6), range(20, 260, 20)), 1):
         labels[i : i + 3, j : j + 3, k : k + 4] = number
-    result, out = result_with(scan, labels), scratch("scan")
-    seconds = best_of(2, lambda: write_scan(result, out, item))
+    reading = reading_with(scan, labels)
+    seconds, out = best_of(2, lambda: reading.save(scratch())), reading.save(scratch())
     report(
         "every output for 300 lesions", f"{seconds:.2f} s, report {(out / 'report.html').stat().st_size / 1e6:.1f} MB"
     )

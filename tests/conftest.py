@@ -80,3 +80,30 @@ def cohort(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohorts") / "pelvis"
     simulate_cohort(7, folder, replace(QUICK, coverage_mm=(-70, 70), burdens=("many",), voxels_mm=((5.0, 4.0),)))
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_sam(tmp_path_factory):
+    import torch
+    from transformers import SamConfig, SamModel
+
+    torch.manual_seed(0)
+    vision = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "output_channels": 32, "mlp_dim": 32}
+    vision |= {
+        "image_size": 128,
+        "patch_size": 4,
+        "window_size": 4,
+        "global_attn_indexes": [],
+        "num_pos_feats": 16,
+        "initializer_range": 0.05,
+    }
+    prompts = {"hidden_size": 32, "image_size": 128, "patch_size": 4}
+    decoder = {"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2, "iou_head_hidden_dim": 16}
+    folder = tmp_path_factory.mktemp("sam")
+    sam = SamModel(SamConfig(vision_config=vision, prompt_encoder_config=prompts, mask_decoder_config=decoder))
+    for layer in sam.modules():  # PyTorch's own initialisation lets the picture through an untrained encoder
+        if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            layer.reset_parameters()
+    sam.shared_image_embedding.positional_embedding.data.normal_()
+    sam.save_pretrained(folder)
+    return folder

@@ -5,15 +5,16 @@ python benchmarks/parity/small_sizes.py FOLDER [NAME...] [--steps 500]
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from mamip.detection.detect import encode_grey
 from mamip.evaluate.boxes import mean_average_precision
 from mamip.models.card import Preprocessing
 from mamip.models.detectors.networks import build
 from mamip.models.detectors.specs import DETECTORS
+from mamip.models.inputs import encode_views
 from mamip.simulate.cases import simulated_cases
 from mamip.simulate.settings import Settings
 from mamip.train.views_data import Crops, WholeViews, cache_views, collate
@@ -45,7 +46,8 @@ def main():
     torch.set_flush_denormal(True)
     arguments.folder.mkdir(parents=True, exist_ok=True)
     paths = [cache_views(case, Preprocessing(), arguments.folder) for case in simulated_cases(range(36), Settings())]
-    crops, whole = Crops(paths[:24], encode_grey, 96), WholeViews(paths[24:], encode_grey, 32, most=48)
+    grey = partial(encode_views, channels=("grey",))
+    crops, whole = Crops(paths[:24], grey, 96), WholeViews(paths[24:], grey, 32, most=48)
     batches = [collate([crops[8 * step + at] for at in range(8)]) for step in range(arguments.steps)]
     views = [whole[at] for at in range(len(whole))]
     print(f"{len(views)} views of 12 other scans hold {sum(len(boxes) for _, boxes in views)} boxes.\n")

@@ -10,13 +10,15 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy import ndimage
 
-from mamip import Grid, Scan
+from mamip import Grid
+from mamip.domain.study import Study
 from mamip.evaluate import voxels
 from mamip.evaluate.boxes import mean_average_precision
 from mamip.evaluate.matching import Matching, detection_scores
 from mamip.evaluate.scoring import Prediction, Reference, score_scan
 from mamip.evaluate.summary import froc, summarise
-from mamip.imaging.region import flat_lesions
+from mamip.imaging.image import Image
+from mamip.imaging.region import Region, regions_of
 from tests.support import scans
 
 GRID = Grid.aligned((20, 16, 12), (2, 2.5, 4))
@@ -36,10 +38,10 @@ def line(*spans):
 
 
 def scored(predicted, reference, rule="overlap", name="a"):
-    scan = Scan(np.indices(GRID.shape, np.float32)[0] + 1, GRID)
+    scan = Study(Image(np.indices(GRID.shape, np.float32)[0] + 1, GRID))
     return score_scan(
-        Prediction(flat_lesions(predicted)),
-        Reference(name, name, GRID, flat_lesions(reference), scan),
+        Prediction(regions_of(Image(predicted, GRID))),
+        Reference(name, name, GRID, regions_of(Image(reference, GRID)), scan),
         Matching(rule, 0.3),
     )
 
@@ -48,13 +50,16 @@ def scored(predicted, reference, rule="overlap", name="a"):
 @pytest.mark.filterwarnings("ignore")
 def test_against_monai_and_a_plain_labelling(seed):
     a, b = blobs(seed), blobs(seed + 1000)
-    flat, tensors = [np.flatnonzero(m) for m in (a, b)], [torch.from_numpy(m)[None, None] for m in (a, b)]
-    assert voxels.dice(*flat) == pytest.approx(compute_dice(*tensors).item(), abs=1e-6)
+    regions, tensors = (
+        [Region(GRID, np.flatnonzero(m)) for m in (a, b)],
+        [torch.from_numpy(m)[None, None] for m in (a, b)],
+    )
+    assert voxels.dice(*regions) == pytest.approx(compute_dice(*tensors).item(), abs=1e-6)
     theirs = compute_hausdorff_distance(*tensors, include_background=True, percentile=95, spacing=(2.0, 2.5, 4.0))
-    assert voxels.hd95_mm(*flat, GRID) == pytest.approx(theirs.item(), rel=1e-5)
+    assert voxels.hd95_mm(*regions) == pytest.approx(theirs.item(), rel=1e-5)
     components, count = ndimage.label(a, ndimage.generate_binary_structure(3, 2))
     plain = sum((components == n).sum() for n in range(1, count + 1) if not b[components == n].any())
-    assert voxels.untouched_ml(*flat, GRID) == pytest.approx(plain * 0.02)
+    assert voxels.untouched_ml(*regions) == pytest.approx(plain * 0.02)
 
 
 def test_the_papers_counts():

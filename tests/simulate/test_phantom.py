@@ -5,7 +5,6 @@ import pytest
 from scipy import ndimage
 
 from mamip import Grid
-from mamip.imaging.region import flat_lesions
 from mamip.simulate import simulate
 from mamip.simulate.body import Body
 from mamip.simulate.lesions import Planter, Seed, draw_size
@@ -15,8 +14,8 @@ from tests.support import scans
 
 def test_a_seed_gives_one_scan():
     again = simulate(1, scans.QUICK, 3)
-    assert again.scan.digest == scans.body(1).scan.digest != scans.body(2).scan.digest
-    np.testing.assert_array_equal(again.labels, scans.body(1).labels)
+    assert again.pet.digest == scans.body(1).pet.digest != scans.body(2).pet.digest
+    np.testing.assert_array_equal(again.labels.values, scans.body(1).labels.values)
 
 
 def test_lesions_follow_the_papers_distributions():
@@ -28,10 +27,10 @@ def test_lesions_follow_the_papers_distributions():
 
 def test_each_label_is_a_visible_lesion_with_a_site():
     labelled = simulate(3, replace(scans.QUICK, liver_cov=(0, 0), min_suv=2), 12)
-    lesions = flat_lesions(labelled.labels)
+    lesions = labelled.regions
     assert list(lesions) == list(labelled.sites) == list(range(1, 13))
-    for voxels in lesions.values():
-        values = labelled.scan.suv.flat[voxels]
+    for region in lesions.values():
+        values = labelled.pet.at(region.voxels)
         assert values.max() >= 1.8 and values.min() >= 0.38 * values.max()
 
 
@@ -39,7 +38,7 @@ def test_each_label_is_a_visible_lesion_with_a_site():
 def test_the_liver_is_on_the_right_with_its_tracers_uptake(tracer, liver):
     found = []
     for seed in range(8):
-        scan = simulate(seed, replace(scans.QUICK, tracers=(tracer,)), 0).scan
+        scan = simulate(seed, replace(scans.QUICK, tracers=(tracer,)), 0).study
         i, j, k = scan.grid.to_index((-85, -5, 310)).astype(int)
         found.append(np.median(scan.suv[i - 3 : i + 3, j - 3 : j + 3, k - 3 : k + 3]))
     assert np.mean(found) == pytest.approx(liver, rel=0.25)

@@ -6,15 +6,19 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import nibabel
+import numpy as np
 import pytest
 
 import mamip
 from mamip.apps.node.queue import Queue
 from mamip.datasets.split import Split
-from mamip.models.card import Model
-from mamip.store.results import read_findings
+from mamip.models.registry import open_model
+from mamip.store.cohort import open_cohort
+from mamip.store.findings import Findings
+from tests.support import scans
 
-FIRST = Path(__file__).parent / "1"
+FIRST, SECOND = (Path(__file__).parent / name for name in "12")
 
 
 def holds(opened, stored):
@@ -28,9 +32,9 @@ def holds(opened, stored):
 
 def test_findings_and_models():
     for opened, path in (
-        (read_findings(FIRST / "scan/findings.json"), "scan/findings.json"),
-        (Model.open(FIRST / "model").card, "model/model.json"),
-        (Model.open(FIRST / "../2/model").card, "../2/model/model.json"),
+        (Findings.read(FIRST / "scan/findings.json"), "scan/findings.json"),
+        (open_model(FIRST / "model").card, "model/model.json"),
+        (open_model(SECOND / "model").card, "../2/model/model.json"),
         (Split.load(FIRST / "model"), "model/split.json"),
     ):
         assert holds(opened.model_dump(mode="json"), json.loads((FIRST / path).read_text()))
@@ -45,23 +49,22 @@ def first_model(tmp_path):
 
 
 def test_a_first_model_scores_as_it_did(first_model):
-    stored = read_findings(FIRST / "scan/findings.json").lesions
+    stored = Findings.read(FIRST / "scan/findings.json").lesions
     found = mamip.detect(FIRST / "scan.nii.gz", model=first_model).lesions
     assert [lesion.score for lesion in found] == pytest.approx([lesion.score for lesion in stored], abs=0.01)
 
 
 def test_a_first_model_is_fine_tuned(cli, cohort, first_model, tmp_path):
     cli("train", cohort, "-o", tmp_path / "m", "--from", first_model, "--epochs", 1, "--steps", 2)
-    card = Model.open(tmp_path / "m").card
-    assert card.format == 1 and card.validation["after"]["f1"] > 0.5
-    assert "rechecker" in (tmp_path / "m/history.csv").read_text()
+    card = open_model(tmp_path / "m").card
+    assert card.validation["after"]["f1"] > 0.5 and "detector" in (tmp_path / "m/history.csv").read_text()
 
 
 def test_decisions_apply_to_their_findings(tmp_path):
     folder = shutil.copytree(FIRST / "scan", tmp_path / "scan")
     findings = mamip.review(folder, FIRST / "decisions.json", FIRST / "scan.nii.gz")
     assert [(lesion.id, lesion.site, lesion.comment) for lesion in findings.lesions] == [(1, "bone", "rib")]
-    assert findings.totals.volume_ml == read_findings(FIRST / "scan/findings.json").lesions[0].volume_ml
+    assert findings.totals.volume_ml == Findings.read(FIRST / "scan/findings.json").lesions[0].volume_ml
 
 
 def test_the_queue(tmp_path):
@@ -71,3 +74,29 @@ def test_the_queue(tmp_path):
     queue = Queue(tmp_path)
     assert [(entry.state, entry.tries, entry.images) for entry in queue.due("unsent")] == [("unsent", 2, 1)]
     assert queue.is_delivered("2.25.1")
+
+
+def test_a_second_model_scores_as_it_did():
+    stored = Findings.read(SECOND / "unreviewed/findings.json").lesions
+    found = mamip.detect(SECOND / "scan.nii.gz", model=SECOND / "released-model", min_score=0.9999).lesions
+    assert [lesion.score for lesion in found] == pytest.approx([lesion.score for lesion in stored], abs=1e-4)
+
+
+def test_decisions_that_were_only_saved_apply_after_a_rerun(tmp_path):
+    folder = shutil.copytree(SECOND / "unreviewed", tmp_path / "scan")
+    mamip.detect_all(SECOND / "scan.nii.gz", tmp_path, min_score=1)
+    reading = mamip.review(folder, SECOND / "decisions.json", SECOND / "scan.nii.gz")
+    remarks = [(lesion.site, lesion.comment) for lesion in reading.lesions]
+    assert remarks == [("bone", "rib"), (None, ""), ("visceral", "faint")] and list(scans.rows(tmp_path)) == ["scan"]
+
+
+@pytest.mark.parametrize("again", [None, SECOND / "decisions.json"])
+def test_an_applied_review_opens_whole(tmp_path, again):
+    folder = shutil.copytree(SECOND / "reviewed", tmp_path / "scan")
+    assert mamip.detect_all(SECOND / "scan.nii.gz", tmp_path)[0].status == "skipped"
+    reading, stored = mamip.review(folder, again), scans.findings_in(SECOND / "reviewed")
+    assert reading.reviewed and all(
+        holds(scans.findings_in(folder)[key], stored[key]) for key in ("lesions", "rejected")
+    )
+    np.testing.assert_array_equal(reading.mask(), nibabel.load(SECOND / "reviewed/lesions.nii.gz").dataobj)
+    assert open_cohort(tmp_path).cases[0].load().sites == {1: "bone", 3: "visceral"}

@@ -173,3 +173,40 @@ def renewed(datasets, **changes):
     return edit(
         copy.deepcopy(datasets), SeriesInstanceUID=generate_uid(), SOPInstanceUID=lambda _: generate_uid(), **changes
     )
+
+
+def circles(center, radius, heights):
+    turn = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+    return [np.c_[center + radius * np.c_[np.cos(turn), np.sin(turn)], np.full(48, height)] for height in heights]
+
+
+def structure_set(pet, structures, types=None):
+    """From each structure's name to its contours, and to its type."""
+    numbered, frame = list(enumerate(structures.items(), 1)), pet[0].FrameOfReferenceUID
+    dataset = item(
+        SOPClassUID=pydicom.uid.RTStructureSetStorage,
+        SOPInstanceUID=generate_uid(),
+        SeriesInstanceUID=generate_uid(),
+        Modality="RTSTRUCT",
+        PatientID=pet[0].PatientID,
+        StudyInstanceUID=pet[0].StudyInstanceUID,
+        StructureSetROISequence=[
+            item(ROINumber=n, ROIName=name, ReferencedFrameOfReferenceUID=frame) for n, (name, _) in numbered
+        ],
+        RTROIObservationsSequence=[
+            item(ReferencedROINumber=n, RTROIInterpretedType=(types or {}).get(name, "")) for n, (name, _) in numbered
+        ],
+        ROIContourSequence=[
+            item(
+                ReferencedROINumber=n,
+                ContourSequence=[
+                    item(ContourGeometricType="CLOSED_PLANAR", ContourData=own.round(4).ravel().tolist())
+                    for own in contours
+                ],
+            )
+            for n, (_, contours) in numbered
+        ],
+    )
+    dataset.file_meta = copy.deepcopy(pet[0].file_meta)
+    del dataset.file_meta[0x00020002:0x00020004]
+    return [dataset]

@@ -1,9 +1,12 @@
 """A real Orthanc and a mamip node, both on loopback."""
 
 import contextlib
+import io
 import json
 import subprocess
 import urllib.request
+
+import pydicom
 
 from mamip.apps.node.queue import Queue
 from tests.support.processes import free_port, listens, mamip, running, until
@@ -24,9 +27,19 @@ class Pacs:
             until(lambda: listens(self.http) and listens(self.port))
             yield self
 
-    def get(self, path):
+    def read(self, path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return json.load(opener.open(f"http://127.0.0.1:{self.http}/{path}"))
+        return opener.open(f"http://127.0.0.1:{self.http}/{path}").read()
+
+    def get(self, path):
+        return json.loads(self.read(path))
+
+    def current(self, patient, modality):
+        """The patient's reports or structure sets that no other one supersedes."""
+        listed = [one for one in self.get("series?expand") if one["MainDicomTags"]["Modality"] == modality]
+        found = [pydicom.dcmread(io.BytesIO(self.read(f"instances/{one['Instances'][0]}/file"))) for one in listed]
+        cited = {own.value for one in found for own in one.iterall() if own.keyword == "ReferencedSOPInstanceUID"}
+        return [one for one in found if one.PatientID == patient and one.SOPInstanceUID not in cited]
 
     def results(self):
         """Each series but the PET: its modality and number of instances."""

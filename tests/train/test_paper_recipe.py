@@ -11,39 +11,19 @@ from scipy import ndimage
 from transformers import SamConfig, SamModel
 
 import mamip
-from mamip import Grid, Refusal, Scan
+from mamip import Grid, Refusal
 from mamip.detection import reconstruct
 from mamip.detection.tomography import Projector, osem
+from mamip.domain.candidates import Candidates
+from mamip.imaging.image import Image
 from mamip.imaging.projection import project, upsample
-from mamip.imaging.views import Boxes, Camera, Candidates
-from mamip.models.card import LiftTuning, Model
+from mamip.imaging.region import Region
+from mamip.imaging.views import Boxes, Camera
+from mamip.models.card import LiftTuning
 from mamip.models.medsam import outliner as medsam
 from mamip.models.medsam.weights import load_sam, transformers_name
+from mamip.models.registry import open_model
 from tests.support import scans
-
-
-@pytest.fixture(scope="module")
-def tiny_sam(tmp_path_factory):
-    torch.manual_seed(0)
-    vision = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "output_channels": 32, "mlp_dim": 32}
-    vision |= {
-        "image_size": 128,
-        "patch_size": 4,
-        "window_size": 4,
-        "global_attn_indexes": [],
-        "num_pos_feats": 16,
-        "initializer_range": 0.05,
-    }
-    prompts = {"hidden_size": 32, "image_size": 128, "patch_size": 4}
-    decoder = {"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2, "iou_head_hidden_dim": 16}
-    folder = tmp_path_factory.mktemp("sam")
-    sam = SamModel(SamConfig(vision_config=vision, prompt_encoder_config=prompts, mask_decoder_config=decoder))
-    for layer in sam.modules():  # PyTorch's own initialisation lets the picture through an untrained encoder
-        if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.ConvTranspose2d):
-            layer.reset_parameters()
-    sam.shared_image_embedding.positional_embedding.data.normal_()
-    sam.save_pretrained(folder)
-    return folder
 
 
 @given(st.integers(2, 12), st.integers(2, 12), st.floats(1, 5), st.integers(1, 9))
@@ -58,7 +38,7 @@ def test_the_projectors_are_adjoint(nx, ny, spacing, count):
 def test_osem_recovers_known_cuboids(subsets):
     cuboids = [[(8, 10, 2), (13, 14, 6)], [(30, 22, 9), (41, 35, 17)]]
     truth = np.zeros((51, 45, 21), np.float32)
-    scan = Scan(truth, Grid.aligned(truth.shape, 3))
+    scan = Image(truth, Grid.aligned(truth.shape, 3))
     views, boxes = project(scan), []
     for low, high in cuboids:
         truth[tuple(map(slice, low, np.add(high, 1)))] = 1
@@ -81,16 +61,16 @@ def test_the_upsampled_grid_is_scipys_cubic_zoom():
     expected = np.stack(
         [ndimage.zoom(suv[..., k], 8 / 3, order=3, mode="nearest", grid_mode=True) for k in range(2)], 2
     )
-    np.testing.assert_allclose(upsample(Scan(suv, Grid.aligned(suv.shape, 3.64)), 1.365), expected, atol=1e-4)
+    np.testing.assert_allclose(upsample(Image(suv, Grid.aligned(suv.shape, 3.64)), 1.365), expected, atol=1e-4)
 
 
 def test_each_slice_is_encoded_once(tiny_sam, monkeypatch):
-    sam, scan, encoded = load_sam(str(tiny_sam)), scans.spheres(), []
+    sam, scan, encoded = medsam.MedSam(str(tiny_sam)), scans.spheres(), []
     embed = medsam.embed
     monkeypatch.setattr(medsam, "embed", lambda *arguments: encoded.append(arguments[2]) or embed(*arguments))
     candidates = Candidates.around(scan.grid, [(10, 10, 10), (30, 30, 12), (50, 20, 11)], 1, 12)
-    for flat, (low, high) in zip(medsam.outline(sam, scan, candidates), candidates.cuboids):
-        voxels = np.stack(np.unravel_index(flat, scan.grid.shape), 1)
+    for region, (low, high) in zip(sam.outline(scan.pet, candidates, Region.empty(scan.grid)), candidates.cuboids):
+        voxels = region.voxels
         assert ((voxels >= low - (1, 1, 0)) & (voxels <= np.add(high, (1, 1, 0)))).all()
     assert encoded == list(range(7, 16))
 
@@ -162,7 +142,7 @@ def test_the_whole_recipe(cli, cohort, tiny_sam, tmp_path):
         tiny_sam,
         *["--epochs", "3", "--steps", "45", "--batch", "2", "--learning-rate", "5e-3"],
     )
-    figures = Model.open(tmp_path / "sam").card.validation
+    figures = open_model(tmp_path / "sam").card.validation
     assert figures["after"]["lesion_dice"] > figures["before"]["lesion_dice"] + 0.05
     first, tuned = (load_sam(str(folder)).state_dict() for folder in (tiny_sam, tmp_path / "sam"))
     assert {name.split(".")[0] for name in first if not torch.equal(first[name], tuned[name])} == {"mask_decoder"}
@@ -183,7 +163,7 @@ def test_the_whole_recipe(cli, cohort, tiny_sam, tmp_path):
         "--batch",
         4,
     )
-    card = Model.open(tmp_path / "m").card
+    card = open_model(tmp_path / "m").card
     assert (card.architecture, card.preprocessing.pixel_mm, card.preprocessing.cubic) == ("freeanchor", 1.365, True)
     image = cohort / "imagesTr/sim_0000_0000.nii.gz"
     assert "--model" in cli("detect", image, "-o", tmp_path, "--recipe", "paper", status=2).err
@@ -191,8 +171,9 @@ def test_the_whole_recipe(cli, cohort, tiny_sam, tmp_path):
     settings = scans.findings_in(tmp_path / "sim_0000_0000")["settings"]
     assert (settings["lift"], settings["outline"], settings["views"]) == ("osem", "medsam", 36)
 
-    plain, drawn = (
-        mamip.detect(image, **options) for options in ({}, {"outline": "medsam", "medsam": str(tmp_path / "sam")})
-    )
-    ours, theirs = drawn.labels() > 0, plain.labels() > 0
-    assert 0.15 < 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) < 1
+    study, tuned = mamip.read_scan(image), str(tmp_path / "sam")
+    pipeline = mamip.Pipeline(recipe=mamip.Recipe(outline="medsam", medsam=tuned))
+    reading, candidates = pipeline(study), pipeline.finder.find(study).candidates
+    likeliest = candidates[np.argsort(-candidates.score)[: len(reading.lesions)]]
+    drawn = [own for own in medsam.MedSam(tuned).outline(study.pet, likeliest, Region.empty(study.grid)) if len(own)]
+    assert drawn and drawn == [lesion.region for lesion in reading.lesions[: len(drawn)]]

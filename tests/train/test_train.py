@@ -12,15 +12,15 @@ import pytest
 import torch
 
 import mamip
-from mamip.detection.recheck import FEATURES
-from mamip.models.card import BUNDLED, Model
-from mamip.models.compact.detector import CompactNetwork
-from mamip.models.compact.rechecker import Rechecker
-from mamip.models.registry import ARCHITECTURES
+from mamip.models.card import BUNDLED
+from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact.networks.detector import CompactNetwork
+from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
+from mamip.models.registry import architecture, open_model
 from mamip.models.runtime import load_network
 from mamip.models.weights import load_weights
-from mamip.train import bundle
-from mamip.train.material import Plan
+from mamip.train import bundle, compact
+from mamip.train.options import TrainingOptions
 from tests.support import processes, scans
 
 
@@ -47,8 +47,9 @@ def test_the_commands_of_the_docs_page(cli, cohort, tmp_path, monkeypatch):
         words = shlex.split(command)[1:]
         runs.append(cli(*words, *{"train": ("--epochs", 1, "--steps", 4), "views": ("--views", 4)}.get(words[0], ())))
     assert "Found 7 scans of 6 patients" in runs[1].err and re.search(r"before.*\n.*after", runs[1].out)
-    card, split = Model.open("my-model").card, json.loads(Path("my-model/split.json").read_text())
-    assert card.validation["after"]["f1"] >= card.validation["before"]["f1"] > 0.5
+    card, split = open_model("my-model").card, json.loads(Path("my-model/split.json").read_text())
+    unchanged = Path("my-model/detector.onnx").read_bytes() == (BUNDLED / "detector.onnx").read_bytes()
+    assert unchanged == ("discarded" in card.validation) and card.validation["before"]["f1"] > 0.5
     assert {path.suffix for path in Path("my-model").iterdir()} == {".json", ".safetensors", ".onnx", ".csv", ".png"}
     metrics = json.loads(Path("scores/metrics.json").read_text())
     assert {row["patient"] for row in metrics["scans"]} == set(split["test"]) and metrics["summary"]["f1"] > 0.5
@@ -65,7 +66,8 @@ def test_fine_tuning_that_harms_keeps_the_first_weights(cli, cohort, tmp_path):
     (table := tmp_path / "cohort.csv").write_text("\n".join(["image,mask,split", *rows]))
     ruinous = ("--epochs", 1, "--steps", 8, "--learning-rate", 0.3)
     run = cli("train", table, "-o", tmp_path / "m", "--from", "bundled", *ruinous)
-    assert "keeps the weights" in run.err
+    figures = open_model(tmp_path / "m").card.validation
+    assert "keeps the weights" in run.err and figures["discarded"]["f1"] < figures["before"]["f1"]
     assert all(
         (tmp_path / "m" / name).read_bytes() == (BUNDLED / name).read_bytes()
         for name in ("detector.onnx", "rechecker.onnx")
@@ -94,7 +96,7 @@ def test_from_scratch_it_learns_and_resumes_after_a_kill(cli, cohort, tmp_path):
     run = cli(*arguments)
     assert "Going on" in run.err and "Epoch 1 of" not in run.err
     assert [row["epoch"] for row in history(tmp_path / "m")] == ["1", "2", "3", "4"]
-    assert Model.open(tmp_path / "m").card.validation["after"]["f1"] > 0.4
+    assert open_model(tmp_path / "m").card.validation["after"]["f1"] > 0.4
 
 
 def test_two_processes_train_together_and_validate_on_everything(cohort, tmp_path):
@@ -112,30 +114,33 @@ def test_the_bundled_models_recipe_runs_at_a_small_size(tmp_path, monkeypatch):
     pelvis = replace(scans.QUICK, coverage_mm=(-70, 120), burdens=("many",), liver_cov=(0.2, 0.25))
     changes = {
         **seeds,
-        "PLAN": Plan(1, 40, batch=4, recheck_steps=3),
+        "OPTIONS": TrainingOptions(epochs=1, steps=40, batch=4, recheck_steps=3),
         "PRESETS": {"training": pelvis, "shifted": pelvis},
     }
     for name, value in changes.items():
         monkeypatch.setattr(bundle, name, value)
-    monkeypatch.setattr("mamip.train.fit._MIN_CANDIDATES", 1)
+    monkeypatch.setattr(compact, "_MIN_CANDIDATES", 1)
     bundle.bundle(tmp_path)
     assert [row["network"] for row in history(tmp_path)] == ["detector", "rechecker", "rechecker"]
-    card = Model.open(tmp_path).card
+    card = open_model(tmp_path).card
     assert card.recheck and card.training.simulated_only and card.training.data.startswith("7 simulated")
 
 
 def test_the_bundled_onnx_files_are_its_weights():
+    declared = open_model().card.inputs["cubes"]
     generator, count = torch.Generator().manual_seed(0), 0
     for name, network, shapes in (
         ("detector", CompactNetwork(), [(1, 2, 48, 80)]),
-        ("rechecker", Rechecker(), [(3, 4, 17, 17, 17), (3, FEATURES)]),
+        ("rechecker", Rechecker(), [(3, len(declared), 17, 17, 17), (3, FEATURES)]),
     ):
         load_weights(network, BUNDLED, name)
         inputs = [torch.rand(shape, generator=generator) for shape in shapes]
         exported = load_network(BUNDLED / f"{name}.onnx")(*(x.numpy() for x in inputs))
+        if name == "rechecker":
+            inputs[0] = inputs[0][:, [declared.index(cube) for cube in RECHECK_INPUTS["cubes"]]]
         np.testing.assert_allclose(exported, network.eval()(*inputs).detach(), atol=1e-3, rtol=1e-3)
         count += sum(parameter.numel() for parameter in network.parameters())
-    assert count == ARCHITECTURES["compact"].parameters
+    assert count == architecture("compact").parameters
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20e6
 
 

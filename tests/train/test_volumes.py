@@ -12,20 +12,25 @@ from safetensors.torch import load_file
 
 import mamip
 from mamip import Grid, Refusal
-from mamip.apps.nndetection import candidates_of
-from mamip.models.nndetection.boxes import read_boxes
-from mamip.models.registry import ARCHITECTURES
-from mamip.models.volumes.candidates import even_grid, resample
-from mamip.models.volumes.finder import build_volume_network
+from mamip.datasets.case import Case
+from mamip.domain.study import Study
+from mamip.imaging.image import Image
+from mamip.models import volumes
+from mamip.models.nndetection.boxes import boxes_as_model, read_boxes
+from mamip.models.registry import open_model
+from mamip.models.volumes.candidates import even_grid
+from mamip.models.volumes.networks.retinanet import RetinaNet3d
+from mamip.models.volumes.networks.running import build_segmenter
 from tests.support import dicom, scans
+from tests.support.contract import check_finder
 
-MONAI = [entry for entry in ARCHITECTURES.values() if entry.kind in ("segmenter", "detector-3d")]
+MONAI = volumes.ARCHITECTURES
 
 
 @pytest.mark.parametrize("entry", MONAI, ids=lambda entry: entry.name)
 def test_each_network_takes_a_step_and_predicts(entry):
     torch.manual_seed(0)
-    network = build_volume_network(entry.name, "small")
+    network = build_segmenter(entry.name, "small") if entry.draws_outlines else RetinaNet3d("small")
     assert sum(parameter.numel() for parameter in network.parameters()) == entry.small_parameters
     labels = torch.zeros(2, 1, 32, 32, 32)
     labels[0, 0, 5:9, 20:24, 11:15] = 1
@@ -33,13 +38,13 @@ def test_each_network_takes_a_step_and_predicts(entry):
     loss.backward()
     assert all(p.grad.isfinite().all() for p in network.parameters() if p.grad is not None) and loss > 0
     output = network.eval().predict(torch.rand(1, 35, 20, 33))
-    assert output[0].shape[1:] == (6,) if entry.kind == "detector-3d" else output.shape == (35, 20, 33)
+    assert output.shape == (35, 20, 33) if entry.draws_outlines else output[0].shape[1:] == (6,)
 
 
 def test_resampling_keeps_things_in_place():
     scan = scans.spheres(((70, 30, 44), 20, 9), spacing=(2, 3, 2.5), fwhm_mm=8, background=0)
-    grid = even_grid(scan, 4)
-    coarse = resample(scan.suv, scan.grid, grid)
+    grid = even_grid(scan.pet, 4)
+    coarse = scan.pet.resample(grid).values
     center = np.tensordot(np.indices(grid.shape), coarse, 3) / coarse.sum()
     assert grid.to_world(center) == pytest.approx((70, 30, 44), abs=0.4) and grid.spacing_mm == pytest.approx(4)
 
@@ -90,12 +95,12 @@ def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
         (tmp_path / name / "dataset.json").write_text(json.dumps(dataset))
         return tmp_path / name
 
-    from mamip.models.card import Model
     from mamip.models.nnunet.network import NnUNet
 
     scan = scans.spheres(((70, 30, 44), 20, 9), shape=(36, 30, 24), spacing=4.0, fwhm_mm=8)
-    ours, theirs = (NnUNet(Model.open(folder))(scan) for folder in (tmp_path / "m", users("plain")))
+    ours, theirs = (NnUNet(open_model(folder))(scan) for folder in (tmp_path / "m", users("plain")))
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    check_finder(tmp_path / "plain", scan)
     with pytest.raises(Refusal, match="more than tensors"):
         mamip.detect(scan, users("hostile", extra=os.getcwd))
 
@@ -112,8 +117,8 @@ def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
     dicom.save(pet, tmp_path / "study/pet")
     dicom.save(dicom.ct_beside(pet, np.full((80, 70, 60), 40), (2, 2, 2), (-4, -4, -4)), tmp_path / "study/ct")
     study = mamip.read_scan(tmp_path / "study")
-    np.testing.assert_allclose(study.ct(), 40, atol=0.1)
-    np.testing.assert_allclose(NnUNet(Model.open(both))(study), ours, atol=0.01)  # nnU-Net sums in half precision
+    np.testing.assert_allclose(study.ct.on(study.grid).values, 40, atol=0.1)
+    np.testing.assert_allclose(NnUNet(open_model(both))(study), ours, atol=0.01)  # nnU-Net sums in half precision
 
 
 def box_round(inside):
@@ -126,12 +131,13 @@ def box_round(inside):
 def test_an_nndetection_box_lands_on_the_right_voxels(tmp_path, order):
     suv = np.full((30, 20, 12), 0.5, np.float32)
     suv[21:26, 3:6, 7:9] = 8
-    path = scans.save(mamip.Scan(suv, Grid.aligned(suv.shape, (2, 3, 5))), tmp_path / "scan.nii", scans.ORDERS[order])
+    path = scans.save(Study(Image(suv, Grid.aligned(suv.shape, (2, 3, 5)))), tmp_path / "scan.nii", scans.ORDERS[order])
     box = box_round(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path)) > 1)
-    (tmp_path / "boxes.pkl").write_bytes(
+    (tmp_path / "scan_boxes.pkl").write_bytes(
         pickle.dumps({"pred_boxes": np.array([box], np.float32), "pred_scores": np.array([0.9])})
     )
-    assert candidates_of(tmp_path / "boxes.pkl", mamip.read_scan(path)).cuboids.tolist() == [[[21, 3, 7], [25, 5, 8]]]
+    model = boxes_as_model(tmp_path, [Case("scan", "scan", None, "", aliases=(str(path),))])
+    assert check_finder(model, mamip.read_scan(path)).candidates.cuboids.tolist() == [[[21, 3, 7], [25, 5, 8]]]
 
 
 def test_only_containers_and_arrays_come_out_of_a_pickle(tmp_path):

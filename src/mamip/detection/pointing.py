@@ -17,8 +17,8 @@ _BROAD_MM = 20.0
 """From this width on, a lesion has many peaks of noise, and its top is sought in the smoothed PET."""
 _INSIDE = 0.45
 """A point belongs to a broad structure from this share of its top. Lower down it only lies beside it."""
-_STRAY = 1.5
-"""An outline is cut off at so many times the lesion's width from its top."""
+_STRAY, _STRAY_IF_BROAD = 0.85, 1.5
+"""An outline is cut off at so many times the lesion's width from its top, which in a broad one may lie at its rim."""
 
 
 def outline_points(pet: Image, voxels: np.ndarray, outliner: Outliner, taken: Region) -> list[Region]:
@@ -26,7 +26,10 @@ def outline_points(pet: Image, voxels: np.ndarray, outliner: Outliner, taken: Re
     smoothed = pet.smoothed(_SMOOTHING_MM)
     tops, size_mm = map(np.array, zip(*(_top_and_width(pet, smoothed, voxel, taken) for voxel in voxels)))
     regions = outliner.outline(pet, Candidates.around(pet.grid, tops, 1, size_mm), taken)
-    regions = [_up_to_the_waist(_near(*own), voxel) for *own, voxel in zip(regions, tops, _STRAY * size_mm, voxels)]
+    regions = [
+        _up_to_the_waist(_near(*own), voxel)
+        for *own, voxel in zip(regions, tops, np.where(size_mm > _BROAD_MM, _STRAY_IF_BROAD, _STRAY) * size_mm, voxels)
+    ]
     return _one_each(pet, voxels, tops, regions, taken)
 
 

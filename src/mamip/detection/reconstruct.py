@@ -46,15 +46,18 @@ def osem(
     """The paper's lift: reconstruct the volume whose projections are the boxes as binary masks.
 
     The threshold was chosen for the tuning's own iterations and subsets. With others, OSEM has converged more or less
-    far, so the threshold moves as the level of a lone lesion does.
+    far, so the threshold moves as the level of a lone lesion does. Many updates also erase a lesion that some views
+    hide, so whatever the tuned ones find is kept.
     """
     asked = tuning.model_copy(
         update={"iterations": iterations or tuning.iterations, "subsets": subsets or tuning.subsets}
     )
-    threshold = tuning.threshold
-    if asked != tuning:
-        threshold *= _lone_lesion_level(views.camera, asked) / _lone_lesion_level(views.camera, tuning)
-    return regions(pet, reconstruct(views.camera, boxes, asked, iterate=True), threshold)
+    tuned = regions(pet, reconstruct(views.camera, boxes, tuning, iterate=True), tuning.threshold)
+    if asked == tuning:
+        return tuned
+    threshold = tuning.threshold * _lone_lesion_level(views.camera, asked) / _lone_lesion_level(views.camera, tuning)
+    both = regions(pet, reconstruct(views.camera, boxes, asked, iterate=True), threshold) + tuned
+    return both[np.unique(group_peaks(pet, both.voxels)[1], return_index=True)[1]]
 
 
 def _lone_lesion_level(camera: Camera, tuning: LiftTuning) -> float:

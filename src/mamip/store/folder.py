@@ -34,6 +34,7 @@ from mamip.store.state import (
 )
 
 _ASIDE, _LOCK, _HISTORY, _OUTDATED = ".partial", ".lock", "history", "outdated"
+_SENT = ".sent"
 _NEXT, _DESTINATION, _REMOVED = "next", "destination", "removed"
 """In the hidden folder: the new findings.json, the name of the old state in the history, and what has no successor."""
 _REMEMBERED = (FINDINGS, MASK, OUTLINES, DECISIONS, FIRST_FINDINGS, FIRST_MASK)
@@ -130,6 +131,11 @@ class ScanFolder:
         reading = reading.remarked(*reading.study.ct_warnings)
         return bool(self._edition(reading, self.last_findings()).supersedes)
 
+    def note_sent(self, *report_uids: str) -> None:
+        """From the first call on, a result supersedes only those that are noted here: a PACS has no others."""
+        with (self.path / _SENT).open("a", encoding="ascii") as file:
+            file.writelines(f"{uid}\n" for uid in report_uids)
+
     def keep(self, study: Study) -> None:
         """Add the study to a reviewed folder that version 0.1.0 wrote without it."""
         shutil.rmtree(aside := self.path / _ASIDE, ignore_errors=True)
@@ -153,7 +159,8 @@ class ScanFolder:
 
     def _edition(self, reading: Reading, last: Findings | None) -> Edition:
         objects = self.path / DICOM if (self.path / DICOM).exists() else self.path / _OUTDATED / DICOM
-        return next_edition(reading, last.dicom if last else None, objects)
+        sent = (self.path / _SENT).read_text(encoding="ascii").split() if (self.path / _SENT).exists() else None
+        return next_edition(reading, last.dicom if last else None, objects, sent)
 
     def _next_entry(self, findings: Findings | None) -> Path:
         taken = [int(entry.name[:4]) for entry in self.path.glob(f"{_HISTORY}/[0-9][0-9][0-9][0-9]*")]

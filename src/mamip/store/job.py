@@ -171,6 +171,8 @@ def _written(
         reading = reading.remarked(SUPERSEDES)
     first = (Findings.of(first_answer, stamp), first_answer) if first_answer else None
     findings = folder.write(reading, job=stamp, dicom=job.dicom, keeps_study=job.received, first_answer=first)
+    if job.received:
+        folder.note_sent()
     return Outcome(folder.name, job.item.label, "done", findings=findings)
 
 

@@ -48,8 +48,11 @@ def write_mask(reading: Reading, path: Path) -> None:
     write_nifti(Image(reading.mask(), reading.study.stored_grid), path, description, reading.study.nifti_forms)
 
 
-def next_edition(reading: Reading, last: Edition | None, last_objects: Path) -> Edition:
-    """The last edition again if the objects would say the same, and otherwise one that supersedes it."""
+def next_edition(reading: Reading, last: Edition | None, last_objects: Path, sent: list[str] | None) -> Edition:
+    """The last edition again if the objects would say the same, and otherwise one that supersedes it.
+
+    `sent` holds the reports that a node has sent, and is None for a folder that users take their objects from.
+    """
     from mamip.io.dicom_results import as_predecessor
     from mamip.io.dicom_results.context import SUPERSEDES
 
@@ -61,7 +64,8 @@ def next_edition(reading: Reading, last: Edition | None, last_objects: Path) -> 
     if content == last.content:
         return last
     earlier = as_predecessor(last_objects)
-    supersedes = [*last.supersedes, *([asdict(earlier)] if earlier else [])]
+    has_left = earlier is not None and (sent is None or earlier.report_uid in sent)
+    supersedes = [*last.supersedes, *([asdict(earlier)] if earlier and has_left else [])]
     return Edition(
         content=content, supersedes=supersedes, made=datetime.now().replace(microsecond=0) if supersedes else None
     )

@@ -42,7 +42,9 @@ def _cache_volume(case: Case, voxel_mm: float, folder: Path) -> Path:
         with replacing(path) as partial:
             np.save(
                 partial,
-                np.stack([np.minimum(suv, 1e4), np.where(labels, (labels - 1) % 2000 + 1, 0)]).astype(np.float16),
+                np.stack([np.minimum(suv, 1e4), np.where(labels, (labels.astype(np.int32) - 1) % 2000 + 1, 0)]).astype(
+                    np.float16
+                ),
             )
         with replacing(path.with_suffix(".npz")) as partial:
             np.savez(partial, lesions=np.reshape(lesions, (-1, 3)), hot=hot[:: max(1, len(hot) // _HOT_PLACES)])

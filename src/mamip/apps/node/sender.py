@@ -13,6 +13,7 @@ from mamip.apps.node.settings import NodeSettings
 from mamip.plumbing.errors import Refusal, one_line
 from mamip.plumbing.files import digest
 from mamip.store.folder import ScanFolder
+from mamip.store.outputs import DICOM
 
 log = logging.getLogger("mamip.node")
 _LONGEST_WAIT_S = 300
@@ -34,8 +35,8 @@ def send_entry(entry: Entry, queue: Queue, settings: NodeSettings) -> None:
                 return
             kinds = {path: path.stem.partition("-")[0].replace("picture", "pictures") for path in paths}
             objects = [pydicom.dcmread(path) for kind in settings.send_objects for path in paths if kinds[path] == kind]
-        if unsent := [dataset for dataset in objects if not queue.is_delivered(dataset.SOPInstanceUID)]:
-            _store(unsent, entry, queue, settings)
+            if unsent := [dataset for dataset in objects if not queue.is_delivered(dataset.SOPInstanceUID)]:
+                _store(unsent, folder, entry, queue, settings)
     except Exception as error:
         wait_s = min(2 ** min(entry.tries, 20), _LONGEST_WAIT_S)
         queue.update(entry, reason=one_line(error), tries=entry.tries + 1, next_try=time.time() + wait_s)
@@ -45,7 +46,9 @@ def send_entry(entry: Entry, queue: Queue, settings: NodeSettings) -> None:
         log.info("%s: delivered", entry.name)
 
 
-def _store(objects: list[pydicom.FileDataset], entry: Entry, queue: Queue, settings: NodeSettings) -> None:
+def _store(
+    objects: list[pydicom.FileDataset], folder: ScanFolder, entry: Entry, queue: Queue, settings: NodeSettings
+) -> None:
     title, host, port = settings.destination()
     entity = pynetdicom.AE(settings.ae_title)
     entity.connection_timeout = 10
@@ -61,6 +64,7 @@ def _store(objects: list[pydicom.FileDataset], entry: Entry, queue: Queue, setti
         raise Refusal(f"{settings.send_to} {'rejects us' if association.is_rejected else 'does not answer'}")
     association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
     try:
+        folder.note_sent(pydicom.dcmread(folder.path / DICOM / "sr.dcm").SOPInstanceUID)
         accepted, refused = {context.abstract_syntax for context in association.accepted_contexts}, set()
         for dataset in objects:
             status = association.send_c_store(dataset).get("Status") if dataset.SOPClassUID in accepted else None

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from mamip.models.detectors.networks import build, export_onnx
 from mamip.models.detectors.specs import DETECTORS
-from tests.networks.blobs import average_precision, train, views
+from tests.models.blobs import average_precision, train, views
 
 IMAGES, BOXES = views(4, 32, 64, seed=1)
 STEPS = {"sparse-rcnn": 200, "deformable-detr": 150, "tridentnet": 150, "centripetalnet": 150}

@@ -11,8 +11,9 @@ from mamip import Grid, Refusal, read_scan
 from mamip.datasets.case import Case
 from mamip.datasets.cohort import read_cohort
 from mamip.datasets.split import Split
+from mamip.imaging.region import label_map
 from mamip.io.dicom_results import write_dicom
-from mamip.io.inputs import find_inputs
+from mamip.io.discovery import find_inputs
 from mamip.io.masks import read_mask
 from tests.support import dicom, scans
 from tests.support.dicom import item
@@ -27,11 +28,15 @@ def put(values, path, grid=SCAN.grid, order=None):
     return path
 
 
+def labels_of(mask):
+    return label_map(mask.grid, mask.numbered()).values
+
+
 def loads_two_lesions(case):
     labelled = case.load()
-    np.testing.assert_allclose(labelled.scan.suv, SCAN.suv, rtol=1e-3)
-    np.testing.assert_array_equal(labelled.labels > 0, MASK)
-    return labelled.labels.max() == 2
+    np.testing.assert_allclose(labelled.study.suv, SCAN.suv, rtol=1e-3)
+    np.testing.assert_array_equal(labelled.labels.values > 0, MASK)
+    return labelled.labels.values.max() == 2
 
 
 @pytest.mark.parametrize("channels", [("CT", "PET"), ("CT", "CT"), ("PET", "CT")])
@@ -71,7 +76,7 @@ def test_deep_psma(tmp_path):
 def test_dicom_with_its_mask(tmp_path, kind):
     study = tmp_path / "in/PSMA_0a/study"
     pet = dicom.of_scan(SCAN)
-    write_dicom(scans.result_with(read_scan(dicom.save(pet, study / "pt")), MASK), tmp_path / "made")
+    write_dicom(scans.reading_with(read_scan(dicom.save(pet, study / "pt")), MASK), [], tmp_path / "made")
     dicom.save(dicom.ct_beside(pet, np.zeros((8, 8, 4)), (1, 1, 9), (0, 0, 0)), study / "ct")
     dicom.save(
         dicom.edit([pydicom.dcmread(tmp_path / f"made/{kind}.dcm")], ManufacturerModelName="Other"), study / kind
@@ -87,10 +92,10 @@ def test_a_mask_on_another_grid_goes_through_world_coordinates(tmp_path):
     values = scans.ball(fine, (20, 20, 20), 14).astype(np.uint8)
     values[61, 41, 43] = 1
     mask = read_mask(put(values, tmp_path / "fine.nii", fine, scans.ORDERS[13]), SCAN.grid)
-    np.testing.assert_array_equal(mask.labels == 1, scans.ball(SCAN.grid, (20, 20, 20), 14))
-    assert np.argwhere(mask.labels == 2).tolist() == [[15, 10, 11]] and "would vanish" in mask.notes[0]
+    np.testing.assert_array_equal(labels_of(mask) == 1, scans.ball(SCAN.grid, (20, 20, 20), 14))
+    assert np.argwhere(labels_of(mask) == 2).tolist() == [[15, 10, 11]] and "would vanish" in mask.notes[0]
     moved = read_mask(put(MASK, tmp_path / "moved.nii", Grid.aligned(MASK.shape, 4.0, (8, 0, 0))), SCAN.grid)
-    np.testing.assert_array_equal(moved.labels > 0, np.roll(MASK, 2, 0))
+    np.testing.assert_array_equal(labels_of(moved) > 0, np.roll(MASK, 2, 0))
     with pytest.raises(Refusal, match="misplaced"):
         read_mask(put(MASK, tmp_path / "far.nii", Grid.aligned(MASK.shape, 4.0, (0, 0, 900))), SCAN.grid)
     with pytest.raises(Refusal, match="not whole labels"):
@@ -100,7 +105,7 @@ def test_a_mask_on_another_grid_goes_through_world_coordinates(tmp_path):
 def test_binary_masks_split_into_18_connected_lesions(tmp_path):
     values = np.zeros(MASK.shape, np.uint8)
     values[[2, 3, 4], [2, 3, 4], [2, 2, 3]] = 255
-    assert read_mask(put(values, tmp_path / "mask.nii"), SCAN.grid).labels[values > 0].tolist() == [1, 1, 2]
+    assert scans.labels_in(put(values, tmp_path / "mask.nii"), SCAN.grid)[values > 0].tolist() == [1, 1, 2]
 
 
 def test_rtstruct_holes_markers_and_planes_of_another_grid(tmp_path):
@@ -124,7 +129,8 @@ def test_rtstruct_holes_markers_and_planes_of_another_grid(tmp_path):
     expected = np.zeros(MASK.shape)
     expected[3:13, 3:13, 2:5] = 1
     expected[6:10, 6:10] = 0
-    np.testing.assert_array_equal(mask.labels, expected)
+    assert (expected >= labels_of(mask)).all() and (labels_of(mask)[..., 2:4] == expected[..., 2:4]).all()
+    assert labels_of(mask).sum() * 64 == pytest.approx((40**2 - 16**2) * 7 * 1.5, rel=0.01)
     assert [note.split("'")[1] for note in mask.notes] == ["marker", "empty", "Body"]
 
 
@@ -145,8 +151,8 @@ def test_the_fdg_rtstruct_rasterises_as_plastimatch_does(public, tool, tmp_path,
     ]
     subprocess.run([tool("plastimatch"), *command], cwd=tmp_path, check=True, capture_output=True)
     grid = read_scan(tmp_path / "suv.nii").grid
-    theirs = np.any([read_mask(path, grid).labels for path in (tmp_path / "masks").iterdir()], 0)
-    ours = read_mask(tmp_path / "rs.dcm", grid).labels > 0
+    theirs = np.any([scans.labels_in(path, grid) for path in (tmp_path / "masks").iterdir()], 0)
+    ours = scans.labels_in(tmp_path / "rs.dcm", grid) > 0
     assert (ours >= binary_erosion(theirs)).all() and (ours <= binary_dilation(theirs)).all()
     assert 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) > 0.98
 

@@ -10,7 +10,7 @@ from tests.support import processes
 
 def test_killed_and_resumed_and_blind_to_the_test_labels(cli, cohort, tmp_path):
     cohort, out = shutil.copytree(cohort, tmp_path / "cohort"), tmp_path / "out"
-    short = ("--size", "tiny", "--epochs", 2, "--steps", 6, "--ablate", "none")
+    short = ("--size", "tiny", "--steps", 6, "--ablate", "none", "--epochs", 2)
     arguments = ("benchmark", cohort, "-o", out, "--methods", "fcos,unet", *short)
     with processes.running(processes.mamip(*arguments), tmp_path / "log"):
         processes.until(lambda: list(out.glob("methods/unet/model/work/*/network.ckpt")), 600)
@@ -25,7 +25,7 @@ def test_killed_and_resumed_and_blind_to_the_test_labels(cli, cohort, tmp_path):
     rows = {row["method"]: row for row in csv.DictReader((out / "table3.csv").read_text().splitlines())}
     assert [bool(row["failed"]) for row in rows.values()] == [False, False, False, True] and rows["truth"]["f1"] == "1"
     assert "Failed: " in (out / "report.html").read_text() and r"truth & external" in (out / "table3.tex").read_text()
-    assert "differs in: epochs" in cli(*arguments, "--epochs", 3, status=1).err
+    assert "differs in: epochs" in cli(*arguments[:-1], 3, status=1).err
 
     for name in json.loads((out / "study.json").read_text())["split"]["test"]:
         mask = nibabel.load(cohort / f"labelsTr/{name}.nii.gz")

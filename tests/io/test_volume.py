@@ -82,13 +82,13 @@ def test_nan_and_negative_voxels_count_as_zero(tmp_path):
     ],
 )
 def test_what_is_not_suv_is_refused(tmp_path, change, looks_like):
-    scan = scans.body().scan
+    scan = scans.body().study
     with pytest.raises(Refusal, match=looks_like):
         read_scan(saved(scans.nifti(change(scan.suv).astype(np.float32), scan.grid), tmp_path, "scan.nii"))
 
 
 def test_a_hot_bladder_and_injection_site_are_not_and_a_factor_converts(tmp_path):
-    scan = scans.with_spot(scans.with_spot(scans.body().scan, (0, 0, 0), 900, 60), (170, 0, 600), 30000)
+    scan = scans.with_spot(scans.with_spot(scans.body().study, (0, 0, 0), 900, 60), (170, 0, 600), 30000)
     assert read_scan(scans.save(scan, tmp_path / "hot.nii")).suv.max() > 10000
     activity = saved(scans.nifti(VALUES * 4000, GRID), tmp_path)
     np.testing.assert_allclose(read_scan(activity, suv_factor=1 / 4000).suv, VALUES, rtol=1e-6)
@@ -99,7 +99,7 @@ def test_refusals(tmp_path):
         read_scan(saved(nibabel.Nifti1Image(VALUES, None), tmp_path))
     with pytest.raises(Refusal, match="dynamic"):
         read_scan(saved(scans.nifti(np.stack([VALUES] * 2, -1), GRID), tmp_path))
-    with pytest.raises(Refusal, match="--weight needs a DICOM header"):
+    with pytest.raises(Refusal, match="`weight=` needs a DICOM header"):
         read_scan(saved(scans.nifti(VALUES, GRID), tmp_path), weight=80)
     header = scans.nifti(VALUES, GRID).header
     header.set_data_shape((1025, 1024, 1024))
@@ -114,3 +114,9 @@ def test_a_file_cut_anywhere_is_refused(tmp_path_factory, share, name):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(Refusal, match="cut off"):
         read_scan(path)
+
+
+@pytest.mark.parametrize("given", ["scan.hdr", "scan.img", ""])
+def test_a_header_and_image_pair(tmp_path, given):
+    nibabel.Nifti1Pair(VALUES, scans.nifti(VALUES, GRID).affine).to_filename(tmp_path / "scan.img")
+    np.testing.assert_array_equal(read_scan(tmp_path / given).suv, VALUES)

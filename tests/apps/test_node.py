@@ -2,13 +2,14 @@
 
 import errno
 import random
+import socket
 import ssl
 import subprocess
 from dataclasses import replace
 
 import pynetdicom
 import pytest
-from pydicom.uid import PositronEmissionTomographyImageStorage
+from pydicom.uid import PositronEmissionTomographyImageStorage, RTStructureSetStorage, SecondaryCaptureImageStorage
 
 from mamip.apps.node.queue import Queue
 from mamip.apps.node.receiver import Receiver
@@ -24,7 +25,7 @@ PELVIS = replace(scans.QUICK, coverage_mm=(-90, 110))
 
 def series(folder, **changes):
     datasets = dicom.of_scan(
-        simulate(1, PELVIS, 3).scan, PatientName="Secret^Name", PatientID="../secret-id", **changes
+        simulate(1, PELVIS, 3).study, PatientName="Secret^Name", PatientID="../secret-id", **changes
     )
     return sorted(dicom.save(datasets, folder).iterdir())
 
@@ -138,9 +139,8 @@ def test_limits_and_a_full_disk(receiver, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    node = receiver(max_object_mb=0.1, max_associations=1)
+    node = receiver(max_object_mb=0.1)
     association = connect(node)
-    assert connect(node).is_rejected
     assert [association.send_c_store(image(side)).Status for side in (8, 300)] == [0, 0xA700]
     monkeypatch.setattr("os.fsync", full)
     assert association.send_c_store(image(8)).Status == 0xA700
@@ -176,3 +176,33 @@ def test_settings(cli, tmp_path):
     assert [
         settings.admits(*caller) for caller in (("PET", "127.0.0.2"), ("PET", "127.0.0.3"), ("CT", "127.0.0.2"))
     ] == [True, False, False]
+
+
+def test_idle_callers_give_way_to_a_sender(receiver, caplog):
+    node = receiver()
+    silent = [socket.create_connection(("127.0.0.1", node.port)) for _ in range(10)]
+    idle = [connect(node) for _ in range(10)]
+    sender = connect(node)
+    assert sender.send_c_store(dicom.series(scans.np.ones((4, 4, 1)))[0]).Status == 0 and "idle" in caplog.text
+    until(lambda: sum(association.is_established for association in idle) == 9)
+    for connection in silent:
+        connection.close()
+    for association in (sender, *idle):
+        association.abort()
+
+
+@pytest.mark.parametrize("wanted", [None, ["rtstruct", "pictures"]])
+def test_a_pacs_that_refuses_a_class(node, tmp_path, wanted):
+    entity, stored = pynetdicom.AE("PACS"), []
+    for kind in (RTStructureSetStorage, SecondaryCaptureImageStorage):
+        entity.add_supported_context(kind)
+    handlers = [(pynetdicom.evt.EVT_C_STORE, lambda event: stored.append(event.dataset.Modality) or 0)]
+    server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    (tmp_path / "node.toml").write_text("send_flagged = true\n" + (f"send_objects = {wanted}" if wanted else ""))
+    try:
+        with node.up("--config", tmp_path / "node.toml", "--send-to", f"PACS@127.0.0.1:{server.server_address[1]}"):
+            node.send(series(tmp_path / "pet"))
+            until(lambda: node.states() == ["done"] if wanted else "send_objects" in node.entries()[0].reason)
+    finally:
+        server.shutdown()
+    assert set(stored) == {"RTSTRUCT", "OT"} and (wanted or "Segmentation Storage" in node.entries()[0].reason)

@@ -29,8 +29,8 @@ def test_the_three_formats_hold_the_same_boxes(cli, tmp_path):
 
 def test_one_scan_with_and_without_labels(cli, tmp_path):
     body = scans.body()
-    cli("views", scans.save(body.scan, tmp_path / "scan.nii"), "-o", tmp_path / "bare", "--views", 4)
+    cli("views", scans.save(body.study, tmp_path / "scan.nii"), "-o", tmp_path / "bare", "--views", 4)
     assert len(list(tmp_path.glob("bare/images/*.png"))) == 4 and not (tmp_path / "bare/coco.json").exists()
-    scans.nifti(body.labels, body.scan.grid).to_filename(tmp_path / "mask.nii")
+    scans.nifti(body.labels.values, body.study.grid).to_filename(tmp_path / "mask.nii")
     cli("views", tmp_path / "scan.nii", "--labels", tmp_path / "mask.nii", "-o", tmp_path / "boxed", "--views", 6)
     assert {box["lesion"] for box in json.loads((tmp_path / "boxed/coco.json").read_text())["annotations"]} == {1, 2, 3}

@@ -9,9 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from mamip import read_scan
-from mamip.datasets.cohort import read_cohort
-from mamip.io.masks import read_mask
-from mamip.store.folder import write_scan
+from mamip.store.cohort import open_cohort
 from tests.support import dicom, scans
 
 MARKUP = '=1+1</script><img src=x onerror="console.error(1)">'
@@ -47,7 +45,7 @@ def show(page, folder):
 @pytest.fixture
 def folder(tmp_path, cli):
     """The output for a DICOM study with a CT. Two lesions are findings, and a third has been missed."""
-    scan = scans.body(4, 0).scan
+    scan = scans.body(1, 0).study
     for center, suv in ((LEFT, 12), (RIGHT, 9), (MISSED, 7)):
         scan = scans.with_spot(scan, center, suv)
     pet = dicom.of_scan(scan, PatientID=MARKUP, Radiopharmaceutical=MARKUP)
@@ -55,15 +53,9 @@ def folder(tmp_path, cli):
     hounsfield = np.where(scan.suv > 0.1, 40.0, -1000)
     hounsfield[scans.ball(scan.grid, LEFT, 40)] = 900
     dicom.save(dicom.ct_beside(pet, hounsfield[:, :, ::2], (4, 4, 8), scan.grid.affine[:3, 3]), tmp_path / "in/ct")
-    from mamip.io.inputs import find_one
-
-    item = find_one(tmp_path / "in")
-    scan = item.load()
+    scan = read_scan(tmp_path / "in")
     labels = sum(n * (scans.ball(scan.grid, center, 14)) for n, center in enumerate((LEFT, RIGHT), 1))
-    result = scans.result_with(scan, labels)
-    result.findings.source.path = str(tmp_path / "in")
-    write_scan(result, tmp_path / "out/scan", item)
-    return tmp_path / "out/scan"
+    return scans.reading_with(scan, labels).save(tmp_path / "out", "scan")
 
 
 def on_mip(page, point_mm):
@@ -131,8 +123,8 @@ def test_a_whole_review(page, folder, cli, tmp_path):
     assert len(pydicom.dcmread(folder / "dicom/seg.dcm").SegmentSequence) == 2
     for path, column in ((folder / "lesions.csv", "comment"), (folder.parent / "summary.csv", "patient_id")):
         assert next(csv.DictReader(path.read_text().splitlines()))[column] == "'" + MARKUP
-    (case,) = read_cohort(folder.parent).cases
-    assert case.load().sites == {1: "bone"} and case.load().labels.max() == 2
+    (case,) = open_cohort(folder.parent).cases
+    assert case.load().sites == {1: "bone"} and case.load().labels.values.max() == 2
 
     show(page, folder)
     expect(page.locator("#total-volume")).to_have_text(f"{findings['totals']['volume_ml']:.1f}")
@@ -161,7 +153,7 @@ def test_left_is_left_in_every_view(page, folder):
 
 
 def test_candidates_can_be_shown_and_accepted(page, cli, tmp_path):
-    cli("detect", scans.save(scans.body().scan, tmp_path / "scan.nii"), "-o", tmp_path / "out", "--min-score", 1)
+    cli("detect", scans.save(scans.body().study, tmp_path / "scan.nii"), "-o", tmp_path / "out", "--min-score", 1)
     show(page, tmp_path / "out/scan")
     expect(page.locator("#empty")).to_be_visible()
     page.check("#show-candidates")
@@ -171,17 +163,17 @@ def test_candidates_can_be_shown_and_accepted(page, cli, tmp_path):
         page.keyboard.press("s")
     cli("review", tmp_path / "out/scan", download.value.path())
     (lesion,) = scans.findings_in(tmp_path / "out/scan")["lesions"]
-    mask = read_mask(tmp_path / "out/scan/lesions.nii.gz", read_scan(tmp_path / "scan.nii").grid).labels > 0
-    assert mask.sum() * 0.064 == pytest.approx(lesion["volume_ml"]) and scans.body().labels[mask].any()
+    mask = scans.labels_in(tmp_path / "out/scan/lesions.nii.gz", read_scan(tmp_path / "scan.nii").grid) > 0
+    assert mask.sum() * 0.064 == pytest.approx(lesion["volume_ml"]) and scans.body().labels.values[mask].any()
 
 
 def test_a_first_read_leads_with_what_only_mamip_found(page, cli, tmp_path):
     body = scans.body()
-    first_read = (body.labels == 2) | scans.ball(body.scan.grid, MISSED, 12)
-    scans.nifti(first_read.astype(np.uint8), body.scan.grid).to_filename(tmp_path / "mine.nii")
+    first_read = (body.labels.values == 2) | scans.ball(body.study.grid, MISSED, 12)
+    scans.nifti(first_read.astype(np.uint8), body.study.grid).to_filename(tmp_path / "mine.nii")
     cli(
         "detect",
-        scans.save(body.scan, tmp_path / "scan.nii"),
+        scans.save(body.study, tmp_path / "scan.nii"),
         "-o",
         tmp_path / "out",
         "--first-read",
@@ -190,3 +182,40 @@ def test_a_first_read_leads_with_what_only_mamip_found(page, cli, tmp_path):
     show(page, tmp_path / "out/scan")
     found_by = page.locator("#rows td:nth-child(3)").all_text_contents()
     assert found_by[0] == "Only mamip" and found_by[-2:] == ["First read", "Both"]
+
+
+def saved(page):
+    with page.expect_download() as download:
+        page.click("#save")
+    return download.value.path()
+
+
+def decide(page, number, key):
+    page.click(f"tr[data-id='{number}']")
+    page.keyboard.press(key)
+
+
+def test_the_page_shows_what_is_stored_and_marks_a_draft(page, folder, cli):
+    for key, count in (("r", "1"), ("a", "2"), ("r", "1")):
+        show(page, folder)
+        expect(page.locator("#draft")).to_be_hidden()
+        decide(page, 1, key)
+        expect(page.locator("#draft")).to_be_visible()
+        cli("review", folder, saved(page))
+        show(page, folder)
+        expect(page.locator("#total-count")).to_have_text(count)
+        expect(page.locator("#drafts")).to_be_empty()
+
+
+def test_an_edit_after_save_is_offered_again(page, folder, cli):
+    show(page, folder)
+    decide(page, 1, "a")
+    path = saved(page)
+    decide(page, 2, "r")
+    cli("review", folder, path)
+    show(page, folder)
+    expect(page.locator("#total-count")).to_have_text("2")
+    page.click("#drafts button:has-text('Restore')")
+    cli("review", folder, saved(page))
+    findings = scans.findings_in(folder)
+    assert findings["reviewed"] and [lesion["id"] for lesion in findings["rejected"]] == [2]

@@ -92,6 +92,30 @@ def test_the_cohort_table_in_any_spelling(tmp_path):
         ' x\\m.nii ;x\\a.nii;P1;Test;"Bone; Regional lymph node"\n\n',
         encoding="utf-8",
     )
-    (pair,) = read_pairs(tmp_path / "a.csv")
-    assert read_pairs(tmp_path / "b.csv") == [pair]
+    (pair,), _ = read_pairs(tmp_path / "a.csv")
+    assert read_pairs(tmp_path / "b.csv") == ([pair], [])
     assert (pair.image, pair.part, pair.sites) == (tmp_path / "x/a.nii", "test", {1: "bone", 2: "regional_node"})
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_excels_encodings(tmp_path, encoding):
+    (tmp_path / "a.csv").write_bytes("Patient\tWeight\tNote\r\nMüller-1\t70,5\tGröße µ\r\n".encode(encoding))
+    batch = PatientSheet.index([("Müller-1", "")])
+    assert PatientSheet(tmp_path / "a.csv").lookup("Müller-1", "", batch) == Overrides(weight=70.5)
+
+
+def test_the_active_sheet_and_an_id_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    book.active = book.create_sheet("Data")
+    book.active.append(["Patient", "Weight"])
+    book.active.append([4711, 81])
+    book.active["A2"].number_format = "000000"
+    book.save(tmp_path / "a.xlsx")
+    assert PatientSheet(tmp_path / "a.xlsx").lookup("004711", "", PatientSheet.index([("004711", "")])).weight == 81
+
+
+def test_a_row_is_applied_whole_or_refused(tmp_path):
+    assert sheet(tmp_path, "patient,Wt (kg),Inj time,dose\nB,70.5,10:05,350e6\n").lookup("B", "", BATCH) == EXPECTED
+    with pytest.raises(Refusal, match="Gewicht"):
+        sheet(tmp_path, "patient,Gewicht,dose\nB,70.5,350\n").lookup("B", "", BATCH)

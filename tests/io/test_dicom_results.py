@@ -1,21 +1,24 @@
 """The DICOM results, read by other programs."""
 
+import copy
 import json
+import shutil
 import subprocess
+from collections import defaultdict
 
 import highdicom as hd
+import nibabel
 import numpy as np
 import pydicom
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from matplotlib.path import Path as Polygon
+from pydicom.sr.codedict import codes
 
+import mamip
 from mamip import read_scan
-from mamip.imaging.contours import trace
+from mamip.domain.edit import Decide, edited
 from mamip.io.dicom_results import write_dicom
-from mamip.io.masks import read_mask
 from mamip.io.nifti import write_suv
+from mamip.report.picture import overview, picture_series
 from tests.support import dicom, scans
 
 
@@ -34,10 +37,14 @@ def many():
     return labels
 
 
+def write(reading, folder):
+    write_dicom(reading, picture_series(reading, overview(reading)), folder)
+
+
 def written(labels, folder, make=lambda pet: pet, **changes):
     pet = dicom.series(1 + 5 * (labels > 0), (4, 3, 5), (-40, 10, 300), Units="GML", **changes)
-    result = scans.result_with(read_scan(dicom.save(make(pet), folder / "pet")), labels)
-    write_dicom(result, folder / "dicom")
+    result = scans.reading_with(read_scan(dicom.save(make(pet), folder / "pet")), labels)
+    write(result, folder / "dicom")
     return result
 
 
@@ -57,7 +64,7 @@ def run(tool, folder, name, *arguments):
 @pytest.mark.parametrize("labels", [shapes(), many()], ids=["shapes", "300 lesions"])
 def test_dcmqi_and_plastimatch_get_the_same_voxels_back(tool, tmp_path, labels):
     result = written(labels, tmp_path)
-    grid = result.scan.grid
+    grid = result.study.grid
     (tmp_path / "seg").mkdir()
     run(
         tool,
@@ -72,7 +79,7 @@ def test_dcmqi_and_plastimatch_get_the_same_voxels_back(tool, tmp_path, labels):
         "--mergeSegments",
     )
     (path,) = (tmp_path / "seg").glob("*.nii.gz")
-    np.testing.assert_array_equal(read_mask(path, grid).labels, labels)
+    np.testing.assert_array_equal(scans.labels_in(path, grid), labels)
 
     run(tool, tmp_path, "tid1500reader", "--inputDICOM", "dicom/sr.dcm", "--outputMetadata", "sr.json")
     groups = json.loads((tmp_path / "sr.json").read_text())["Measurements"]
@@ -87,12 +94,12 @@ def test_dcmqi_and_plastimatch_get_the_same_voxels_back(tool, tmp_path, labels):
         values = [float(measurement["value"]) for measurement in group["measurementItems"]]
         assert values == pytest.approx([lesion.volume_ml, 6, 6, lesion.suv_peak, lesion.tla], rel=1e-3)
 
-    write_suv(result.scan, tmp_path / "suv.nii")
+    write_suv(result.study, tmp_path / "suv.nii")
     options = "--input dicom/rtstruct.dcm --fixed suv.nii --xor-contours --output-prefix rt --prefix-format nii"
     run(tool, tmp_path, "plastimatch", "convert", *options.split())
     for lesion in result.lesions:
         (path,) = (tmp_path / "rt").glob(f"Lesion?{lesion.id}.nii")
-        np.testing.assert_array_equal(read_mask(path, grid).labels > 0, labels == lesion.id)
+        np.testing.assert_array_equal(scans.labels_in(path, grid) > 0, labels == lesion.id)
 
 
 @pytest.mark.parametrize("lesions", [0, 1])
@@ -100,7 +107,7 @@ def test_objects_made_from_the_fdg_series_are_valid(public, tool, tmp_path, lesi
     bare = dict.fromkeys(("AccessionNumber", "StudyID", "PatientBirthDate", "StudyTime", "SliceThickness"))
     pet = dicom.edit(dicom.load(public("fdg-whole-body") / "image"), PatientSex="U", **bare)
     scan = read_scan(dicom.save(pet, tmp_path / "pet"))
-    write_dicom(scans.result_with(scan, lesions * (scan.suv > 30).astype(np.uint8)), tmp_path / "dicom")
+    write(scans.reading_with(scan, lesions * (scan.suv > 30).astype(np.uint8)), tmp_path / "dicom")
     assert errors(tool, tmp_path / "dicom") == []
     assert {dataset.StudyInstanceUID for dataset in dicom.load(tmp_path / "dicom")} == {pet[0].StudyInstanceUID}
     assert hd.seg.segread(tmp_path / "dicom/seg.dcm").pixel_array.sum() == lesions * (scan.suv > 30).sum()
@@ -109,8 +116,7 @@ def test_objects_made_from_the_fdg_series_are_valid(public, tool, tmp_path, lesi
 @pytest.mark.parametrize(("character_set", "name"), [("ISO_IR 100", "Müller^Jörg"), ("ISO_IR 192", "Łęcki^山田")])
 def test_names_read_back_unchanged(tool, tmp_path, character_set, name):
     result = written(shapes(), tmp_path, SpecificCharacterSet=character_set, PatientName=name, StudyDescription=name)
-    result.lesions[0].comment = "≥ 5 mm"
-    write_dicom(result, tmp_path / "dicom")
+    write(edited(result, [Decide(1, comment="≥ 5 mm")]), tmp_path / "dicom")
     assert {(str(d.PatientName), d.StudyDescription) for d in dicom.load(tmp_path / "dicom")} == {(name, name)}
     assert "≥ 5 mm" in str(pydicom.dcmread(tmp_path / "dicom/sr.dcm"))
     assert pydicom.dcmread(tmp_path / "dicom/rtstruct.dcm").SpecificCharacterSet == character_set
@@ -126,14 +132,70 @@ def test_other_sources(tmp_path, source):
     }[source]
     pet = dicom.series(1 + 5 * (shapes() > 0), (4, 3, 5), (-40, 10, 300), axes, Units="GML")
     scan = read_scan(dicom.save(dicom.enhanced(pet, "{SUVbw}g/ml") if axes is None else pet, tmp_path / "pet"))
-    write_dicom(scans.result_with(scan, scan.stored_order.apply(shapes()).copy()), tmp_path / "dicom")
+    write(scans.reading_with(scan, scan.stored_order.apply(shapes()).copy()), tmp_path / "dicom")
     for name in ("seg", "rtstruct"):
-        np.testing.assert_array_equal(read_mask(tmp_path / f"dicom/{name}.dcm", scan.grid).labels > 0, scan.suv > 2)
+        np.testing.assert_array_equal(scans.labels_in(tmp_path / f"dicom/{name}.dcm", scan.grid) > 0, scan.suv > 2)
 
 
-@given(st.integers(0, 9999))
-def test_traced_contours_enclose_exactly_the_mask(seed):
-    mask = np.random.default_rng(seed).random((7, 8)) < 0.55
-    centers = np.indices(mask.shape).reshape(2, -1).T
-    crossings = sum(Polygon(polygon).contains_points(centers).astype(int) for polygon in trace(mask))
-    np.testing.assert_array_equal(crossings % 2, mask.ravel())
+def check_on_the_cts_grid(tool, folder):
+    reading = mamip.measure(folder / "in", np.load(folder / "labels.npy"))
+    write(reading, folder / "dicom")
+    run(
+        tool,
+        folder,
+        "plastimatch",
+        "convert",
+        "--input",
+        next(folder.glob("in/CT/**/*.dcm")).parent,
+        "--output-img",
+        "ct.nii",
+    )
+    options = "--input dicom/rtstruct.dcm --fixed ct.nii --xor-contours --output-prefix rt --prefix-format nii"
+    run(tool, folder, "plastimatch", "convert", *options.split())
+    for lesion in reading.lesions:
+        (path,) = (folder / "rt").glob(f"Lesion?{lesion.id}.nii")
+        image = nibabel.load(path)
+        areas = np.count_nonzero(np.asarray(image.dataobj), (0, 1))
+        assert areas.sum() * np.prod(image.header.get_zooms()) / 1000 == pytest.approx(lesion.volume_ml, rel=0.1)
+        assert np.trim_zeros(areas).all()
+
+
+def balls(study):
+    middle, offsets = study.grid.corners_mm().mean(0), ((-40, 0, -10), (0, 30, 8), (45, -10, 0))
+    labels = sum(n * scans.ball(study.grid, middle + at, 9 + 7 * n) for n, at in enumerate(offsets, 1))
+    return study.stored_order.undo(labels.astype(np.uint8))
+
+
+@pytest.mark.parametrize("patient", ["STS_003", "STS_005"])
+def test_contours_lie_on_a_real_cts_planes(public, tool, tmp_path, patient):
+    shutil.copytree(public("pet-ct") / patient, tmp_path / "in")
+    np.save(tmp_path / "labels.npy", balls(read_scan(tmp_path / "in")))
+    check_on_the_cts_grid(tool, tmp_path)
+
+
+@pytest.mark.parametrize("offset", [0, 0.4, 2 / 3])
+def test_contours_lie_on_every_plane_of_a_finer_ct(tool, tmp_path, offset):
+    dicom.save(pet := dicom.of_scan(scans.SMALL), tmp_path / "in/PET")
+    dicom.save(dicom.ct_beside(pet, np.zeros((130, 130, 108)), (4 / 3,) * 3, (0, 0, offset - 2)), tmp_path / "in/CT")
+    np.save(tmp_path / "labels.npy", balls(scans.SMALL))
+    check_on_the_cts_grid(tool, tmp_path)
+
+
+def test_objects_that_differ_never_share_a_uid(tmp_path):
+    pet, contents = dicom.of_scan(scans.SMALL), defaultdict(set)
+    ct = dicom.ct_beside(pet, np.zeros((20, 20, 18)), (8, 8, 8), (0, 0, 0))
+    for n, changes in enumerate(({}, {}, {"PatientID": "P2"}, {"PatientName": "B"}, {"AccessionNumber": "7"}, None)):
+        slices = dicom.edit(copy.deepcopy(pet), **changes) if changes is not None else pet + ct
+        write(mamip.detect(dicom.save(slices, tmp_path / f"in{n}")), tmp_path / f"out{n}")
+        for path in (tmp_path / f"out{n}").iterdir():
+            contents[pydicom.dcmread(path).SOPInstanceUID].add(path.read_bytes())
+    assert all(len(own) == 1 for own in contents.values())
+    assert all(path.read_bytes() == (tmp_path / "out1" / path.name).read_bytes() for path in tmp_path.glob("out0/*"))
+
+
+def test_the_reports_units_are_the_standards(tmp_path):
+    written(shapes(), tmp_path)
+    report = pydicom.dcmread(tmp_path / "dicom/sr.dcm")
+    units = {own.value[0].CodeValue for own in report.iterall() if own.keyword == "MeasurementUnitsCodeSequence"}
+    suv, volume = ({code.value for code in group.concepts.values()} for group in (codes.CID85, codes.CID7462))
+    assert (len(units), len(units & suv), len(units & volume)) == (3, 1, 1)

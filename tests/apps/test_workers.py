@@ -2,11 +2,12 @@
 
 import os
 import subprocess
+import sys
 
 import psutil
 from distributed import Client, LocalCluster
 
-from mamip.apps.batch import detect_all
+import mamip
 from mamip.plumbing.jit import thread_count
 from mamip.plumbing.workers import Workers
 from tests.support import processes, scans
@@ -17,7 +18,7 @@ def results(out):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(cohort, tmp_path):
-    detect_all([cohort], tmp_path / "alone")
+    mamip.detect_all([cohort], tmp_path / "alone")
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]
@@ -26,8 +27,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(cohort, tmp_path):
             while victims:
                 psutil.Process(victims.pop()).kill()
 
-        outcomes = detect_all(
-            [cohort], tmp_path / "together", workers=Workers(scheduler=cluster.scheduler_address), on_outcome=kill
+        outcomes = mamip.detect_all(
+            [cohort], tmp_path / "together", scheduler=cluster.scheduler_address, on_outcome=kill
         )
     assert [outcome.ok for outcome in outcomes] == [True] * 7
     assert results(tmp_path / "together") == results(tmp_path / "alone")
@@ -50,3 +51,12 @@ def test_two_runs_share_one_output_folder(cohort, tmp_path):
     printed = "".join(run.communicate()[0] for run in runs)
     assert [run.returncode for run in runs] == [0, 0] and printed.count("skipped") == 7
     assert len(results(tmp_path)) == len((tmp_path / "summary.csv").read_text().splitlines()) - 1 == 7
+
+
+def test_local_workers_need_neither_dask_nor_a_main_guard(cohort, tmp_path):
+    (tmp_path / "distributed.py").write_text("raise ImportError")
+    (tmp_path / "script.py").write_text(
+        f"import mamip\nprint('once')\nprint(len(mamip.detect_all({str(cohort)!r}, 'out', workers=2)))"
+    )
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert printed.split() == ["once", "7"] and len(results(tmp_path / "out")) == 7

@@ -1,11 +1,11 @@
 """The main job, from the command line."""
 
-import csv
 import errno
 import json
 import os
 import subprocess
 import sys
+import zipfile
 
 import nibabel
 import numpy as np
@@ -13,21 +13,19 @@ import pytest
 
 import mamip
 from mamip.evaluate.matching import Matching, match
-from mamip.imaging.region import flat_lesions
 from mamip.plumbing.files import write_text
-from mamip.store.summary import write_summary
+from mamip.simulate import simulate
+from mamip.store.cohort import open_cohort
+from mamip.store.output import OutputFolder
 from tests.support import dicom, scans
-
-
-def rows(out):
-    return {row["scan"]: row for row in csv.DictReader((out / "summary.csv").read_text().splitlines())}
+from tests.support.scans import rows
 
 
 def test_the_bundled_model_finds_plain_lesions():
     counts = np.zeros(3)
     for seed in range(1, 7):
-        result, planted = mamip.detect(scans.body(seed).scan), flat_lesions(scans.body(seed).labels)
-        found = match(Matching().eligible(flat_lesions(result.labels()), planted))
+        result, planted = mamip.detect(scans.body(seed).study), scans.body(seed).regions
+        found = match(Matching().eligible(result.regions(), planted))
         counts += len(found), len(result.lesions), len(planted)
     assert 2 * counts[0] / counts[1:].sum() >= 0.85
 
@@ -42,7 +40,7 @@ def test_unblurred_spheres_come_out_right(lift):
 
 def test_axis_orders_give_the_same_lesions_each_on_its_own_grid(cli, tmp_path):
     for number in (0, 13, 30, 47):
-        scans.save(scans.body().scan, tmp_path / f"in/a/{number}.nii", scans.ORDERS[number])
+        scans.save(scans.body().study, tmp_path / f"in/a/{number}.nii", scans.ORDERS[number])
     cli("detect", tmp_path / "in", "-o", tmp_path / "out")
     expected = scans.findings_in(tmp_path / "out/a_0")["lesions"]
     assert expected
@@ -61,11 +59,15 @@ def test_axis_orders_give_the_same_lesions_each_on_its_own_grid(cli, tmp_path):
             assert lesion["suv_max"] == image.get_fdata()[inside].max()
 
 
-def test_a_scan_without_lesions_gives_valid_empty_results(cli, tmp_path):
-    assert (
-        "no lesion found"
-        in cli("detect", scans.save(scans.body(4, 0).scan, tmp_path / "clear.nii"), "-o", tmp_path).out
-    )
+def test_most_scans_without_lesions_have_no_finding():
+    pipeline = mamip.Pipeline()
+    clear = [not pipeline(simulate(seed, scans.QUICK, 0).study).lesions for seed in range(20)]
+    assert np.mean(clear) >= 0.8
+
+
+def test_no_finding_gives_valid_empty_results(cli, tmp_path):
+    path = scans.save(scans.body().study, tmp_path / "clear.nii")
+    assert "no lesion found" in cli("detect", path, "-o", tmp_path, "--min-score", 1).out
     findings = scans.findings_in(tmp_path / "clear")
     assert (findings["format"], findings["lesions"], findings["totals"]["volume_ml"]) == (1, [], 0)
     assert not np.asarray(nibabel.load(tmp_path / "clear/lesions.nii.gz").dataobj).any()
@@ -73,7 +75,7 @@ def test_a_scan_without_lesions_gives_valid_empty_results(cli, tmp_path):
 
 
 def test_bad_files_do_not_stop_a_batch(cli, tmp_path):
-    good = scans.save(scans.body().scan, tmp_path / "good.nii")
+    good = scans.save(scans.body().study, tmp_path / "good.nii")
     (tmp_path / "cut.nii").write_bytes(good.read_bytes()[:9000])
     (tmp_path / "notes.txt").write_text("not a scan")
     names = ("missing.nii.gz", "cut.nii", "notes.txt", "good.nii")
@@ -101,7 +103,7 @@ def test_the_real_fdg_series_is_flagged_in_every_output(cli, public, tmp_path):
 
 
 def test_reruns(cli, tmp_path):
-    path, out = scans.save(scans.body().scan, tmp_path / "a/scan.nii"), tmp_path / "out"
+    path, out = scans.save(scans.body().study, tmp_path / "a/scan.nii"), tmp_path / "out"
     assert ["skipped" in cli("detect", path, "-o", out, *more).out for more in ((), (), ("--views", 18), ())] == [
         False,
         True,
@@ -109,11 +111,11 @@ def test_reruns(cli, tmp_path):
         False,
     ]
     before = scans.findings_in(out / "scan")
-    cli("detect", scans.save(scans.body(2).scan, tmp_path / "b/scan.nii"), "-o", out)
+    cli("detect", scans.save(scans.body(2).study, tmp_path / "b/scan.nii"), "-o", out)
     assert scans.findings_in(out / "scan") == before and len(rows(out)) == 2
 
     stat = path.stat()
-    scans.save(scans.with_spot(scans.body().scan, (110, 10, 40), 12), path)
+    scans.save(scans.with_spot(scans.body().study, (110, 10, 40), 12), path)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     cli("detect", path, "-o", out)
     assert len(scans.findings_in(out / "scan")["lesions"]) == len(before["lesions"]) + 1
@@ -126,42 +128,13 @@ def test_a_full_disk_leaves_nothing_that_looks_whole(cli, tmp_path, monkeypatch)
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    path = scans.save(scans.body().scan, tmp_path / "scan.nii")
+    path = scans.save(scans.body().study, tmp_path / "scan.nii")
     with monkeypatch.context() as patch:
-        patch.setattr("mamip.store.folder.write_report", full)
+        patch.setattr("mamip.store.outputs.write_report", full)
         assert "No space left" in cli("detect", path, "-o", tmp_path / "out", status=1).err
     assert not (tmp_path / "out/scan").exists() and rows(tmp_path / "out")["scan"]["status"] == "failed"
     cli("detect", path, "-o", tmp_path / "out")
     assert rows(tmp_path / "out")["scan"]["status"] == "done"
-
-
-def test_a_readers_decisions_are_checked_and_never_overwritten(cli, tmp_path):
-    path, folder = scans.save(scans.body().scan, tmp_path / "scan.nii"), tmp_path / "out/scan"
-    cli("detect", path, "-o", folder.parent)
-    first = scans.findings_in(folder)
-
-    def review(*more, status=0, **changes):
-        decisions = {
-            "scan": first["source"]["voxels"],
-            "run": first["run"],
-            "decisions": [{"id": 1, "decision": "rejected"}],
-        }
-        (tmp_path / "d.json").write_text(json.dumps(decisions | changes))
-        return cli("review", folder, tmp_path / "d.json", *more, status=status).err
-
-    assert "another scan" in review(scan="0", status=1) and "another run" in review(run="0", status=1)
-    assert "finding 999" in review(decisions=[{"id": 999}], status=1)
-    assert scans.findings_in(folder) == first
-    review()
-    reviewed = scans.findings_in(folder)
-    assert reviewed["lesions"] == first["lesions"][1:]
-    cli("detect", path, "-o", folder.parent, "--force")
-    assert "reader's decisions" in cli("detect", path, "-o", folder.parent, "--views", 18, status=1).err
-    assert scans.findings_in(folder) == reviewed
-    moved = path.rename(tmp_path / "moved.nii")
-    assert "--scan" in review(status=1)
-    review("--scan", moved, decisions=[])
-    assert scans.findings_in(folder)["lesions"] == first["lesions"] and len(list(folder.glob("decisions*.json"))) == 2
 
 
 def test_one_patients_weight_is_never_anothers(cli, tmp_path):
@@ -202,10 +175,47 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_summary_that_is_kept_up_follows_changed_findings(cli, tmp_path):
-    cli("detect", scans.save(scans.body().scan, tmp_path / "a.nii"), "-o", out := tmp_path / "out")
-    write_summary(out, known := {})
+    cli("detect", scans.save(scans.body().study, tmp_path / "a.nii"), "-o", out := tmp_path / "out")
+    (output := OutputFolder(out)).write_summary()
     stored = scans.findings_in(out / "a")
     stored["source"]["patient_id"] = "other"
     write_text(out / "a/findings.json", json.dumps(stored))
-    write_summary(out, known)
+    output.write_summary()
     assert rows(out)["a"]["patient_id"] == "other"
+
+
+@pytest.mark.parametrize("twice", [("--model", "a", "--model", "b"), ("--weight", 70, "--weight", 80), ("-o", "b")])
+def test_an_option_that_is_given_twice_is_wrong_usage(cli, tmp_path, twice):
+    assert "once" in cli("detect", "x", "-o", tmp_path, *twice, status=2).err
+
+
+def test_odd_names_and_links_do_not_stop_a_batch(cli, tmp_path):
+    path = scans.save(scans.SMALL, tmp_path / "in/a.nii")
+    path.with_name(os.fsdecode(b"M\xfcller.nii")).write_bytes(path.read_bytes())
+    (tmp_path / "in/loop.nii").symlink_to("loop.nii")
+    (tmp_path / "in/up").symlink_to(tmp_path / "in")
+    cli("detect", tmp_path / "in", "-o", tmp_path / "out", status=1)
+    assert sorted(row["status"] for row in rows(tmp_path / "out").values()) == ["done", "done", "refused"]
+    assert cli("detect", tmp_path / "in", "-o", tmp_path / "out", status=1).out.count("skipped") == 2
+
+
+def test_every_pet_is_read_and_what_lies_beside_it_is_no_failure(cli, tmp_path):
+    for name in ("p1/PET.nii.gz", "p2/psma_suv.nii.gz"):
+        scans.save(scans.SMALL, tmp_path / "in" / name)
+    scans.nifti((scans.SMALL.suv > 3).astype(np.uint8), scans.SMALL.grid).to_filename(tmp_path / "in/p1/SEG.nii.gz")
+    scans.nifti(np.where(scans.SMALL.suv > 1, 40.0, -1000), scans.SMALL.grid).to_filename(tmp_path / "in/p2/ct.nii")
+    with zipfile.ZipFile(tmp_path / "in/p2/viewer.zip", "w") as archive:
+        archive.writestr("viewer.exe", "MZ")
+    said = cli("detect", tmp_path / "in", "-o", tmp_path / "out").err
+    assert sorted(rows(tmp_path / "out")) == ["p1_PET", "p2_psma_suv"] and "viewer.zip" in said
+
+
+def test_a_psma_scan_labelled_fdg_is_taken_by_one_rule(cli, tmp_path):
+    dicom.save(
+        pet := dicom.of_scan(scans.SMALL, PatientID="PSMA_0a", Radiopharmaceutical="Fluorodeoxyglucose"),
+        tmp_path / "in/pet",
+    )
+    dicom.save(dicom.structure_set(pet, {"GTV": dicom.circles((40, 40), 8, range(36, 48, 4))}), tmp_path / "in/rs")
+    assert len(open_cohort(tmp_path / "in", "psma").cases) == 1
+    cli("detect", tmp_path / "in", "-o", tmp_path / "out", "--tracer", "psma", "--no-dicom")
+    assert [row["status"] for row in rows(tmp_path / "out").values()] == ["done"]

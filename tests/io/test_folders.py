@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from mamip import Refusal, read_scan
-from mamip.io.inputs import find_inputs
+from mamip.io.discovery import find_inputs
 from tests.support import dicom
 
 VALUES = np.random.default_rng(0).uniform(0.3, 4, (6, 5, 8))
@@ -97,7 +98,7 @@ def test_fdg_in_other_transfer_syntaxes(fdg, tmp_path, tool, command):
 
 
 def test_monochrome1_phantom_reads_the_right_way_up(public):
-    with pytest.raises(Refusal, match=r"Units.*--suv-factor"):
+    with pytest.raises(Refusal, match=r"Units.*`suv_factor=`"):
         read_scan(public("nema-phantom"))
     suv = read_scan(public("nema-phantom"), suv_factor=2e-4).suv
     assert suv[:10, :10].mean() < 0.01 * suv.max()
@@ -131,7 +132,7 @@ def cut_after_header(folder):
         ({}, lambda folder: (folder / "0007.dcm").unlink(), "7 of the 8 slices"),
         ({}, cut_after_header, "0003.dcm is cut off"),
         ({"NumberOfSlices": None}, lambda folder: (folder / "0007.dcm").write_bytes(b""), "0007.dcm is damaged"),
-        ({"PatientWeight": None, "Units": "BQML"}, None, "--weight"),
+        ({"PatientWeight": None, "Units": "BQML"}, None, "`weight=`"),
         ({"CorrectedImage": "DECY"}, None, "no attenuation correction"),
         ({"SeriesType": ["DYNAMIC", "IMAGE"]}, None, "dynamic"),
         ({"SeriesType": ["GATED", "IMAGE"]}, None, "gated"),
@@ -161,7 +162,7 @@ def test_the_longest_series_is_chosen_and_none_is_merged(tmp_path):
     scan = read_scan(tmp_path)
     assert scan.grid.shape[2] == 8 and "longest" in scan.warnings[0]
     assert [read_scan(tmp_path, wanted).grid.shape[2] for wanted in ("7", "pelvis late")] == [3, 3]
-    with pytest.raises(Refusal, match="--series"):
+    with pytest.raises(Refusal, match="`series=`"):
         read_scan(tmp_path, "99")
 
 
@@ -177,6 +178,38 @@ def test_patients_are_a_batch_whose_names_hold_no_id(tmp_path):
 def test_a_zip_that_unpacks_past_the_limit_is_refused_unread(tmp_path):
     with zipfile.ZipFile(tmp_path / "bomb.zip", "w") as archive:
         archive.writestr("slice.dcm", b"x")
-        archive.filelist[0].file_size = 5 * 2**30
-    with pytest.raises(Refusal, match=r"5\.0 GiB, over the limit"):
+        archive.filelist[0].file_size = 65 * 2**30
+    with pytest.raises(Refusal, match=r"65\.0 GiB, over the limit"):
         read_scan(tmp_path / "bomb.zip")
+
+
+def test_a_ct_with_two_spacings_is_used_and_a_bad_one_beside_it_is_named(tmp_path):
+    pet = small()
+    good = dicom.ct_beside(pet, np.broadcast_to(np.arange(30.0), (12, 12, 30)), (3, 3, 1), (-4, -4, -4))
+    dicom.save(pet, tmp_path / "pet")
+    dicom.save(good[:12] + good[12::3], tmp_path / "good")
+    cut_after_header(
+        dicom.save(dicom.ct_beside(pet, np.zeros((12, 12, 40)), (3, 3, 2), (-4, -4, -9)), tmp_path / "bad")
+    )
+    study = read_scan(tmp_path)
+    np.testing.assert_allclose(study.ct.on(study.grid).values[2, 2], 4 + 3 * np.arange(8), atol=1.5)
+    assert "0003.dcm" in study.ct_warnings[0]
+
+
+def test_a_deflate64_zip_and_an_unreadable_file_get_their_true_cause(tmp_path, monkeypatch):
+    folder = dicom.save(small(), tmp_path / "pet")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(folder / "0000.dcm", "0000.dcm")
+        archive.filelist[0].compress_type = 9
+    with pytest.raises(Refusal, match="Deflate64"):
+        read_scan(tmp_path / "a.zip")
+    opened = Path.open
+
+    def forbid(path, *arguments, **options):
+        if path.name == "0003.dcm":
+            raise PermissionError(13, "Permission denied")
+        return opened(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", forbid)
+    with pytest.raises(Refusal, match=r"0003\.dcm.*Permission denied"):
+        read_scan(folder)

@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mamip
+from mamip.detection.boxes import visible_boxes
+from mamip.detection.familiarity import unfamiliar
+from mamip.detection.lift import depth_vote
+from mamip.detection.reconstruct import backproject, osem
+from mamip.evaluate.matching import Matching, match
+from mamip.imaging.image import Image
+from mamip.imaging.projection import project
+from mamip.imaging.views import Boxes
+from mamip.models.card import LiftTuning
+from mamip.models.registry import open_model
+from tests.support import scans
+
+CENTERS = [(24, 20, 20), (90, 70, 20), (60, 80, 60)]
+
+
+@pytest.mark.parametrize(("lift", "threshold"), [(depth_vote, 0.4), (backproject, 0.5), (osem, 0.2)])
+def test_true_boxes_lift_to_their_lesions(lift, threshold):
+    tuning = LiftTuning(threshold=threshold, subsets=2)
+    scan = scans.spheres(((60, 30, 60), 40, 40), *((center, 12, 8) for center in CENTERS), fwhm_mm=6).pet
+    labels = sum(number * scans.ball(scan.grid, center, 12) for number, center in enumerate(CENTERS, 1))
+    views = project(scan)
+    candidates = lift(scan, views, visible_boxes(views, Image(labels, scan.grid))[0], tuning)
+    assert sorted(labels[tuple(candidates.voxels.T)]) == [1, 2, 3]
+    assert ((candidates.score > 0.4) & (candidates.score <= 1)).all()
+    assert not len(lift(scan, views, Boxes.join([]), tuning))
+
+
+def test_scans_unlike_the_training_data_are_told():
+    training, scan = open_model().card.training, scans.body().study
+    noise = np.random.default_rng(0).lognormal(0, 1.1, scan.suv.shape).astype(np.float32)
+    assert not unfamiliar(scan, training)
+    assert "DOTA" in unfamiliar(replace(scan, tracer="Ga-68 DOTATATE"), training)[0]
+    assert "noise" in " ".join(unfamiliar(scans.with_suv(scan, scan.suv * noise), training))
+    assert "pattern" in unfamiliar(scans.with_suv(scan, np.minimum(scan.suv, 1.2)), training)[0]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+def test_the_lesions_do_not_depend_on_how_far_osem_has_converged(seed):
+    def found(**settings):
+        regions = mamip.detect(scans.body(seed).study, lift="osem", **settings).regions()
+        return {planted for planted, _ in match(Matching().eligible(regions, scans.body(seed).regions)).values()}
+
+    usual = found()
+    assert len(usual) >= 2 and found(subsets=1) >= usual and found(iterations=8, subsets=9) >= usual
