@@ -13,7 +13,7 @@ from mamip.version import __version__
 
 if TYPE_CHECKING:
     from mamip.apps.api.evaluation import evaluate
-    from mamip.apps.api.images import SuvOptions, convert, read_scan
+    from mamip.apps.api.images import convert, read_scan
     from mamip.apps.api.readings import Pipeline, Reading, detect, detect_all, measure, review
     from mamip.apps.api.research import simulate, train
     from mamip.domain.candidates import Candidates
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mamip.imaging.grid import Grid
     from mamip.imaging.image import Image
     from mamip.imaging.region import Region
+    from mamip.io.overrides import SuvOptions
     from mamip.models.architecture import Architecture
     from mamip.models.card import Model
     from mamip.models.protocol import Finder, Outliner, Proposals
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "apps.api.evaluation": ("evaluate",),
-    "apps.api.images": ("SuvOptions", "convert", "read_scan"),
+    "apps.api.images": ("convert", "read_scan"),
     "apps.api.readings": ("Pipeline", "Reading", "detect", "detect_all", "measure", "review"),
     "apps.api.research": ("simulate", "train"),
     "domain.candidates": ("Candidates",),
@@ -40,6 +41,7 @@ _NAMES = {
     "imaging.grid": ("Grid",),
     "imaging.image": ("Image",),
     "imaging.region": ("Region",),
+    "io.overrides": ("SuvOptions",),
     "models.architecture": ("Architecture",),
     "models.card": ("Model",),
     "models.protocol": ("Finder", "Outliner", "Proposals"),

@@ -91,14 +91,7 @@ def test_the_real_fdg_series_is_flagged_in_every_output(cli, public, tmp_path):
     (folder,) = (path.parent for path in tmp_path.glob("*/findings.json"))
     assert nibabel.load(folder / "lesions.nii.gz").shape == (128, 128, 267)
     assert (folder / "report.html").stat().st_size < 10e6
-    for name in (
-        "../summary.csv",
-        "findings.json",
-        "report.html",
-        "dicom/seg.dcm",
-        "dicom/sr.dcm",
-        "dicom/rtstruct.dcm",
-    ):
+    for name in scans.OUTPUTS_WITH_WARNINGS:
         assert b"tracer FDG" in (folder / name).read_bytes() and b"simulated" in (folder / name).read_bytes()
 
 

@@ -82,3 +82,10 @@ def test_what_is_skipped_is_named_by_views_and_evaluate(masks, cli, tmp_path):
     second = dicom.structure_set(dicom.load(masks / "pet"), {"GTV": dicom.circles(np.zeros(2), 8, (0, 3))})
     dicom.save(second, tmp_path / "in/second")
     assert "2 " in cli("views", tmp_path / "in", "-o", tmp_path / "again", status=1).err
+
+
+@pytest.mark.parametrize("patient", ["STS_003", "STS_005"])
+def test_a_real_tumour_that_was_drawn_on_the_ct_and_on_the_pet(public, patient):
+    folder = public("pet-ct") / patient
+    on_ct, on_pet = (mamip.measure(folder, next(folder.glob(f"{on}/mask/*"))).lesions for on in ("CT", "PET"))
+    assert len(on_ct) == len(on_pet) == 1 and on_ct[0].volume_ml == pytest.approx(on_pet[0].volume_ml, rel=0.1)

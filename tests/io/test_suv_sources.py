@@ -48,14 +48,7 @@ def test_contradictions_are_refused(public, cli, tmp_path, name, reason):
 def test_a_cropped_series_is_flagged_in_every_output(public, cli, tmp_path):
     cli("detect", public("failing-inputs") / "suv/cropped-series", "-o", tmp_path, "--cropped")
     (folder,) = tmp_path.glob("[!.]*/")
-    for name in (
-        "../summary.csv",
-        "findings.json",
-        "report.html",
-        "dicom/seg.dcm",
-        "dicom/sr.dcm",
-        "dicom/rtstruct.dcm",
-    ):
+    for name in scans.OUTPUTS_WITH_WARNINGS:
         assert b"series is cropped" in (folder / name).read_bytes()
 
 

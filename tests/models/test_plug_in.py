@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import mamip
 from tests.support import peaks, processes, scans
 
 
@@ -42,3 +43,12 @@ def test_a_model_folder_cannot_bring_code(cli, tmp_path, monkeypatch):
     assert (
         "Install it" in cli("detect", "x.nii", "-o", "out", "--model", ".", status=1).err and not Path("ran").exists()
     )
+
+
+def test_the_example_of_the_docs_page(cli, cohort, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/plug-ins.md").read_text(encoding="utf-8")
+    (tmp_path / "my_package.py").write_text(page.split("```python")[1].split("```")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    cli("train", cohort, "-o", tmp_path / "model", "--arch", "my_package:HOTTEST")
+    (lesion,) = mamip.detect(scans.SMALL, tmp_path / "model", min_score=0).lesions
+    assert lesion.center_mm == pytest.approx(scans.SPOTS[0], abs=1)

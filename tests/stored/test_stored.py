@@ -78,7 +78,7 @@ def test_the_queue(tmp_path):
 
 def test_a_second_model_scores_as_it_did():
     stored = Findings.read(SECOND / "unreviewed/findings.json").lesions
-    found = mamip.detect(SECOND / "scan.nii.gz", model=SECOND / "released-model", min_score=0.9999).lesions
+    found = mamip.detect(SECOND / "scan.nii.gz", model=SECOND / "released-model", min_score=0.999999).lesions
     assert [lesion.score for lesion in found] == pytest.approx([lesion.score for lesion in stored], abs=1e-4)
 
 

@@ -16,6 +16,12 @@ from mamip.io.masks import read_mask
 from mamip.simulate import Settings, simulate
 
 ORDERS = [(axes, flips) for axes in permutations(range(3)) for flips in product((1, -1), repeat=3)]
+OUTPUTS_WITH_WARNINGS = (
+    "../summary.csv",
+    "findings.json",
+    "report.html",
+    *(f"dicom/{x}.dcm" for x in ("seg", "sr", "rtstruct")),
+)
 QUICK = Settings(voxels_mm=((4.0, 4.0),), liver_cov=(0.08, 0.1), psf_fwhm_mm=(6, 7), partial_coverage=0, min_suv=5)
 
 

@@ -91,7 +91,7 @@ def with_figures(inputs: list[Input], overrides: Overrides, patients: Path | Non
     matched, notes = with_sheet(inputs, patients)
     for note in notes:
         say(note, "yellow")
-    return [(item, replace(own, cropped=own.cropped or overrides.cropped)) for item, own in matched]
+    return [(item, Overrides(**own.given() | overrides.given())) for item, own in matched]
 
 
 _loaded: dict[tuple[str, Recipe], Pipeline] = {}

@@ -26,10 +26,8 @@ def outline_points(pet: Image, voxels: np.ndarray, outliner: Outliner, taken: Re
     smoothed = pet.smoothed(_SMOOTHING_MM)
     tops, size_mm = map(np.array, zip(*(_top_and_width(pet, smoothed, voxel, taken) for voxel in voxels)))
     regions = outliner.outline(pet, Candidates.around(pet.grid, tops, 1, size_mm), taken)
-    regions = [
-        _up_to_the_waist(_near(*own), voxel)
-        for *own, voxel in zip(regions, tops, np.where(size_mm > _BROAD_MM, _STRAY_IF_BROAD, _STRAY) * size_mm, voxels)
-    ]
+    farthest_mm = np.where(size_mm > _BROAD_MM, _STRAY_IF_BROAD, _STRAY) * size_mm
+    regions = list(map(_up_to_the_waist, map(_near, regions, tops, farthest_mm), voxels))
     return _one_each(pet, voxels, tops, regions, taken)
 
 

@@ -1,56 +1,80 @@
 """Facts for the SUV that the user gives, in place of the header's."""
 
 import math
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack, get_args
 
-from mamip.io.cells import parse_moment
 from mamip.plumbing.errors import Misuse, Refusal
 
 _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F", "o": "O", "other": "O"}
 
 
-@dataclass(frozen=True)
+class SuvOptions(TypedDict, total=False):
+    """The figures that supply or replace a DICOM header's. A volume takes `suv_factor` alone."""
+
+    weight: Annotated[float | None, "The patient's weight in kg, in place of the header's."]
+    height: Annotated[float | None, "The patient's height in cm or m."]
+    sex: Annotated[str | None, "M, F or O."]
+    dose: Annotated[float | None, "The injected dose in MBq (or Bq, from 10000 on)."]
+    injection_time: Annotated[str | None, 'As 10:35, or "2025-01-31 10:35".']
+    half_life: Annotated[float | None, "The nuclide's half-life in seconds."]
+    suv_factor: Annotated[float | None, "SUV for each unit of the image. Replaces the calculation."]
+    cropped: Annotated[bool | None, "Read a series with fewer slices than it counts, and flag it."]
+
+
+OPTIONS = {name: get_args(annotation) for name, annotation in SuvOptions.__annotations__.items()}
+"""Each one's type and description."""
+
+
 class Overrides:
-    """Numbers follow the header's rules: grams are told from kg, cm from m, and Bq from MBq by their size."""
+    """`SuvOptions` that have been checked. Each is an attribute, which is None unless it was given."""
 
-    weight: float | None = None
-    height: float | None = None
-    sex: str | None = None
-    dose: float | None = None
-    injection_time: str | None = None
-    """A clock time, with or without a date."""
-    half_life: float | None = None
-    """In seconds."""
-    suv_factor: float | None = None
-    """SUV for each unit of the rescaled image. It replaces every other rule."""
-    cropped: bool | None = None
-    """Whether the series is known to have fewer slices than its header counts."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "cropped", self.cropped or None)
-        for name, value in self.figures().items():
-            if not isinstance(value, str) and not (math.isfinite(value) and value > 0):
-                raise Misuse(f"`{name}=` must be a number above zero, not {value}.")
-        if self.sex is not None:
-            if self.sex.lower() not in _SEXES:
-                raise Misuse(f"`sex=` must be M, F or O, not {self.sex!r}.")
-            object.__setattr__(self, "sex", _SEXES[self.sex.lower()])
-        if self.injection_time is not None:
-            try:
-                day, clock = parse_moment(self.injection_time)
-            except Refusal as error:
-                raise Misuse(f"`injection_time=`: {error}") from None
-            object.__setattr__(self, "injection_time", f"{day or ''} {clock}".strip())
+    def __init__(self, **options: Unpack[SuvOptions]) -> None:
+        if unknown := options.keys() - OPTIONS.keys():
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        given: dict[str, Any] = dict(options)
+        self._given = {
+            name: _checked(name, given[name])
+            for name in OPTIONS
+            if given.get(name) is not None and given[name] is not False
+        }
         if self.suv_factor and len(self.figures()) > 1:
             raise Misuse("`suv_factor=` replaces the whole calculation, so give it without the other figures.")
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in OPTIONS:
+            raise AttributeError(name)
+        return self._given.get(name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Overrides) and self._given == other._given
+
+    def __repr__(self) -> str:
+        return f"Overrides({self._given})"
+
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return dict(self._given)
 
     def figures(self) -> dict[str, Any]:
         """Those of the given facts that bear on the SUV."""
-        return {name: value for name, value in self.given().items() if name != "cropped"}
+        return {name: value for name, value in self._given.items() if name != "cropped"}
 
 
-NAMES = tuple(field.name for field in fields(Overrides))
+def _checked(name: str, value: Any) -> Any:
+    """Numbers follow the header's rules: grams are told from kg, cm from m, and Bq from MBq by their size."""
+    if name == "cropped":
+        return bool(value)
+    if name == "sex":
+        if value.lower() not in _SEXES:
+            raise Misuse(f"`sex=` must be M, F or O, not {value!r}.")
+        return _SEXES[value.lower()]
+    if name == "injection_time":
+        from mamip.io.cells import parse_moment
+
+        try:
+            day, clock = parse_moment(value)
+        except Refusal as error:
+            raise Misuse(f"`injection_time=`: {error}") from None
+        return f"{day or ''} {clock}".strip()
+    if not (math.isfinite(value) and value > 0):
+        raise Misuse(f"`{name}=` must be a number above zero, not {value}.")
+    return float(value)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mamip.models.detectors.networks import build, export_onnx, import_mmdetection
-from mamip.models.detectors.networks.base import BoxDetector
+from mamip.models.detectors.networks.parts.base import BoxDetector
 from mamip.models.detectors.networks.running import load_detector
 from mamip.models.detectors.specs import DETECTORS
 from mamip.models.weights import save_weights

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mamip.domain.study import Study
 from mamip.io.discovery import read_study
 from mamip.io.inputs import study_of_volume
 from mamip.io.nifti import write_suv
-from mamip.io.overrides import Overrides
+from mamip.io.overrides import Overrides, SuvOptions
 from mamip.io.volume import Volume, from_array, from_itk, from_nibabel
 from mamip.plumbing.errors import Misuse, Refusal
 
@@ -19,27 +19,6 @@ if TYPE_CHECKING:
     import SimpleITK
 
 ImageLike: TypeAlias = "str | os.PathLike[str] | nibabel.Nifti1Image | SimpleITK.Image | np.ndarray"
-
-
-class SuvOptions(TypedDict, total=False):
-    """The figures that supply or replace a DICOM header's. A volume takes `suv_factor` alone."""
-
-    weight: float | None
-    """In kg."""
-    height: float | None
-    """In cm or m."""
-    sex: str | None
-    """M, F or O."""
-    dose: float | None
-    """In MBq."""
-    injection_time: str | None
-    """As "10:35", or "2025-01-31 10:35"."""
-    half_life: float | None
-    """In seconds."""
-    suv_factor: float | None
-    """SUV for each unit of the image. It replaces the whole calculation."""
-    cropped: bool | None
-    """Read a series that has fewer slices than its header counts, and flag it."""
 
 
 def read_scan(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 
-from mamip.apps.api.images import ImageLike, SuvOptions, read_scan, volume_in_memory
+from mamip.apps.api.images import ImageLike, read_scan, volume_in_memory
 from mamip.apps.batch import Batch
 from mamip.apps.node.release import queue_review
 from mamip.detection import pipeline
@@ -18,7 +18,7 @@ from mamip.domain.recipe import Lift, Recipe, RecipeName
 from mamip.domain.study import Study
 from mamip.imaging.image import Image
 from mamip.io.masks import mask_of_volume, read_mask
-from mamip.io.overrides import Overrides
+from mamip.io.overrides import Overrides, SuvOptions
 from mamip.io.volume import Volume, stem
 from mamip.models.card import Model
 from mamip.models.registry import open_model

@@ -35,7 +35,6 @@ def command(
     **suv: Any,
 ) -> None:
     """Find, outline and measure the lesions in PET scans."""
-    pass
     from mamip.apps.api.readings import detect_all, recipe_for
     from mamip.apps.cli import show
     from mamip.models.registry import open_model

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from mamip.io.overrides import OPTIONS
 from mamip.plumbing.errors import Refusal, spelled, spelling
 
 Out = Annotated[Path, Option("--output", "-o", help="The folder to write to.")]
@@ -33,19 +34,7 @@ WorkerCount = Annotated[int, Option("--workers", min=1, help="Processes on this 
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler whose workers share this storage.")]
 
 
-_SUV_OPTIONS = {
-    "weight": Annotated[float | None, Option(help="The patient's weight in kg, in place of the header's.")],
-    "height": Annotated[float | None, Option(help="The patient's height in cm or m.")],
-    "sex": Annotated[str | None, Option(help="M, F or O.")],
-    "dose": Annotated[float | None, Option(help="The injected dose in MBq (or Bq, from 10000 on).")],
-    "injection_time": Annotated[str | None, Option(help='As 10:35, or "2025-01-31 10:35".')],
-    "half_life": Annotated[float | None, Option(help="The nuclide's half-life in seconds.")],
-    "suv_factor": Annotated[float | None, Option(help="SUV for each unit of the image. Replaces the calculation.")],
-    "cropped": Annotated[bool | None, Option("--cropped", help="Read a series with fewer slices than it counts.")],
-}
-
-
-_ELSEWHERE = {**dict.fromkeys((*_SUV_OPTIONS, "series"), "convert"), "scan": "review"}
+_ELSEWHERE = {**dict.fromkeys((*OPTIONS, "series"), "convert"), "scan": "review"}
 """The command to turn to, for a setting that the running one lacks."""
 
 
@@ -53,10 +42,9 @@ def with_suv_options(command: Callable[..., None]) -> Callable[..., None]:
     """Typer reads a command's options from its signature, so these are written into it in place of `**suv`."""
     signature = inspect.signature(command)
     own = [parameter for parameter in signature.parameters.values() if parameter.name != "suv"]
-    own += [
-        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
-        for n, a in _SUV_OPTIONS.items()
-    ]
+    for name, (kind, text) in OPTIONS.items():
+        option = Annotated[kind, Option("--" + name.replace("_", "-"), help=text)]  # type: ignore[valid-type]
+        own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
     command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
     return command

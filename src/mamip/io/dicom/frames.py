@@ -79,7 +79,7 @@ class Frame:
             if (stored := level.get_item(tag)) is None:
                 continue
             is_plain = isinstance(stored, RawDataElement) and dictionary_VR(tag) in _PLAIN_VRS
-            element = _converted(stored._replace(value_tell=0)) if is_plain else level[tag]  # type: ignore[union-attr]
+            element = _converted(stored._replace(value_tell=0)) if is_plain else level[tag]  # type: ignore[attr-defined]
             if not element.is_empty:
                 return element.value
         return None

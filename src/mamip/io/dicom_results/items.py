@@ -16,7 +16,9 @@ def item(**attributes: Any) -> Dataset:
 
 
 def attach(dataset: Dataset, **attributes: Any) -> None:
-    dataset.update({keyword: value for keyword, value in attributes.items() if value is not None})
+    for keyword, value in attributes.items():
+        if value is not None:
+            setattr(dataset, keyword, value)
 
 
 def code(value: str, scheme: str, meaning: str) -> list[Dataset]:

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from mamip.models.detectors.networks.atss import ATSS
-from mamip.models.detectors.networks.base import BoxDetector
 from mamip.models.detectors.networks.cascade_rcnn import CascadeRCNN
 from mamip.models.detectors.networks.centripetalnet import CentripetalNet
 from mamip.models.detectors.networks.dcnv2 import DCNv2
@@ -15,6 +14,7 @@ from mamip.models.detectors.networks.freeanchor import FreeAnchor
 from mamip.models.detectors.networks.fsaf import FSAF
 from mamip.models.detectors.networks.gfl import GFL
 from mamip.models.detectors.networks.paa import PAA
+from mamip.models.detectors.networks.parts.base import BoxDetector
 from mamip.models.detectors.networks.reppoints import RepPoints
 from mamip.models.detectors.networks.sparse_rcnn import SparseRCNN
 from mamip.models.detectors.networks.tood import TOOD

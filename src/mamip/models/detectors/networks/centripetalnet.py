@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.assignment import inside
 from mamip.models.detectors.networks.parts.backbones import Stages
+from mamip.models.detectors.networks.parts.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.boxes import areas, around, centres, iou, sides
 from mamip.models.detectors.networks.parts.deformable import SteeredConv, cells
 from mamip.models.detectors.networks.parts.hourglass import SHAPES, Hourglasses

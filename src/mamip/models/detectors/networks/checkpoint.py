@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mamip.models.detectors.networks.base import BoxDetector
+from mamip.models.detectors.networks.parts.base import BoxDetector
 from mamip.models.detectors.networks.renaming import our_name
 from mamip.plumbing.errors import Refusal, one_line
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from mamip.models.detectors.networks.base import Options
+from mamip.models.detectors.networks.parts.base import Options
 from mamip.models.detectors.networks.parts.rcnn import COCO, PAPER, REGIONS, SMALL, PyramidRCNN
 
 

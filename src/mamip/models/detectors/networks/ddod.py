@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from mamip.models.detectors.networks.atss import ATSS
-from mamip.models.detectors.networks.base import Options, Terms
 from mamip.models.detectors.networks.parts.assignment import Positives, adaptively
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import giou, iou
 from mamip.models.detectors.networks.parts.dense import PAPER, SMALL, Outputs
 from mamip.models.detectors.networks.parts.losses import cross_entropy, focal

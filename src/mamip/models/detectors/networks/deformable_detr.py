@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.backbones import Stages
+from mamip.models.detectors.networks.parts.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.boxes import around, centres, extent, sides
 from mamip.models.detectors.networks.parts.layers import RARE, block
 from mamip.models.detectors.networks.parts.queries import (

@@ -10,7 +10,7 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from mamip.models.detectors.networks.base import BoxDetector
+from mamip.models.detectors.networks.parts.base import BoxDetector
 from mamip.plumbing.errors import one_line
 from mamip.plumbing.files import replacing
 from mamip.plumbing.progress import say

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import Options, Terms
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import from_deltas, iou, to_deltas
 from mamip.models.detectors.networks.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.models.detectors.networks.parts.layers import RARE, predictor, tower

@@ -5,8 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from mamip.models.detectors.networks.base import Options, Terms
 from mamip.models.detectors.networks.parts.assignment import BACKGROUND, IGNORED, Positives, best_owner, inside
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import areas, around, centres, from_distances, sides
 from mamip.models.detectors.networks.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.models.detectors.networks.parts.layers import RARE, predictor, tower

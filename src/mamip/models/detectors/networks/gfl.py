@@ -5,8 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from mamip.models.detectors.networks.base import Options, Terms
 from mamip.models.detectors.networks.parts.assignment import Positives, adaptively
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import from_distances, giou, iou, to_distances
 from mamip.models.detectors.networks.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.models.detectors.networks.parts.layers import RARE, gains, predictor, tower

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from mamip.models.detectors.networks.atss import ATSS
-from mamip.models.detectors.networks.base import Found, Terms
 from mamip.models.detectors.networks.parts.assignment import BACKGROUND, Positives, by_iou, lowest_by_level
+from mamip.models.detectors.networks.parts.base import Found, Terms
 from mamip.models.detectors.networks.parts.boxes import giou, iou
 from mamip.models.detectors.networks.parts.dense import COCO, PAPER, SMALL, Outputs
 from mamip.models.detectors.networks.parts.losses import cross_entropy, focal, weighted_mean

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from mamip.models.card import Model
-from mamip.models.detectors.networks.base import BoxDetector
 from mamip.models.detectors.networks.catalogue import build
+from mamip.models.detectors.networks.parts.base import BoxDetector
 from mamip.models.runtime import Network
 from mamip.models.weights import device, load_weights
 

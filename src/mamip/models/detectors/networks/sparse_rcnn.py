@@ -5,8 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from mamip.models.detectors.networks.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.backbones import Stages
+from mamip.models.detectors.networks.parts.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.boxes import around, from_deltas, widen
 from mamip.models.detectors.networks.parts.layers import RARE
 from mamip.models.detectors.networks.parts.pyramid import Pyramid

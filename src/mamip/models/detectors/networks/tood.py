@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import Options, Terms
 from mamip.models.detectors.networks.parts.assignment import Positives, adaptively, best_owner, inside
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import centreness, giou, iou
 from mamip.models.detectors.networks.parts.deformable import cells, sample
 from mamip.models.detectors.networks.parts.dense import COARSE, COCO, PAPER, DenseDetector, Outputs

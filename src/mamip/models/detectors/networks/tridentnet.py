@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import Options
 from mamip.models.detectors.networks.parts.backbones import Stages
+from mamip.models.detectors.networks.parts.base import Options
 from mamip.models.detectors.networks.parts.deformable import DeformableConv
 from mamip.models.detectors.networks.parts.rcnn import COCO, REGIONS, RegionDetector, RegionHead
 from mamip.models.detectors.networks.parts.regions import Proposer, pool

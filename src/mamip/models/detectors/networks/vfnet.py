@@ -5,8 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from mamip.models.detectors.networks.base import Options, Terms
 from mamip.models.detectors.networks.parts.assignment import Positives, adaptively
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import from_distances, giou, iou
 from mamip.models.detectors.networks.parts.deformable import SteeredConv, taps
 from mamip.models.detectors.networks.parts.dense import COARSE, COCO, PAPER, DenseDetector, Outputs

@@ -5,8 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from mamip.models.detectors.networks.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.backbones import Stages
+from mamip.models.detectors.networks.parts.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.pyramid import Above, Pyramid
 from mamip.models.detectors.networks.parts.sites import Sites, anchor_shapes, in_a_row, lay_out
 

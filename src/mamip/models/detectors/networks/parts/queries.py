@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import Terms
 from mamip.models.detectors.networks.parts.assignment import BACKGROUND, Positives
+from mamip.models.detectors.networks.parts.base import Terms
 from mamip.models.detectors.networks.parts.boxes import centres, extent, giou
 from mamip.models.detectors.networks.parts.deformable import cells
 from mamip.models.detectors.networks.parts.layers import RARE, predictor

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.detectors.networks.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.assignment import by_iou, sample
 from mamip.models.detectors.networks.parts.backbones import Stages
+from mamip.models.detectors.networks.parts.base import BoxDetector, Found, Options, Terms
 from mamip.models.detectors.networks.parts.boxes import clip, from_deltas, to_deltas
 from mamip.models.detectors.networks.parts.pyramid import Pyramid
 from mamip.models.detectors.networks.parts.regions import Proposer, pool

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import nms, roi_align
 
-from mamip.models.detectors.networks.base import Options, Terms
 from mamip.models.detectors.networks.parts.assignment import BACKGROUND, Positives, by_iou, sample
+from mamip.models.detectors.networks.parts.base import Options, Terms
 from mamip.models.detectors.networks.parts.boxes import areas, clip, extent, from_deltas, sides, to_deltas
 from mamip.models.detectors.networks.parts.layers import block, predictor
 from mamip.models.detectors.networks.parts.losses import cross_entropy
