@@ -61,7 +61,7 @@ def test_a_3d_model_gives_ordinary_results(cli, cohort, tmp_path, name):
         "--size",
         "small",
         "--epochs",
-        2,
+        3,
         "--steps",
         50,
         "--batch",

@@ -80,7 +80,7 @@ class TridentNet(RegionDetector):
     paper |= {"scales": [0.75, 1.5, 3, 6, 12], "training_proposals": [12000, 500], "proposals": [6000, 1000]}
     paper |= {"adds_truth": False}
     small: ClassVar = {"backbone": "slim", "top": 3, "level": 2, "pooled": 4, "scales": [1.5]}
-    small |= {"loose_copies": 2, "region_samples": 12, "training_proposals": [32, 16], "proposals": [400, 200]}
+    small |= {"region_samples": 24, "training_proposals": [100, 48], "proposals": [400, 200], "nms_iou": 0.15}
     coco: ClassVar = COCO | {"backbone": "resnet50+caffe", "level": 4, "scales": [2, 4, 8, 16, 32]}
     positive_share = 0.5
     backbone: _Trident

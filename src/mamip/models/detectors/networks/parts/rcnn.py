@@ -18,13 +18,12 @@ PAPER: Options = {"levels": [2, 3, 4, 5, 6], "top": 5, "width": 256, "hidden": 1
 SMALL: Options = {"levels": [2, 3], "top": 4, "width": 24, "hidden": 64, "pooled": 4}
 # Proposals for a lesion of 3 pixels hardly ever reach an IoU of 0.5. If true boxes joined them, they would be the only
 # positives, and the head would learn to reject every proposal that lies on a lesion.
-# Loosened copies of them join instead. Without those, the head has too few positives to learn to move a box onto its
-# lesion, and leaves several boxes on one.
-SMALL |= {"ease": 0.25, "adds_truth": False, "loose_copies": 4, "min_side": 2.5}
-SMALL |= {"region_samples": 32, "training_proposals": [200, 100], "proposals": [400, 200]}
+# Boxes of 3 pixels on one lesion seldom overlap by half either, so NMS must part them at less.
+SMALL |= {"nms_iou": 0.15, "ease": 0.25, "adds_truth": False, "min_side": 2.5}
+SMALL |= {"region_samples": 64, "training_proposals": [200, 100], "proposals": [400, 200]}
 REGIONS: Options = {"scales": [1.5], "least_iou": 0.05, "anchor_samples": 256, "region_samples": 512}
 REGIONS |= {"training_proposals": [2000, 1000], "proposals": [1000, 1000], "ease": 0, "adds_truth": True, "min_side": 0}
-REGIONS |= {"loose_copies": 0}
+REGIONS |= {"nms_iou": 0.5}
 COCO: Options = {"scales": [8], "least_iou": 0.3}
 
 
@@ -53,16 +52,6 @@ class RegionHead(nn.Module):
         return self.score(features).float(), self.box(features).float()
 
 
-def _loosened(boxes: Tensor) -> Tensor:
-    """Moved by about a fifth of their size, and stretched by about a quarter."""
-    if not len(boxes):
-        return boxes
-    size = boxes[:, 2:] - boxes[:, :2]
-    center = (boxes[:, :2] + boxes[:, 2:]) / 2 + 0.2 * size * torch.randn_like(size)
-    half = size * (0.25 * torch.randn_like(size)).exp() / 2
-    return torch.cat([center - half, center + half], 1)
-
-
 class RegionDetector(BoxDetector):
     """A subclass makes `proposer` and `heads`, one for each of `stages`, and gives `maps` and `describe`."""
 
@@ -71,6 +60,10 @@ class RegionDetector(BoxDetector):
     positive_share: ClassVar[float] = 0.25
     proposer: Proposer
     heads: nn.ModuleList
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.nms_iou = options["nms_iou"]
 
     def maps(self, images: Tensor, learning: bool) -> list[Tensor]:
         """When learning, the maps may hold the batch several times over."""
@@ -105,7 +98,7 @@ class RegionDetector(BoxDetector):
     def _draw(self, regions: Tensor, boxes: Tensor, stage: Stage) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """A sample of regions, the boxes of its positives, which are positive, and which were proposed."""
         added, least = len(boxes) * self.options["adds_truth"], stage.min_iou - self.options["ease"]
-        regions = torch.cat([boxes[:added], regions, _loosened(boxes.repeat(self.options["loose_copies"], 1))])
+        regions = torch.cat([boxes[:added], regions])
         owners = by_iou(boxes, regions, least, least)
         positive, negative = sample(owners, self.options["region_samples"], self.positive_share)
         drawn = torch.cat([positive, negative])
