@@ -1,9 +1,11 @@
 """Every file that a reading gives, written into an empty folder."""
 
+import operator
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from mamip.domain.reading import TABLE_COLUMNS, Reading
@@ -11,6 +13,7 @@ from mamip.imaging.image import Image
 from mamip.io.csv_files import write_csv
 from mamip.io.nifti import write_nifti
 from mamip.plumbing.files import digest
+from mamip.plumbing.jit import thread_map
 from mamip.report.picture import overview, picture_series
 from mamip.report.scan_page import write_report
 from mamip.store.decisions import Decisions
@@ -25,14 +28,16 @@ def write_outputs(
     reading: Reading, folder: Path, title: str, edition: Edition | None, applied: Iterable[Decisions]
 ) -> None:
     """All but findings.json. With an edition, the DICOM objects too."""
-    write_mask(reading, folder / MASK)
     write_outlines(reading, folder / OUTLINES)
     write_csv(folder / TABLE, TABLE_COLUMNS, reading.table())
-    picture = overview(reading)
-    picture.save(folder / PICTURE, compress_level=1)
-    write_report(
-        reading, folder / REPORT, title, [(own.draft, own.saved) for own in applied if own.draft and own.saved]
+    picture, drafts = overview(reading), [(own.draft, own.saved) for own in applied if own.draft and own.saved]
+
+    compressing: tuple[Callable[[], None], ...] = (
+        partial(write_report, reading, folder / REPORT, title, drafts),
+        partial(write_mask, reading, folder / MASK),
+        partial(picture.save, folder / PICTURE, compress_level=1),
     )
+    thread_map(operator.call, compressing)
     if edition:
         from mamip.io.dicom_results import write_dicom
         from mamip.io.dicom_results.context import Predecessor
