@@ -1,4 +1,4 @@
-"""A model on simulations that it was neither trained nor tuned on: python -m benchmarks.accuracy [MODEL]"""
+"""A model on simulations that it was neither trained nor tuned on: python -m benchmarks.accuracy real|drawn [MODEL]"""
 
 import sys
 from dataclasses import replace
@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 import mamip
-from benchmarks.common import report
+from benchmarks.common import public, report
+from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, match
 from mamip.imaging.region import Region
 from mamip.simulate import PRESETS, simulate
+from mamip.simulate.settings import with_real_organs
 from tests.support import scans
 
 FIRST_SEED = 3_000_000
@@ -65,19 +67,25 @@ def detection(pipelines, name, settings, count):
     )
 
 
-def clear_and_burdened(pipeline):
-    clear = [len(pipeline(simulate(FIRST_SEED + n, PRESETS["shifted"], 0).study).lesions) for n in range(500, 540)]
-    report("shifted scans without a lesion that have no finding", f"{clear.count(0)}/{len(clear)}")
-    ratios = []
+def clear(pipeline, settings):
+    counts = [len(pipeline(simulate(FIRST_SEED + n, settings, 0).study).lesions) for n in range(500, 540)]
+    report("scans without a lesion that have no finding", f"{counts.count(0)}/{len(counts)}")
+
+
+def burdened(pipeline, name, settings):
+    ratios, dice = [], []
     for seed in range(FIRST_SEED, FIRST_SEED + 30):
-        labelled = simulate(seed, replace(PRESETS["shifted"], burdens=("high",), partial_coverage=0))
-        ratios.append(
-            pipeline(labelled.study).totals.volume_ml
-            / (np.count_nonzero(labelled.labels.values) * labelled.study.grid.voxel_ml)
+        labelled = simulate(seed, replace(settings, partial_coverage=0))
+        found, true = (
+            Region.union(labelled.pet.grid, own.values())
+            for own in (pipeline(labelled.study).regions(), labelled.regions)
         )
+        if len(true):
+            ratios.append(len(found) / len(true))
+            dice.append(voxels.dice(found, true))
     within = np.count_nonzero(np.abs(np.subtract(ratios, 1)) <= 0.15)
     spread = f"from {min(ratios):.2f} to {max(ratios):.2f}, {within}/{len(ratios)} within 15%"
-    report("high burden, found volume over true", f"mean {np.mean(ratios):.2f}, {spread}")
+    report(f"{name}, found volume over true", f"median {np.median(ratios):.2f}, {spread}; Dice {np.mean(dice):.2f}")
 
 
 def masses(pipeline):
@@ -94,34 +102,55 @@ def regridded(scan, mm):
     return mamip.Study.of(scan.pet.resample(grid))
 
 
-def stability(pipeline):
+def with_chest_disease(scan):
+    for place in np.random.default_rng(0).uniform((-110, -40, 430), (110, 80, 520), (12, 3)):
+        scan = scans.with_spot(scan, place, 15, 14)
+    return scan
+
+
+def padded(scan):
+    grid = scan.grid.part(np.add(scan.grid.shape, (40, 40, 16)), first=(-20, -20, -8))
+    return mamip.Study.of(scan.pet.resample(grid))
+
+
+def stability(pipeline, settings):
+    """Of the findings below the chest."""
     changes = {f"resampled to {mm} mm": lambda scan, mm=mm: regridded(scan, mm) for mm in (2, 5)}
-    changes |= {
-        f"scaled by {by}": lambda scan, by=by: scans.with_suv(scan, scan.suv * np.float32(by)) for by in (0.8, 1.2)
-    }
+    changes |= {"scaled by 1.2": lambda scan: scans.with_suv(scan, 1.2 * scan.suv), "padded": padded}
+    changes |= {"12 lesions are added in the chest": with_chest_disease}
     counts = {name: np.zeros(2, int) for name in changes}
-    for seed in range(FIRST_SEED, FIRST_SEED + 80):
-        scan = simulate(seed, PRESETS["shifted"], 5).study
-        before = [x.center_mm for x in pipeline(scan).lesions]
+
+    def places(scan):
+        return [lesion.peak_mm for lesion in pipeline(scan).lesions if lesion.peak_mm.superior < 340]
+
+    for seed in range(FIRST_SEED, FIRST_SEED + 30):
+        scan = simulate(seed, settings, 8).study
+        before = places(scan)
         for name, change in changes.items():
-            after = [x.center_mm for x in pipeline(change(scan)).lesions]
-            kept = sum(any(np.linalg.norm(np.subtract(a, b)) < 10 for b in after) for a in before)
+            after = places(change(scan))
+            kept = sum(any(np.linalg.norm(np.subtract(a, b)) < 12 for b in after) for a in before)
             counts[name] += len(before) + len(after) - 2 * kept, len(before) + len(after) - kept
     for name, (changed, total) in counts.items():
         report(f"findings that come or go when {name}", f"{changed}/{total}")
 
 
-def main(model=None):
+def real(model=None):
+    """The `shifted` preset, with the organs of the test patients."""
+    pipeline = mamip.Pipeline(model)
+    settings = with_real_organs(PRESETS["shifted"], str(public("psma-anatomy") / "organs"), "test")
+    detection({"depth": pipeline}, "test patients", settings, 150)
+    clear(pipeline, settings)
+    burdened(pipeline, "high burden", replace(settings, burdens=("high",)))
+    burdened(pipeline, "spreading disease", replace(settings, spreading=1))
+    stability(pipeline, settings)
+
+
+def drawn(model=None):
     pipelines = {lift: mamip.Pipeline(model, mamip.Recipe(lift=lift)) for lift in ("depth", "backproject", "osem")}
-    default = {"depth": pipelines["depth"]}
-    detection(default, "standard", PRESETS["standard"], 120)
-    detection(default, "shifted", PRESETS["shifted"], 200)
-    detection(default, "shifted and deformed", replace(PRESETS["shifted"], deformed_mm=14), 80)
+    detection({"depth": pipelines["depth"]}, "shifted", PRESETS["shifted"], 200)
     detection(pipelines, "shifted", PRESETS["shifted"], 40)
-    clear_and_burdened(pipelines["depth"])
     masses(pipelines["depth"])
-    stability(pipelines["depth"])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    {"real": real, "drawn": drawn}[sys.argv[1]](*sys.argv[2:])

@@ -12,6 +12,7 @@ import mamip
 from benchmarks.accuracy import Tally
 from benchmarks.common import public, report
 from mamip.domain.candidates import Candidates
+from mamip.evaluate import voxels
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import local_maxima
 from mamip.imaging.region import Region, regions_of
@@ -49,6 +50,20 @@ def inserted_lesions(pipeline, fdg):
                 pipeline(scans.with_suv(fdg, planter.image)), regions_of(Image(planter.finish()[0], fdg.grid)), ignore
             )
         report(f"lesions inserted into the FDG scan's {name}", tally)
+
+
+def real_tumours(pipeline):
+    """Sarcomas in FDG PET. Their masks take in cold parts, so Dice cannot be high."""
+    dice = []
+    for folder in sorted(public("real-tumours").glob("*/")):
+        true = mamip.measure(folder / "PET.nii.gz", folder / "SEG.nii.gz")
+        if true.totals.suv_max > 4:
+            regions = (Region.union(true.study.grid, own.regions().values()) for own in (pipeline(true.study), true))
+            dice.append(voxels.dice(*regions))
+    report(
+        "real tumours with an SUVmax over 4 that are found",
+        f"{np.count_nonzero(dice)}/{len(dice)}, Dice {np.mean(dice):.2f}",
+    )
 
 
 def nema_spheres(pipeline, nema):
@@ -114,6 +129,7 @@ def main(model=None):
     nema = mamip.read_scan(public("nema-phantom"), suv_factor=1e-4)
     nema = scans.with_suv(nema, nema.suv / np.median(nema.suv[nema.suv > 0.03 * nema.suv.max()]))
     inserted_lesions(pipeline, fdg)
+    real_tumours(pipeline)
     nema_spheres(pipeline, nema)
     realism(fdg, nema)
 

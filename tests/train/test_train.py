@@ -109,21 +109,36 @@ def test_two_processes_train_together_and_validate_on_everything(cohort, tmp_pat
     assert run.stderr.count("Found 7 scans") == 2 and run.stderr.count("Epoch 2 of 2") == 1
 
 
-def test_the_bundled_models_recipe_runs_at_a_small_size(tmp_path, monkeypatch):
-    seeds = {"DETECTOR_SEEDS": range(3), "RECHECK_SEEDS": (range(3, 6), range(6, 7)), "VALIDATION_SEEDS": range(7, 9)}
+def test_the_bundled_models_recipe_runs_at_a_small_size(public, tmp_path, monkeypatch):
     pelvis = replace(scans.QUICK, coverage_mm=(-70, 120), burdens=("many",), liver_cov=(0.2, 0.25))
     changes = {
-        **seeds,
-        "OPTIONS": TrainingOptions(epochs=1, steps=40, batch=4, recheck_steps=3),
+        "FIRST_SEEDS": (range(3), range(3, 6), range(6, 7), range(7, 9)),
+        "SECOND_SEEDS": (range(2), range(2, 4), range(4, 7)),
+        "FIRST": TrainingOptions(epochs=1, steps=40, batch=4, recheck_steps=3),
+        "SECOND": TrainingOptions(epochs=1, steps=2, batch=4),
         "PRESETS": {"training": pelvis, "shifted": pelvis},
     }
     for name, value in changes.items():
         monkeypatch.setattr(bundle, name, value)
     monkeypatch.setattr(compact, "_MIN_CANDIDATES", 1)
-    bundle.bundle(tmp_path)
-    assert [row["network"] for row in history(tmp_path)] == ["detector", "rechecker", "rechecker"]
+    bundle.bundle(tmp_path / "first")
+    bundle.on_real_organs(tmp_path, str(tmp_path / "first"), str(public("psma-anatomy") / "organs"))
+    assert [row["network"] for row in history(tmp_path / "first")] == ["detector", "rechecker", "rechecker"]
+    assert [row["network"] for row in history(tmp_path)] == ["detector", "rechecker"]
     card = open_model(tmp_path).card
-    assert card.recheck and card.training.simulated_only and card.training.data.startswith("7 simulated")
+    assert card.recheck and card.training.simulated_only and "7 simulated" in card.training.data
+    assert ("autoPET III" in card.training.data) == ("discarded" not in card.validation)
+
+
+def test_a_rechecker_that_ignores_the_burden_still_does_after_training():
+    torch.manual_seed(0)
+    network, cubes, facts = Rechecker(), torch.rand(4, 3, 17, 17, 17), torch.rand(4, FEATURES)
+    network.ignore_burden()
+    network(cubes, facts).sum().backward()
+    torch.optim.AdamW(network.parameters(), 0.01).step()
+    count_of_boxes, noise = torch.eye(FEATURES)[[43, 42]]
+    assert torch.equal(network.eval()(cubes, facts + count_of_boxes), network(cubes, facts))
+    assert not torch.equal(network(cubes, facts + noise), network(cubes, facts))
 
 
 def test_the_bundled_onnx_files_are_its_weights():

@@ -19,6 +19,7 @@ from mamip.plumbing.files import real, write_text
 from mamip.plumbing.progress import progress_bar
 from mamip.plumbing.workers import Workers
 from mamip.simulate import PRESETS, Settings, simulate
+from mamip.simulate.organ_maps import maps_in
 from mamip.store.findings import Findings
 from mamip.store.folder import ScanFolder
 
@@ -61,6 +62,8 @@ def simulate_cohort(
             raise Refusal(
                 f"{out} is not empty, and does not hold the start of this same cohort. Choose another folder."
             )
+    if settings.organs:
+        maps_in(settings.organs, settings.patients)  # refuses before anything is written
     write_text(marker, record)
     with progress_bar() as bar:
         made = (workers or Workers()).map(
@@ -116,4 +119,6 @@ def simulation_settings(
     ranges = {"psf_fwhm_mm": blur, "liver_cov": noise, "calibration": uptake, "coverage_mm": coverage}
     changes: dict[str, Any] = {name: tuple(sorted(pair)) for name, pair in ranges.items() if pair}
     changes |= {name: (value,) for name, value in (("burdens", burden), ("tracers", tracer)) if value}
+    if burden == "spreading":
+        changes |= {"burdens": ("usual",), "spreading": 1.0}
     return replace(PRESETS[preset], **changes)

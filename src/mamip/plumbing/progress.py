@@ -1,14 +1,18 @@
 """Progress bars and remarks on standard error. Text is printed as it is, never read as markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from mamip.plumbing.errors import spelled
+from mamip.plumbing.jit import thread_count
 
 T = TypeVar("T")
+R = TypeVar("R")
+_MOST_AT_ONCE = 4
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -29,3 +33,13 @@ def progress_bar() -> Progress:
 def track(items: Sequence[T], description: str) -> Iterator[T]:
     with progress_bar() as bar:
         yield from bar.track(items, description=description)
+
+
+def track_map(function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
+    """On a few threads: each item may hold a scan in memory."""
+    pool = ThreadPoolExecutor(min(thread_count(), _MOST_AT_ONCE))
+    try:
+        with progress_bar() as bar:
+            return list(bar.track(pool.map(function, items), len(items), description=description))
+    finally:
+        pool.shutdown(cancel_futures=True)

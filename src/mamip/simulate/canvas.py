@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
 from mamip.plumbing.jit import kernel
 
 FWHM_PER_SIGMA = 2.3548
@@ -63,6 +64,22 @@ class Canvas:
         radii = np.maximum(np.broadcast_to(np.asarray(radius, float), len(path)), 0.6 * self._voxel)
         values = np.asarray(value) / (1 - np.exp(-0.5 * (radii / self._sigma) ** 2))
         _tube(self.values, self.grid.spacing_mm, path - self._origin, radii, values, self._voxel, brighten)
+
+    def solid(
+        self, depth: Image, value: float, texture: float, grain_mm: float, rim: tuple[float, float] | None = None
+    ) -> None:
+        """A shape, given as the mm below its surface. Below `rim[0]` mm, it has the share `rim[1]` of its value."""
+        corners = self.grid.to_index(depth.grid.corners_mm())
+        low, high = np.clip([corners.min(0), corners.max(0) + 1], 0, self.grid.shape).astype(int)
+        if (high <= low).any():
+            return
+        mm = depth.resample(self.grid.part(high - low, first=low), outside=-20).values
+        inside = np.full(mm.shape, value, np.float32)
+        _mottle(inside, self.grid.spacing_mm / grain_mm, texture, _field(), self.rng.uniform(0, 64, 3))
+        if rim:
+            inside *= 1 - (1 - rim[1]) * np.clip((mm - rim[0]) / self._voxel + 0.5, 0, 1)
+        part = self.values[tuple(map(slice, low, high))]
+        part += np.clip(mm / self._voxel + 0.5, 0, 1) * (inside - part)
 
     def mottle(self, strength: float, grain_mm: float) -> None:
         """Vary everything painted so far by a smooth random factor."""

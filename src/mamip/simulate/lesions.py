@@ -125,9 +125,10 @@ class Planter:
 
     def finish(self) -> tuple[np.ndarray, dict[int, Site]]:
         """The labels counted from 1 without gaps, and their sites."""
+        left = [n for n in self.sites if any((self.labels[window] == n).any() for window in self._windows[n])]
         numbers = np.zeros(max(self.sites, default=0) + 1, np.uint16)
-        numbers[list(self.sites)] = np.arange(1, len(self.sites) + 1)
-        return numbers[self.labels], dict(enumerate(self.sites.values(), 1))
+        numbers[left] = np.arange(1, len(left) + 1)
+        return numbers[self.labels], {number: self.sites[n] for number, n in enumerate(left, 1)}
 
     def _render(self, seed: Seed) -> tuple[tuple[slice, ...], np.ndarray]:
         """The blurred lesion, painted on a finer grid and sampled on the scan's."""

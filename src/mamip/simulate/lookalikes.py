@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 from mamip.simulate.body import SIDES, Body, spine_y
 from mamip.simulate.canvas import Canvas
 from mamip.simulate.organs import Uptake
+from mamip.simulate.real_organs import RealOrgans
 
 
 def _wobble(rng: np.random.Generator, count: int, smooth: float) -> np.ndarray:
@@ -13,11 +14,11 @@ def _wobble(rng: np.random.Generator, count: int, smooth: float) -> np.ndarray:
     return gaussian_filter1d(rng.standard_normal(count), smooth, mode="wrap") * np.sqrt(3.54 * smooth)
 
 
-def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake) -> None:
+def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake, long_loops: bool) -> None:
     """Duodenum, loops and spots of small bowel, and a faint colon."""
     rng = body.rng
 
-    def loop(path: np.ndarray, suv: float, patchy: float, radius: float) -> None:
+    def loop(path: np.ndarray, suv: float | np.ndarray, patchy: float, radius: float) -> None:
         values = suv * np.exp(patchy * np.minimum(_wobble(rng, len(path), rng.uniform(1, 3.5)), 1.8))
         kinks = np.stack([_wobble(rng, len(path), 1.2) for _ in range(3)], 1) * rng.uniform(0, 3)
         canvas.tube(path + kinks, radius * np.exp(0.22 * _wobble(rng, len(path), 1.5)), values)
@@ -27,6 +28,13 @@ def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake) -> None:
     loop(body.path(colon, 7), rng.lognormal(-0.15, 0.4), 0.4, rng.uniform(9, 15))
     duodenum = [(-18, -42, 255), (-48, -18, 240), (-48, -8, 200), (-15, -22, 182), (22, -22, 198), (35, -25, 225)]
     loop(body.path(duodenum, 6), uptake.bowel * rng.lognormal(0.1, 0.3), 0.35, rng.uniform(7, 11))
+    for _ in range(rng.integers(4) if long_loops else 0):  # the jejunum, evenly filled, fading on its way down
+        knots = rng.integers(7, 16)
+        course = np.linspace((45, -25, 225), rng.uniform((-40, -60, 60), (90, -10, 160)), knots)
+        course += np.clip(rng.normal(0, (34, 22, 26), (knots, 3)), -55, 55) + np.array([22, 0, 0])
+        path = body.path(np.clip(course, (-90, -80, 50), (110, 25, 260)))
+        fading = np.exp(-np.linspace(0, rng.uniform(0.3, 2), len(path)))
+        loop(path, uptake.bowel * rng.lognormal(-0.3, 0.3) * fading, rng.uniform(0.1, 0.3), rng.uniform(5, 10))
     # centre and half-size of the space that the loops fill, their share of the uptake, and the most there are
     for center, half, share, most in (
         ((62, -35, 190), (48, 42, 55), rng.uniform(0.5, 1.1), 6),
@@ -44,17 +52,21 @@ def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake) -> None:
 
 
 def paint_urinary_tract(
-    canvas: Canvas, body: Body, uptake: Uptake, broken: bool
+    canvas: Canvas, body: Body, uptake: Uptake, broken: bool, real: RealOrgans | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Kidneys, ureters, bladder, prostate and urethra. Returns the centre and radii of each hot organ."""
     rng = body.rng
     bladder_radii = np.array([33, 34, 25]) * rng.lognormal(0, 0.22) * rng.lognormal(0, 0.12, 3)
     bladder = body.place((0, 0, bladder_radii[2] - 25), (3, 4, 2))
+    if real:
+        bladder, bladder_radii = real.bladder.points_mm.mean(0), np.ptp(real.bladder.points_mm, axis=0) / 2
     hot = [(bladder, bladder_radii)]
     missing = rng.choice(SIDES) if rng.random() < 0.05 else 0
     drop = rng.normal(0, (0, 8, 12))
+    if real:
+        hot += _paint_real_kidneys(canvas, body, uptake, real, bladder_radii, broken)
     for s in SIDES:
-        if s != missing:
+        if s != missing and not real:
             center = np.array([s * 74, 34, 235 + s * 7]) + drop + rng.normal(0, (5, 5, 9))
             hot.append(_paint_kidney(canvas, body, uptake, center, s))
             _paint_ureter(canvas, body, uptake, center, s, bladder_radii, broken)
@@ -78,11 +90,45 @@ def paint_urinary_tract(
     for s in SIDES:
         canvas.blob(body.place((s * 17, -52, -128), 5), (14, 16, 21), testes, brighten=True)
     texture = rng.uniform(0.02, 0.2)
+    if real:
+        _paint_genitals(canvas, body, uptake)
+        if rng.random() < 0.5:  # urine in the neck, which a CT's outline of the bladder leaves out
+            funnel = body.path([(0, 5, -14), (0, 12, -rng.uniform(28, 42))], 2, 100)
+            canvas.tube(funnel, (rng.uniform(8, 18), 3), uptake.urine * rng.uniform(0.4, 0.9))
+        real.bladder.paint(canvas, uptake.urine, texture / 2, rng.uniform(8, 25))
+        return hot
     tilt = rng.normal(0, (20, 10, 15))
     canvas.blob(bladder, bladder_radii, uptake.urine, tilt_deg=tilt, lumpy=rng.uniform(0.04, 0.13), texture=texture)
     for _ in range(rng.poisson(0.7)):  # a lopsided bladder
         bulge = bladder + bladder_radii * rng.uniform((-0.7, -0.5, -0.1), (0.7, 0.6, 0.6))
         canvas.blob(bulge, bladder_radii * rng.uniform(0.45, 0.75, 3), uptake.urine, texture=texture)
+    return hot
+
+
+def _paint_genitals(canvas: Canvas, body: Body, uptake: Uptake) -> None:
+    """The penis, the scrotum and the perineum, whose uptake is uneven and well over the muscle's."""
+    rng = body.rng
+    level = uptake.blood * rng.lognormal(-0.1, 0.3)
+    for center, radii in (((0, -72, -88), (19, 24, 32)), ((0, -48, -122), (30, 26, 30)), ((0, 8, -76), (17, 42, 15))):
+        size, suv = np.multiply(radii, rng.lognormal(0, 0.15, 3)), level * rng.lognormal(0, 0.2)
+        canvas.blob(body.place(center, (3, 8, 8)), size, suv, lumpy=0.12, texture=0.18, brighten=True)
+
+
+def _paint_real_kidneys(
+    canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans, bladder_radii: np.ndarray, broken: bool
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """A thin, hot cortex, with urine in the pelves and calyces."""
+    rng, hot = body.rng, []
+    cortex = rng.uniform(4, 9), rng.uniform(0.15, 0.6)
+    real.kidneys.paint(canvas, uptake.kidney * rng.uniform(1, 1.6), rng.uniform(0.05, 0.25), 6, cortex)
+    for side, center in real.kidney_centers(body).items():
+        at, urine = body.place(center), uptake.urine * rng.lognormal(-0.5, 0.5)
+        if rng.random() < 0.6:
+            canvas.spot(at - (side * 20, 10, 8), rng.uniform(5, (11, 9, 15)), urine)
+            for _ in range(rng.poisson(1.5)):
+                canvas.spot(at + rng.normal(0, (5, 5, 18)), rng.uniform(3, 6, 3), urine * rng.lognormal(0, 0.3))
+        _paint_ureter(canvas, body, uptake, center, side, np.minimum(bladder_radii, 42), broken)
+        hot.append((at, np.array([28.0, 27, 54])))
     return hot
 
 

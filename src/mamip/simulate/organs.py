@@ -6,6 +6,7 @@ import numpy as np
 
 from mamip.simulate.body import SIDES, TRUNK, Body, spine_y
 from mamip.simulate.canvas import Canvas
+from mamip.simulate.real_organs import RealOrgans
 from mamip.simulate.settings import Tracer
 
 # The median SUV of liver, spleen, renal cortex, salivary glands, small bowel, urine and blood
@@ -102,10 +103,12 @@ def _paint_blood(canvas: Canvas, body: Body, blood: float, odd_organs: float) ->
         canvas.tube(subclavian, 5, blood * limbs * 0.8)
 
 
-def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake) -> None:
+def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | None) -> None:
     """Liver, gall bladder, spleen, stomach, pancreas and adrenal glands."""
     rng = body.rng
     lift = np.array([0, 0, rng.normal(0, 14)])  # of the diaphragm
+    if real:
+        lift[2] = body.to_reference(real.liver.points_mm)[:, 2].mean() - 302
 
     def at(*point: float) -> np.ndarray:
         return body.place(point + lift, 5)
@@ -120,13 +123,18 @@ def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake) -> None:
         (at(-45, -38, 312), (50, 46, 46), (0, 0, 0)),
         (at(-10, -52, 318), (68, 34, 30), (0, -15, 0)),
     ):
-        canvas.blob(center, body.scale * radii * size, uptake.liver, tilt_deg=tilt, lumpy=0.05, texture=texture)
+        if not real:
+            canvas.blob(center, body.scale * radii * size, uptake.liver, tilt_deg=tilt, lumpy=0.05, texture=texture)
+    if real:
+        real.liver.paint(canvas, uptake.liver, texture)
     biliary = uptake.tracer == "psma-1007" or rng.random() < 0.3
     bile = uptake.liver * (rng.lognormal(0.5, 0.55) if biliary else 0.25)
     canvas.blob(at(-68, -55, 255), rng.uniform(0.6, 1.2) * np.array([14, 24, 16]), bile, tilt_deg=(30, 0, 0))
     if biliary:
         canvas.tube(body.path(np.array([(-50, -20, 295), (-35, -20, 260), (-32, -10, 220)]) + lift, 4), 4, bile * 0.6)
-    if rng.random() > 0.04:
+    if real and real.spleen:
+        real.spleen.paint(canvas, uptake.spleen, texture)
+    elif not real and rng.random() > 0.04:
         radii_mm = np.array([26, 46, 44]) * rng.lognormal(0, 0.16)
         tilt_deg = rng.normal((0, -15, 35), 10)
         canvas.blob(at(102, 49, 307), radii_mm, uptake.spleen, tilt_deg=tilt_deg, lumpy=0.08, texture=texture)
@@ -134,15 +142,20 @@ def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake) -> None:
         canvas.spot(at(s * 36, 32, 288), (4, 9, 11), rng.lognormal(0.4, 0.35))
 
 
-def paint_glands(canvas: Canvas, body: Body, uptake: Uptake) -> None:
+def paint_glands(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | None) -> None:
     """The salivary, lacrimal and small glands of the head and throat."""
     rng = body.rng
     shift = rng.normal(0, (2, 6, 8))
+    drawn = 1.0
+    if real and real.glands:
+        hollow = rng.uniform(3, 7), rng.uniform(0.3, 1)
+        real.glands.paint(canvas, 1.4 * uptake.gland, rng.uniform(0.1, 0.35), rim=hollow)
+        drawn = 0
     # centre, radii, share of the parotid's uptake, its spread, and how often it shows
     for center, radii, share, spread, often in (
-        ((60, -20, 648), (12, 16, 25), 1.25, 0.1, 1),  # parotid
+        ((60, -20, 648), (12, 16, 25), 1.25, 0.1, drawn),  # parotid
         ((58, -48, 655), (5, 12, 6), 0.6, 0.4, 0.35),  # accessory parotid
-        ((34, -52, 598), (10, 14, 15), 1.3, 0.15, 1),  # submandibular
+        ((34, -52, 598), (10, 14, 15), 1.3, 0.15, drawn),  # submandibular
         ((12, -88, 602), (5, 13, 7), 0.45, 0.45, 0.9),  # sublingual
         ((40, -98, 712), (6, 6, 6), 0.7, 0.3, 1),  # lacrimal
         ((13, -40, 668), (5, 6, 12), 0.35, 0.4, 0.85),  # tubarial

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
 from mamip.imaging.smooth import gaussian_weights, smooth
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import FWHM_PER_SIGMA
 from mamip.simulate.settings import Settings
+from mamip.simulate.streaks import streaky_noise
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,36 @@ class Scanner:
         part = image[..., near]
         part -= np.minimum(part, 1.2) * np.float32(depth) * x[:, None, None] * y[:, None] * z[near]
 
-    def add_noise(self, image: np.ndarray, rng: np.random.Generator) -> None:
+    def breathe(self, image: np.ndarray, diaphragm_mm: float, rng: np.random.Generator) -> None:
+        """Smear the slices round the diaphragm from head to foot."""
+        z = self.grid.affine[2, 3] + self.grid.spacing_mm[2] * np.arange(image.shape[2])
+        near = slice(*np.searchsorted(z, (diaphragm_mm - 150, diaphragm_mm + 150)))
+        if near.stop > near.start:
+            part, share = image[..., near], np.exp(-0.5 * ((z[near] - diaphragm_mm) / 55) ** 2).astype(np.float32)
+            smeared = smooth(np.ascontiguousarray(part), np.array([0, 0, rng.uniform(3, 8) / self.grid.spacing_mm[2]]))
+            part += share * (smeared - part)
+
+    def roughen_ends(self, image: np.ndarray, rng: np.random.Generator) -> None:
+        """The last slices see few counts, and come out as spikes. Some exports put empty slices beyond them."""
+        padded = rng.random() < 0.5
+        for end in (image, image[..., ::-1]):
+            empty = min(int(rng.integers(1, 8)), end.shape[2] // 4) if padded else 0
+            end[..., :empty] = 0
+            part = end[..., empty : empty + 4]
+            spread = rng.uniform(0.4, 1.2) * np.exp(-np.arange(part.shape[2]) / rng.uniform(0.6, 1.8))
+            sigma = np.array([*(rng.uniform(1.2, 2.8) / self.grid.spacing_mm[:2]), 0])
+            noise = smooth(rng.standard_normal(part.shape, np.float32), sigma)
+            part *= np.exp(spread * np.minimum(noise / noise.std(), 3) - spread**2 / 2)
+
+    def add_noise(self, image: np.ndarray, rng: np.random.Generator, streaks: bool = False) -> None:
         """Correlated noise that grows with the signal, at the ends of the scan, and where beds overlap."""
         sigma = self.psf_fwhm_mm * rng.uniform(0.65, 1.2) / FWHM_PER_SIGMA / self.grid.spacing_mm
         sigma[2] *= rng.uniform(0.6, 1.1)
-        noise = smooth(rng.standard_normal(image.shape, np.float32), sigma)
-        gain = np.prod([np.linalg.norm(gaussian_weights(s)) for s in sigma])
+        if streaks:
+            noise, gain = streaky_noise(Image(image, self.grid), sigma, rng), 1.0
+        else:
+            noise = smooth(rng.standard_normal(image.shape, np.float32), sigma)
+            gain = float(np.prod([np.linalg.norm(gaussian_weights(s)) for s in sigma]))
         z = np.arange(image.shape[2]) * self.grid.spacing_mm[2]
         ends = 1 + rng.uniform(0, 1.3) * np.exp(-np.minimum(z, z[-1] - z) / rng.uniform(4, 14))
         beds = 1 + rng.uniform(0, 0.15) * np.sin(z * 2 * np.pi / rng.uniform(100, 180) + rng.uniform(0, 7))

@@ -1,9 +1,10 @@
 """The ranges that a simulated scan is drawn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Range = tuple[float, float]
+Patients = Literal["all", "train", "validation", "test"]
 Tracer = Literal["dcfpyl", "psma-11", "psma-1007"]
 Burden = Literal["usual", "none", "many", "high"]
 
@@ -56,6 +57,20 @@ class Settings:
     """The share of scans whose ureters are empty but for a few hot stretches, some as short as a node."""
     smoothed: float = 0.0
     """The share of scans that are smoothed at the end, as resampling or a viewer's export leaves them."""
+    organs: str | None = None
+    """A folder of organ label maps, whose shapes take the place of the drawn ones."""
+    patients: Patients = "all"
+    """Whose maps are used."""
+    real_share: float = 1.0
+    """The share of scans that take their organs from the maps."""
+    streaks: float = 0.0
+    """The share of scans whose noise comes from back-projection, and so has streaks along the body's longest chords."""
+    breathing: float = 0.0
+    """The share of scans whose diaphragm is smeared from head to foot."""
+    rough_ends: float = 0.0
+    """The share of scans whose last slices are very noisy. Half of them have empty slices beyond those."""
+    spreading: float = 0.0
+    """The share of scans with liver metastases, bone disease in the bone's shape, chains of nodes or an uneven mass."""
     coverage_mm: Range | None = None
     """From where to where the scan reaches, above the bladder; by default as scans usually do."""
     shape: tuple[int, int, int] | None = None
@@ -86,3 +101,8 @@ PRESETS = {
         body_scale=(1.0, 1.18),
     ),
 }
+
+
+def with_real_organs(settings: Settings, organs: str, patients: Patients = "all") -> Settings:
+    """The organs of the label maps in a folder, and with them the faults of a real scanner."""
+    return replace(settings, organs=organs, patients=patients, streaks=0.5, breathing=0.4, rough_ends=0.4)

@@ -32,6 +32,8 @@ SUV_OF_LEVEL = (np.expm1(np.arange(256) / _LEVELS_PER_LOG) / 6).astype(np.float3
 """Cubes are cached as bytes, on a logarithmic scale that reaches SUV 200 in steps of 3%."""
 _HARDEST_BY_DETECTOR, _HARDEST_BY_RECHECKER, _OTHERS, _PER_LESION = 44, 18, 8, 2
 """A large lesion has many peaks, and a noisy scan many false ones. Neither may outweigh the other scans."""
+_ML_PER_PEAK, _MOST_MORE = 30, 10
+"""But large disease gives some of its lesser peaks too, so that they are not taken for an organ's."""
 _COPY_MM, _COPY_GAIN, _SAME_PEAK_MM = (2.3, 5.6), 0.1, 9.0
 
 
@@ -87,11 +89,17 @@ def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path) -> 
     false = np.flatnonzero(labels == 0)
     false = false[np.argsort(-hardness[false] - 0.1 * rng.random(len(false)))]
     hottest = np.argsort(-suv)
-    true = [hottest[labels[hottest] == label][:_PER_LESION] for label in np.unique(labels[labels > 0])]
+    true = []
+    for label in np.unique(labels[labels > 0]).tolist():
+        own, more = (
+            hottest[labels[hottest] == label],
+            min(labelled.regions[label].volume_ml // _ML_PER_PEAK, _MOST_MORE),
+        )
+        true += [own[:_PER_LESION], rng.permutation(own[_PER_LESION:])[: int(more)]]
     chosen = np.concatenate([*true, false[:most], rng.permutation(false[most:])[:_OTHERS]])
     records = np.empty(len(chosen), RECORD)
-    own = RecheckInputs(pet, views, boxes, voxels[chosen], RECHECK_INPUTS)
-    for side, (cubes, features) in enumerate((own[:], _in_copy(pet, voxels[chosen], finder, rng)[:])):
+    inputs = RecheckInputs(pet, views, boxes, voxels[chosen], RECHECK_INPUTS)
+    for side, (cubes, features) in enumerate((inputs[:], _in_copy(pet, voxels[chosen], finder, rng)[:])):
         records["cubes"][:, side] = np.minimum(np.log1p(6 * cubes) * _LEVELS_PER_LOG + 0.5, 255)
         records["features"][:, side] = features
     records["label"] = labels[chosen] > 0

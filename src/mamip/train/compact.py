@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from mamip.models.compact.networks.detector import CompactNetwork
 from mamip.models.compact.networks.rechecker import Rechecker
 from mamip.models.weights import load_weights
 from mamip.plumbing.files import digest
-from mamip.plumbing.progress import say, track
+from mamip.plumbing.progress import say, track_map
 from mamip.train.candidates import cache_candidates
 from mamip.train.curves import History
 from mamip.train.detector import Batch, BoxTask, fit_detector
@@ -71,11 +72,15 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
     if base and fine_tuning:
         load_weights(network, base.folder, "rechecker")
         export_rechecker(network, job.folder)
-        trained, rounds = replace(trained, inputs=RECHECK_INPUTS), [(data.train, _FINE_TUNING)]
+        trained, rounds = replace(trained, inputs=RECHECK_INPUTS), [(rounds[-1][0], _FINE_TUNING)]
+    if options.ignores_burden:
+        network.ignore_burden()
     paths: list[Path] = []
     for number, (cases, (epochs, rate)) in enumerate(rounds, 1):
         finder, key = load_compact(trained.as_model(job), Recipe()), digest(job.scratch.name, number)
-        mined = [cache_candidates(case, finder, key, data.cache) for case in track(cases + data.validation, "Mining")]
+        mined = track_map(
+            partial(cache_candidates, finder=finder, key=key, folder=data.cache), cases + data.validation, "Mining"
+        )
         paths += mined[: len(cases)]
         train, validation = Pairs(paths, augment=True), Pairs(mined[len(cases) :], augment=False)
         true = int(train.labels.sum())

@@ -12,7 +12,7 @@ from mamip.datasets.split import Split
 from mamip.models.card import Inputs, Model, ModelCard, Preprocessing, Training
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, real, write_text
-from mamip.plumbing.progress import say, track
+from mamip.plumbing.progress import say, track_map
 from mamip.train.curves import History, write_curves
 from mamip.train.options import TrainingOptions
 from mamip.train.tuning import validate
@@ -48,7 +48,9 @@ class TrainingJob:
 
     def cached(self, cases: list[Case]) -> list[Path]:
         """Each case's views, boxes and facts."""
-        return [cache_views(case, self.options.preprocessing, self.data.cache) for case in track(cases, "Projecting")]
+        return track_map(
+            lambda case: cache_views(case, self.options.preprocessing, self.data.cache), cases, "Projecting"
+        )
 
 
 @dataclass(frozen=True)

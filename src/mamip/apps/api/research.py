@@ -8,8 +8,10 @@ from mamip.domain.lesion import Site
 from mamip.domain.recipe import RecipeName
 from mamip.models.architecture import Size
 from mamip.models.card import Model
-from mamip.plumbing.errors import require_extra
+from mamip.plumbing.errors import Misuse, require_extra
+from mamip.plumbing.files import real
 from mamip.plumbing.workers import Workers
+from mamip.simulate.settings import Patients, with_real_organs
 from mamip.store.cohort import open_cohort
 
 
@@ -19,12 +21,14 @@ def simulate(
     *,
     seed: int = 0,
     preset: Literal["standard", "training", "shifted"] = "standard",
-    burden: Literal["none", "usual", "many", "high"] | None = None,
+    burden: Literal["none", "usual", "many", "high", "spreading"] | None = None,
     tracer: Literal["dcfpyl", "psma-11", "psma-1007"] | None = None,
     blur: Range = None,
     noise: Range = None,
     uptake: Range = None,
     coverage: Range = None,
+    organs: str | Path | None = None,
+    patients: Patients = "all",
     workers: int = 1,
     scheduler: str | None = None,
 ) -> dict[str, dict[int, Site]]:
@@ -41,10 +45,16 @@ def simulate(
         noise: The range of the liver's coefficient of variation.
         uptake: The range of a factor on all normal uptake.
         coverage: The lowest and highest mm above the bladder.
+        organs: A folder of organ label maps, to paint in place of drawn organs.
+        patients: Whose label maps: all, or one part of a fixed split by patient.
         workers: Processes on this machine.
         scheduler: The address of a Dask scheduler whose workers share this storage.
     """
     settings = simulation_settings(preset, burden, tracer, blur, noise, uptake, coverage)
+    if organs:
+        settings = with_real_organs(settings, str(real(Path(organs))), patients)
+    elif patients != "all":
+        raise Misuse("`patients=` chooses among the label maps of `organs=`.")
     return simulate_cohort(count, out, settings, seed, Workers(workers, scheduler))
 
 

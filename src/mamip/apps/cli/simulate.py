@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
@@ -12,12 +13,18 @@ def command(
     count: Annotated[int, Option("--count", "-n", min=1, help="The number of scans.")] = 10,
     seed: Annotated[int, Option(min=0, help="The first scan's seed; each further scan takes the next.")] = 0,
     preset: Annotated[Literal["standard", "training", "shifted"], Option(help="See docs/simulator.md.")] = "standard",
-    burden: Annotated[Literal["none", "usual", "many", "high"] | None, Option(help="How many lesions.")] = None,
+    burden: Annotated[
+        Literal["none", "usual", "many", "high", "spreading"] | None, Option(help="How many lesions.")
+    ] = None,
     tracer: Annotated[Literal["dcfpyl", "psma-11", "psma-1007"] | None, Option(help="One tracer alone.")] = None,
     blur: Annotated[Range, Option(min=2, max=20, help="The range of the point spread's FWHM, in mm.")] = None,
     noise: Annotated[Range, Option(min=0, max=1, help="The range of the liver's coefficient of variation.")] = None,
     uptake: Annotated[Range, Option(min=0.2, max=5, help="The range of a factor on all normal uptake.")] = None,
     coverage: Annotated[Range, Option(min=-900, max=900, help="The lowest and highest mm above the bladder.")] = None,
+    organs: Annotated[
+        Path | None, Option(help="A folder of organ label maps, to paint in place of drawn organs.")
+    ] = None,
+    patients: Annotated[Literal["all", "train", "validation", "test"], Option(help="Whose label maps.")] = "all",
     workers: shared.WorkerCount = 1,
     scheduler: shared.Scheduler = None,
 ) -> None:
@@ -33,6 +40,8 @@ def command(
         preset=preset,
         burden=burden,
         tracer=tracer,
+        organs=organs,
+        patients=patients,
         workers=workers,
         scheduler=scheduler,
         **ranges,

@@ -9,6 +9,8 @@ from mamip.models.inputs import CUBE, FEATURE_COUNTS
 
 _WAVES = 48
 FEATURES = sum(FEATURE_COUNTS[name] for name in RECHECK_INPUTS["features"])
+_BURDEN = [FEATURE_COUNTS["peak"] + FEATURE_COUNTS["place"] + column for column in (2, 3, 4, 6)]
+"""The whole scan's highest SUVs and its count of boxes."""
 
 
 class _Branch(nn.Module):
@@ -46,6 +48,12 @@ class Rechecker(nn.Module):
         self.register_buffer("waves", torch.randn(3, _WAVES) * torch.linspace(0.5, 5, _WAVES))
         self.placed = nn.Sequential(*_dense(2 * _WAVES, 128))
         self.head = nn.Sequential(nn.Dropout(0.2), *_dense(seen + 128, 256), *_dense(256, 128), nn.Linear(128, 1))
+
+    def ignore_burden(self) -> None:
+        """Cut off the features by which disease elsewhere raises a score, and keep them so through training."""
+        weight, columns = self.get_parameter("facts.0.weight"), torch.tensor(_BURDEN)
+        weight.data.index_fill_(1, columns, 0)
+        weight.register_hook(lambda gradient: gradient.index_fill(1, columns.to(gradient.device), 0))
 
     def forward(self, patches: Tensor, facts: Tensor) -> Tensor:
         return self._run(patches, facts)[0]

@@ -1,0 +1,96 @@
+"""Real organs' shapes, from a folder of label maps. mamip ships none."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+from mamip.io.tree import File
+from mamip.io.volume import is_nifti, read_volume, stem
+from mamip.plumbing.errors import Refusal
+from mamip.simulate.settings import Patients
+
+_LABELS = {"spleen": 1, "kidneys": 2, "liver": 3, "bladder": 4, "glands": 10}
+_LEAST_ML = {"spleen": 20, "kidneys": 50, "liver": 600, "bladder": 15, "glands": 25}
+"""Anything smaller is a fragment: the organ was cut off, or its segmentation failed."""
+_PARTS: tuple[Patients, ...] = ("train",) * 14 + ("validation",) * 3 + ("test",) * 3
+_VOXEL_MM, _MARGIN_MM = 3.0, 15.0
+_TRIES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """One organ, in its patient's coordinates."""
+
+    depth: Image
+    """In mm below its surface, and negative outside."""
+    points_mm: np.ndarray
+    """(n, 3): a sample of its inside."""
+
+    @property
+    def center_mm(self) -> np.ndarray:
+        return self.points_mm.mean(0)
+
+
+def patient_of(path: Path) -> str:
+    """A file's name, without the date that may end it."""
+    return re.sub(r"_\d{4}-\d\d-\d\d$", "", stem(path.name))
+
+
+@cache
+def maps_in(folder: str, patients: Patients) -> list[Path]:
+    """A patient's part follows from the name alone, so that adding maps moves nobody."""
+    paths = sorted(path for path in Path(folder).rglob("*") if is_nifti(path.name))
+    chosen = [p for p in paths if patients in ("all", _PARTS[zlib.crc32(patient_of(p).encode()) % len(_PARTS)])]
+    if not chosen:
+        whose = f" of the {patients} patients" if paths else ""
+        raise Refusal(f"{folder} holds no NIfTI label map{whose}. Give `organs=` a folder of them.")
+    return chosen
+
+
+def draw_organs(rng: np.random.Generator, maps: list[Path], *needed: str) -> dict[str, Shape]:
+    """The organs of one study that has those that are needed."""
+    for _ in range(_TRIES):
+        if (organs := _organs_in(maps[rng.integers(len(maps))])).keys() >= set(needed):
+            return organs
+    labels = " and ".join(f"{name} ({_LABELS[name]})" for name in needed)
+    raise Refusal(f"hardly any label map in {maps[0].parent} has the whole {labels}. Check its labels.")
+
+
+@lru_cache(maxsize=400)
+def _organs_in(path: Path) -> dict[str, Shape]:
+    try:
+        labels = read_volume(File(path)).image.upright()
+    except Refusal as error:
+        raise Refusal(f"the label map {path}: {error}") from error
+    windows = dict(enumerate(ndimage.find_objects(labels.values.astype(np.uint8), max(_LABELS.values())), 1))
+    organs = {}
+    for name, label in _LABELS.items():
+        if window := windows[label]:
+            inside = labels.values[window] == label
+            if inside.sum() * labels.grid.voxel_ml >= _LEAST_ML[name]:
+                grid = labels.grid.part(inside.shape, first=[side.start for side in window])
+                organs[name] = _shape(Image(inside.astype(np.float32), grid))
+    return organs
+
+
+def _shape(mask: Image) -> Shape:
+    corners = mask.grid.corners_mm()
+    low, high = corners.min(0) - _MARGIN_MM, corners.max(0) + _MARGIN_MM
+    grid = Grid.aligned(tuple((high - low) // _VOXEL_MM + 1), _VOXEL_MM, low)
+    inside = mask.resample(grid).values > 0.5
+    parts, _ = ndimage.label(inside)
+    sizes = np.bincount(parts[inside])
+    inside &= sizes[parts] > 0.05 * sizes.max()  # stray islands of the segmentation would be unlabelled lesions
+    depth = np.where(
+        inside, ndimage.distance_transform_edt(inside) - 0.5, 0.5 - ndimage.distance_transform_edt(~inside)
+    )
+    depth = ndimage.gaussian_filter(depth * _VOXEL_MM, 0.6).astype(np.float16)
+    voxels = np.argwhere(inside)
+    return Shape(Image(depth, grid), grid.to_world(voxels[:: max(1, len(voxels) // 1500)]))

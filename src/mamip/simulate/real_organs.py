@@ -1,0 +1,89 @@
+"""Paints real patients' organs into a body: the abdomen of one, the bladder of another and the glands of a third."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+from mamip.simulate.body import SIDES, Body
+from mamip.simulate.canvas import Canvas
+from mamip.simulate.organ_maps import Shape, draw_organs, maps_in
+from mamip.simulate.settings import Settings
+
+_KIDNEYS, _BLADDER_NECK, _GLANDS = (0, 34, 235), (0, 5, -26), (0, -30, 634)
+"""In the reference body."""
+_INSIDE_THE_RIBS_MM = 138.0
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """An organ in this body's coordinates."""
+
+    shape: Shape
+    affine: np.ndarray
+
+    @property
+    def points_mm(self) -> np.ndarray:
+        return self.shape.points_mm @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+    def paint(
+        self, canvas: Canvas, suv: float, texture: float, grain_mm: float = 8, rim: tuple[float, float] | None = None
+    ) -> None:
+        """`rim` is the mm below the surface that have this SUV, and the share of it that lies deeper."""
+        own = self.shape.depth
+        depth = Image(own.values.astype(np.float32), Grid(own.grid.shape, self.affine @ own.grid.affine))
+        canvas.solid(depth, suv, texture, grain_mm, rim)
+
+
+@dataclass(frozen=True, eq=False)
+class RealOrgans:
+    liver: Placed
+    spleen: Placed | None
+    kidneys: Placed
+    bladder: Placed
+    glands: Placed | None
+
+    @classmethod
+    def draw(cls, body: Body, settings: Settings) -> "RealOrgans | None":
+        rng = body.rng
+        if not settings.organs or rng.random() >= settings.real_share:
+            return None
+        maps = maps_in(settings.organs, settings.patients)
+        abdomen, bladder = draw_organs(rng, maps, "liver", "kidneys"), draw_organs(rng, maps, "bladder")["bladder"]
+        glands = draw_organs(rng, maps).get("glands")
+
+        every = np.concatenate([abdomen[name].points_mm for name in ("liver", "spleen", "kidneys") if name in abdomen])
+        left, right = every[:, 0].max(), every[:, 0].min()
+        middle = np.r_[(left + right) / 2 if "spleen" in abdomen else right + 135, abdomen["kidneys"].center_mm[1:]]
+        fit = np.clip(_INSIDE_THE_RIBS_MM * body.scale[0] / (middle[0] - right), 0.85, 1.1)
+        in_abdomen = _moved(rng, middle, body.place(_KIDNEYS, (0, 5, 12)), (fit, fit, 1), 3)
+
+        floor = bladder.points_mm[bladder.points_mm[:, 2] < bladder.points_mm[:, 2].min() + 8].mean(0)
+        neck = np.r_[(floor[:2] + bladder.center_mm[:2]) / 2, floor[2] - 4]
+        filling = rng.lognormal(0, 0.08) * np.array([rng.choice(SIDES), 1, 1])
+        return cls(
+            Placed(abdomen["liver"], in_abdomen),
+            Placed(abdomen["spleen"], in_abdomen) if "spleen" in abdomen else None,
+            Placed(abdomen["kidneys"], in_abdomen),
+            Placed(bladder, _moved(rng, neck, body.place(_BLADDER_NECK, 2), filling, 6)),
+            Placed(glands, _moved(rng, glands.center_mm, body.place(_GLANDS, 3), (1, 1, 1), 4)) if glands else None,
+        )
+
+    def kidney_centers(self, body: Body) -> dict[int, np.ndarray]:
+        """In the reference body, for each side that has a kidney."""
+        points = body.to_reference(self.kidneys.points_mm)
+        sides = {side: points[side * points[:, 0] > 0] for side in SIDES}
+        return {side: own.mean(0) for side, own in sides.items() if len(own) > 0.15 * len(points)}
+
+
+def _moved(
+    rng: np.random.Generator, source: np.ndarray, target: np.ndarray, scale: np.typing.ArrayLike, turn_deg: float
+) -> np.ndarray:
+    """The affine that takes one point to another, with a little stretching, shearing and turning round it."""
+    turn = Rotation.from_rotvec(rng.normal(0, turn_deg, 3), degrees=True).as_matrix()
+    affine = np.eye(4)
+    affine[:3, :3] = turn @ (np.eye(3) + rng.normal(0, 0.03, (3, 3))) * np.asarray(scale)
+    affine[:3, 3] = target - affine[:3, :3] @ source
+    return affine

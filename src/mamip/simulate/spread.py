@@ -1,0 +1,72 @@
+"""Disease that takes the shape of where it grows: in the liver, along bones and chains of nodes, and in lobes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mamip.domain.lesion import Site
+from mamip.simulate.body import Body
+from mamip.simulate.lesions import Seed
+
+_BONE_MM = {"spine": 42, "pelvis": 36, "sternum": 26, "ribs": 18, "shoulders": 20, "limbs": 32}
+"""How wide disease gets that fills a bone."""
+
+
+def spreading_seeds(body: Body, liver_mm: np.ndarray, liver_suv: float) -> Iterator[Seed]:
+    """Seeds that are meant to merge. `liver_mm` holds (n, 3) points inside the liver."""
+    rng = body.rng
+    kinds = rng.random(4) < 0.2
+    kinds[rng.integers(4)] = True
+    if kinds[0]:
+        yield from _in_the_liver(rng, liver_mm, liver_suv)
+    if kinds[1]:
+        share, suv = rng.beta(0.9, 2.5), rng.lognormal(2.2, 0.55)
+        for region, width in _BONE_MM.items():
+            for bone in body.bones[region][: 1 if region == "spine" else None]:
+                if rng.random() < (2 * share if region == "spine" else share):
+                    yield from _along(rng, bone, rng.uniform(share, 1), width, suv, "bone")
+    if kinds[2]:
+        suv = rng.lognormal(2.5, 0.6)
+        for regional in rng.random(rng.integers(1, 4)) < 0.45:
+            site: Site = "regional_node" if regional else "distant_node"
+            yield from _along(rng, body.node_chain(regional), rng.uniform(0.6, 1), rng.uniform(16, 42), suv, site)
+    if kinds[3]:
+        yield from _uneven_mass(body)
+
+
+def _uneven_mass(body: Body) -> Iterator[Seed]:
+    """Several lobes of different uptake: a whole prostate, or a tumour in the trunk's wall or a thigh."""
+    rng, suv = body.rng, body.rng.lognormal(2.1, 0.5)
+    if is_prostate := rng.random() < 0.3:
+        center, width = body.place((0, 22, -38), 3), rng.uniform(28, 50)
+    else:
+        side = rng.choice((-1, 1), 3) * (1, 1, 0)
+        center, width = (
+            body.place(side * rng.uniform((50, 0, 0), (135, 65, 0)) + (0, 15, rng.uniform(-190, 520))),
+            rng.uniform(40, 105),
+        )
+    for _ in range(rng.integers(2, 6)):
+        lobe = center + rng.normal(0, width / 5, 3)
+        core = rng.uniform(0.3, 0.7) * (not is_prostate and rng.random() < 0.25)
+        site: Site = "local" if is_prostate else "visceral"
+        yield Seed(site, lobe, width * rng.uniform(0.6, 1.1), suv * rng.lognormal(0, 0.3), core=core)
+
+
+def _in_the_liver(rng: np.random.Generator, liver_mm: np.ndarray, liver_suv: float) -> Iterator[Seed]:
+    middle = liver_mm.mean(0)
+    for _ in range(rng.geometric(0.45)):
+        long_axis = rng.uniform(20, 130)
+        center = middle + (rng.choice(liver_mm) - middle) * (1 - long_axis / 150)
+        core = rng.uniform(0.3, 0.7) * (long_axis > 50 and rng.random() < 0.3)
+        yield Seed("visceral", center, long_axis, liver_suv * rng.uniform(2.4, 7), core=core)
+
+
+def _along(
+    rng: np.random.Generator, curve: np.ndarray, share: float, width_mm: float, suv: float, site: Site
+) -> Iterator[Seed]:
+    """Over a share of the curve's length."""
+    along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1))]
+    first, level = rng.uniform(0, 1 - share) * along[-1], suv * rng.lognormal(0, 0.25)
+    for mm in np.arange(first, first + share * along[-1], 0.55 * width_mm):
+        center = np.array([np.interp(mm, along, axis) for axis in curve.T]) + rng.normal(0, width_mm / 14, 3)
+        yield Seed(site, center, width_mm * rng.uniform(1, 1.35), level * rng.lognormal(0, 0.18))
