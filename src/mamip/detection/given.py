@@ -1,6 +1,5 @@
 """Readings with outlines that a physician gave: as a first read beside the model's, or in place of a model."""
 
-import zlib
 from dataclasses import replace
 
 from mamip.domain.lesion import Lesion
@@ -26,7 +25,7 @@ def with_first_read(reading: Reading, first_read: Mask) -> Reading:
         Lesion(number, region, reading.study.pet, status="first_read", origin="first_read", in_first_read=True)
         for number, region in enumerate(missed, reading.next_id())
     ]
-    run = digest(reading.run, [zlib.crc32(region.flat.tobytes()) for region in theirs])
+    run = digest(reading.run, [region.checksum for region in theirs])
     compared = replace(reading, everything=(*marked, *added), run=run, has_first_read=True)
     return compared.remarked(*(f"First read: {note}" for note in first_read.notes))
 
@@ -38,6 +37,6 @@ def reading_of(study: Study, mask: Mask) -> Reading:
         Lesion(number, region, study.pet, status="accepted", origin="reader", redrawn=True)
         for number, region in sorted(regions.items())
     )
-    run = digest(study.pet.digest, [(number, zlib.crc32(own.flat.tobytes())) for number, own in regions.items()])
+    run = digest(study.pet.digest, [(number, own.checksum) for number, own in regions.items()])
     remarks = (*mask.notes, *([f"It is no PET, since {study.not_pet}."] if study.not_pet else []))
     return Reading(study, lesions, ModelInfo("none", "none", "", "", False), Recipe(), run, remarks, revision=1)

@@ -61,8 +61,7 @@ def _width_mm(image: Image, voxel: np.ndarray) -> float:
 
 
 def _near(region: Region, voxel: np.ndarray, mm: float) -> Region:
-    distance = np.linalg.norm((region.voxels - voxel) * region.grid.spacing_mm, axis=1)
-    return Region(region.grid, region.flat[distance <= mm])
+    return Region(region.grid, region.flat[region.distances_mm(voxel) <= mm])
 
 
 def _up_to_the_waist(region: Region, voxel: np.ndarray) -> Region:
@@ -74,7 +73,7 @@ def _up_to_the_waist(region: Region, voxel: np.ndarray) -> Region:
     corner, spacing = region.voxels.min(0) - 1, region.grid.spacing_mm
     solid = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(region.boxed().values, 1)))
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid, spacing), 0.5)
-    start = region.voxels[np.linalg.norm((region.voxels - voxel) * spacing, axis=1).argmin()] - corner
+    start = region.voxels[region.distances_mm(voxel).argmin()] - corner
     *_, middle = uphill(depth, tuple(start))
     cores, count = ndimage.label(depth >= _WAIST * depth[middle], NEIGHBOURS_18)
     if count < 2 or depth[middle] < _THINNEST_MM:
@@ -97,7 +96,7 @@ def _one_each(pet: Image, voxels: np.ndarray, tops: np.ndarray, regions: list[Re
             regions[n] = Region.of_voxels(grid, close[alike]) - Region.union(grid, [taken, *regions, *points])
         else:
             whole = regions[host]
-            own, other = (np.linalg.norm((whole.voxels - voxels[m]) * grid.spacing_mm, axis=1) for m in (n, host))
+            own, other = whole.distances_mm(voxels[n]), whole.distances_mm(voxels[host])
             regions[n], regions[host] = Region(grid, whole.flat[own < other]), Region(grid, whole.flat[own >= other])
     return [
         Region.union(grid, [region, points[n]]) - Region.union(grid, points[:n] + points[n + 1 :])

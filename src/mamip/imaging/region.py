@@ -1,5 +1,6 @@
 """Sets of voxels."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,6 +64,14 @@ class Region:
     @property
     def center_mm(self) -> np.ndarray:
         return self.grid.to_world(self.voxels.mean(0))
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.flat.tobytes())
+
+    def distances_mm(self, voxel: np.ndarray) -> np.ndarray:
+        """From each of its voxels to one."""
+        return np.linalg.norm((self.voxels - voxel) * self.grid.spacing_mm, axis=1)
 
     def holds(self, flat: np.ndarray) -> np.ndarray:
         """Which of some flat indices lie in it."""

@@ -95,11 +95,10 @@ def _labelled(labels: Image) -> dict[int, Region]:
             raise Refusal("its values are not whole labels. Is it an image, or a probability map?")
         labels = Image(np.rint(np.nan_to_num(labels.values)), labels.grid)
     filled = len(marked) > 0.9 * labels.values.size
-    if (marked < 0).any() or (
-        filled and (len(marked) * labels.grid.voxel_ml > _MOST_ML or len(np.unique(marked)) > 50)
-    ):
+    count = len(np.unique(marked))
+    if (marked < 0).any() or (filled and (len(marked) * labels.grid.voxel_ml > _MOST_ML or count > 50)):
         raise Refusal("its values are not whole labels on a background of 0. Is it an image?")
-    if len(np.unique(marked)) > _MOST_LESIONS:
+    if count > _MOST_LESIONS:
         raise Refusal(f"it has over {_MOST_LESIONS:,} different values. Is it an image, not a mask?")
     return regions_of(labels)
 

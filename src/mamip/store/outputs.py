@@ -1,7 +1,6 @@
 """Every file that a reading gives, written into an empty folder."""
 
 import operator
-import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import datetime
@@ -62,7 +61,7 @@ def next_edition(reading: Reading, last: Edition | None, last_objects: Path, sen
     from mamip.io.dicom_results.context import SUPERSEDES
 
     study, last = reading.study, last or Edition()
-    said = [(x.row(), zlib.crc32(x.region.flat.tobytes())) for x in reading.lesions]
+    said = [(x.row(), x.region.checksum) for x in reading.lesions]
     warnings = sorted(set(reading.warnings) - {SUPERSEDES})
     cited = study.dicom, study.ct and study.ct.series
     content = digest(reading.run, study.pet.digest, reading.state, said, warnings, cited, __version__)
