@@ -1,5 +1,6 @@
 """Bodies from label maps, the scanner's faults, and disease that spreads."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,9 @@ from scipy import ndimage
 
 import mamip
 from mamip import Grid, Image
+from mamip.domain.place import BODY_REGIONS
+from mamip.io.tree import File
+from mamip.io.volume import read_volume
 from mamip.simulate import simulate
 from mamip.simulate.organ_maps import maps_in, patient_of
 from mamip.simulate.settings import with_real_organs
@@ -85,3 +89,18 @@ def test_rough_ends_are_noisy_and_their_empty_slices_hold_no_label(boxes):
         assert steps[0] > np.median(steps)
         padded.append(is_empty.any())
     assert any(padded) and not all(padded)
+
+
+def test_a_torsos_lesions_lie_where_their_sites_say(public, cli, tmp_path):
+    maps = "--organs", public("psma-anatomy") / "organs", "--torsos", public("torso-label-maps")
+    cli("simulate", "-n", 2, "-o", tmp_path, "--burden", "many", "--ct", *maps)
+    sites, regions = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("sites", "regions"))
+    hounsfield = {True: [], False: []}
+    for name, own in sites.items():
+        reading = mamip.measure(tmp_path / f"imagesTr/{name}_0000.nii.gz", tmp_path / f"labelsTr/{name}.nii.gz")
+        ct, organs = reading.study.ct.preview, read_volume(File(tmp_path / f"organsTr/{name}.nii.gz")).image
+        assert np.median(ct.values[organs.values == regions["organ_labels"]["lungs"]]) < -700
+        for lesion in reading.lesions:
+            assert BODY_REGIONS[regions["scans"][name][str(lesion.id)]["region"]].site == own[str(lesion.id)]
+            hounsfield[own[str(lesion.id)] == "bone"] += ct.sample(np.array([lesion.center_mm])).tolist()
+    assert np.median(hounsfield[True]) > 200 and np.median(hounsfield[False]) < 80

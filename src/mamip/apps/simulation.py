@@ -6,11 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mamip.apps.batch import Batch
 from mamip.datasets.case import LabelledStudy
-from mamip.domain.lesion import Lesion, Site
+from mamip.domain.anatomy import ORGAN_LABELS
+from mamip.domain.lesion import Lesion
+from mamip.domain.place import Place, Site
 from mamip.domain.recipe import Recipe
 from mamip.evaluate.matching import Matching, match
+from mamip.imaging.image import Image
 from mamip.io.csv_files import write_csv
 from mamip.io.nifti import write_nifti, write_suv
 from mamip.models.registry import open_model
@@ -20,6 +25,7 @@ from mamip.plumbing.progress import progress_bar
 from mamip.plumbing.workers import Workers
 from mamip.simulate import PRESETS, Settings, simulate
 from mamip.simulate.organ_maps import maps_in
+from mamip.simulate.torso import torsos_in
 from mamip.store.findings import Findings
 from mamip.store.folder import ScanFolder
 
@@ -39,22 +45,32 @@ def _paths(seed: int) -> tuple[str, str, str]:
     return name, f"imagesTr/{name}_0000.nii.gz", f"labelsTr/{name}.nii.gz"
 
 
-def _simulate_one(seed: int, settings: Settings, out: Path) -> tuple[int, dict[int, Site]]:
-    labelled = simulate(seed, settings)
-    _write(labelled, *(out / path for path in _paths(seed)[1:]))
-    return seed, labelled.sites
+def _simulate_one(seed: int, settings: Settings, out: Path, ct: bool) -> tuple[int, dict[int, Place]]:
+    labelled, (name, image, mask) = simulate(seed, settings), _paths(seed)
+    _write(labelled, out / image, out / mask)
+    assert labelled.anatomy and labelled.simulated_ct
+    write_nifti(labelled.anatomy.organs, out / f"organsTr/{name}.nii.gz", "simulated organs")
+    if ct:
+        hu = labelled.simulated_ct.load((0, 0))
+        write_nifti(Image(hu.values.astype(np.int16), hu.grid), out / f"imagesTr/{name}_0001.nii.gz", "simulated HU")
+    return seed, {number: labelled.place(number) for number in labelled.sites}
 
 
-def _lost(seed: int, reason: str) -> tuple[int, dict[int, Site]]:
+def _lost(seed: int, reason: str) -> tuple[int, dict[int, Place]]:
     raise Refusal(f"{_paths(seed)[0]} could not be simulated: {reason}")
 
 
 def simulate_cohort(
-    count: int, out: str | Path, settings: Settings = PRESETS["standard"], seed: int = 0, workers: Workers | None = None
+    count: int,
+    out: str | Path,
+    settings: Settings = PRESETS["standard"],
+    seed: int = 0,
+    workers: Workers | None = None,
+    ct: bool = False,
 ) -> dict[str, dict[int, Site]]:
     """Write scans with the seeds from `seed` on, in nnU-Net's raw layout. Returns each scan's lesion sites."""
     out = real(out)
-    record = json.dumps({"first_seed": seed, "settings": asdict(settings)}, indent=2)
+    record = json.dumps({"first_seed": seed, "settings": asdict(settings), "ct": ct}, indent=2)
     marker = out / "simulation.json"
     if out.exists() and any(out.iterdir()):
         beyond = len(list(out.glob("labelsTr/sim_*"))) > count
@@ -64,12 +80,19 @@ def simulate_cohort(
             )
     if settings.organs:
         maps_in(settings.organs, settings.patients)  # refuses before anything is written
+    if settings.torsos:
+        torsos_in(settings.torsos)
     write_text(marker, record)
     with progress_bar() as bar:
         made = (workers or Workers()).map(
-            partial(_simulate_one, settings=settings, out=out), range(seed, seed + count), _lost
+            partial(_simulate_one, settings=settings, out=out, ct=ct), range(seed, seed + count), _lost
         )
-        sites = dict(sorted(bar.track(made, count, description="Simulating")))
+        places = dict(sorted(bar.track(made, count, description="Simulating")))
+    sites = {n: {k: place.site for k, place in own.items() if place.site} for n, own in places.items()}
+    known = {
+        _paths(n)[0]: {k: {"region": x.region, "side": x.side} for k, x in own.items()} for n, own in places.items()
+    }
+    write_text(out / "regions.json", json.dumps({"organ_labels": ORGAN_LABELS, "scans": known}, indent=1))
     rows = [
         {**dict(zip(("patient", "image", "mask"), _paths(n))), "sites": " ".join(f"{k}:{v}" for k, v in own.items())}
         for n, own in sites.items()
@@ -77,7 +100,11 @@ def simulate_cohort(
     write_csv(out / "cohort.csv", ["image", "mask", "patient", "sites"], rows)
     named = {_paths(n)[0]: own for n, own in sites.items()}
     write_text(out / "sites.json", json.dumps(named, indent=1))
-    description = {"channel_names": {"0": "PET"}, "labels": {"background": 0, "lesion": 1}, "numTraining": count}
+    description = {
+        "channel_names": {"0": "PET", "1": "CT"} if ct else {"0": "PET"},
+        "labels": {"background": 0, "lesion": 1},
+        "numTraining": count,
+    }
     write_text(out / "dataset.json", json.dumps({**description, "file_ending": ".nii.gz"}, indent=2))
     return named
 
@@ -102,7 +129,9 @@ def demo(out: str | Path, seed: int = 3) -> Demo:
     if not outcome.ok or not state:
         raise Refusal(f"{outcome.label}: {outcome.message}")
     pairs = match(Matching().eligible(state.reading(labelled.study).regions(), labelled.regions))
-    planted = [Lesion(n, region, labelled.pet, site=labelled.sites[n]) for n, region in labelled.regions.items()]
+    planted = [
+        Lesion(n, region, labelled.pet, proposed_place=labelled.place(n)) for n, region in labelled.regions.items()
+    ]
     return Demo(state.folder, planted, state.findings, {reference: found for found, (reference, _) in pairs.items()})
 
 

@@ -1,13 +1,12 @@
 """One labelled scan of a cohort."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
-from mamip.domain.lesion import Site
-from mamip.domain.study import Study
+from mamip.domain.anatomy import Anatomy
+from mamip.domain.place import Place, Site, side_at
+from mamip.domain.study import Ct, Study
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region, regions_of
 from mamip.io.layouts import Part
@@ -21,8 +20,12 @@ class LabelledStudy:
     sites: dict[int, Site] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What was skipped or changed in reading the mask."""
-    to_reference: Callable[[np.ndarray], np.ndarray] | None = None
-    """For a simulated scan: from (n, 3) world mm to the simulator's reference body."""
+    body_regions: dict[int, str] = field(default_factory=dict)
+    """The region of the body that each lesion lies in, where that is known."""
+    anatomy: Anatomy | None = None
+    """Of a simulated scan. A phantom's has no places."""
+    simulated_ct: Ct | None = None
+    """Apart from the study, so that a method sees it only where it is meant to."""
 
     @property
     def pet(self) -> Image:
@@ -31,6 +34,18 @@ class LabelledStudy:
     @cached_property
     def regions(self) -> dict[int, Region]:
         return regions_of(self.labels)
+
+    def place(self, number: int) -> Place:
+        """Of one lesion, as far as it is known."""
+        side = None
+        if self.anatomy and self.anatomy.place:
+            side = side_at(self.anatomy.places(self.regions[number].center_mm[None])[0, 0])
+        return Place(self.sites.get(number), self.body_regions.get(number), side)
+
+    def without_air(self) -> "LabelledStudy":
+        """As a finder on the MIPs sees it."""
+        pet = self.pet.without_air
+        return replace(self, study=replace(self.study, pet=pet), labels=self.labels.resample(pet.grid, "nearest"))
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mamip.datasets.case import Case, LabelledStudy
 from mamip.datasets.cohort_table import read_pairs
-from mamip.domain.lesion import Site
+from mamip.domain.place import Site
 from mamip.imaging.region import label_map
 from mamip.io.discovery import find_inputs, find_one
 from mamip.io.inputs import Input

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mamip.domain.lesion import Site
+from mamip.domain.place import Site
 from mamip.domain.tracers import tracer_family
 from mamip.io.layouts import Pair, Part
 from mamip.io.table import read_table, words

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mamip.plumbing.errors import Refusal
 
+Window = tuple[slice, ...]
 MAX_VOXELS = 2**30
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -68,9 +69,25 @@ class Grid:
         own = Grid.aligned(tuple(np.ravel(shape)), step, first)
         return Grid(own.shape, self.affine @ own.affine)
 
+    def cropped(self, window: Window) -> "Grid":
+        sides = [range(size)[side] for size, side in zip(self.shape, window)]
+        return self.part([len(side) for side in sides], first=[side.start for side in sides])
+
+    def window_over(self, other: "Grid", margin: int = 0) -> Window | None:
+        """The box of its voxels that another grid's span, if there are any."""
+        corners = self.to_index(other.corners_mm())
+        low, high = np.clip(
+            [np.ceil(corners.min(0) - margin - 1e-6), corners.max(0) + margin + 1 + 1e-6], 0, self.shape
+        ).astype(int)
+        return tuple(map(slice, low, high)) if (high > low).all() else None
+
     def __repr__(self) -> str:
         size, spacing = (" x ".join(f"{n:.4g}" for n in part) for part in (self.shape, self.spacing_mm))
         return f"<Grid {size} voxels of {spacing} mm>"
+
+    def points_mm(self) -> np.ndarray:
+        """(n, 3): every voxel's centre, in C order."""
+        return self.to_world(np.indices(self.shape).reshape(3, -1).T)
 
     def corners_mm(self) -> np.ndarray:
         return self.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))

@@ -1,18 +1,21 @@
 """Voxels on a grid."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from mamip.imaging.grid import AxisOrder, Grid
+from mamip.imaging.grid import AxisOrder, Grid, Window
+from mamip.imaging.oblique import interpolate, linear_at
 from mamip.imaging.smooth import smooth
 from mamip.plumbing.files import digest
 
-Interpolation = Literal["nearest", "linear", "cubic"]
-_SPLINE_ORDERS = {"nearest": 0, "linear": 1, "cubic": 3}
+AIR_SUV = 0.15
+Interpolation = Literal["nearest", "linear", "mean", "cubic"]
+_SPLINE_ORDERS = {"nearest": 0, "cubic": 3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +47,37 @@ class Image:
         tissue = (mean > 0.25) & (mean < 2)
         return float(np.median(np.abs(high - low)[tissue] / mean[tissue]) / 0.954) if tissue.sum() > 100 else 0.0
 
+    @cached_property
+    def without_air(self) -> "Image":
+        """Of a PET: the smallest box that holds the body, which is the same however the scan is padded."""
+        window = window_of(self.values > AIR_SUV)
+        return self.cropped(window) if window and min(self.values[window].shape) > 1 else self
+
+    @cached_property
+    def imaged_slices(self) -> np.ndarray:
+        return np.asarray(self.values.any((0, 1)))
+
     def at(self, voxels: np.ndarray) -> np.ndarray:
         """The values of (n, 3) voxels."""
         return self.values[tuple(voxels.T)]
+
+    def sample(self, points_mm: np.ndarray) -> np.ndarray:
+        """Interpolated linearly at (n, 3) points. Beyond the edge, the edge's values hold."""
+        if not len(points_mm):
+            return np.empty(0, np.float32)
+        voxels = np.clip(self.grid.nearest_voxels(points_mm), 0, np.array(self.grid.shape) - 1)
+        near = self.cropped(tuple(map(slice, np.maximum(voxels.min(0) - 1, 0), voxels.max(0) + 2)))
+        return sampled([near.values], near.grid, points_mm)[:, 0]
+
+    def cropped(self, window: Window) -> "Image":
+        """A copy, in the same memory order."""
+        return Image(self.values[window].copy("K"), self.grid.cropped(window))
+
+    def slice_at(self, plane: Grid, outside: float = 0) -> np.ndarray:
+        """The values on a grid that is one voxel thick, from no more of the image than lies near it."""
+        window = self.grid.window_over(plane, margin=1)
+        near = self.cropped(window).resample(plane, outside=outside).values if window else None
+        return np.full(plane.shape[:2], outside, np.float32) if near is None else near[..., 0]
 
     def upright(self) -> "Image":
         """A view whose axes run (closest to) left, posterior and superior."""
@@ -56,23 +87,37 @@ class Image:
     def smoothed(self, sigma_mm: float) -> "Image":
         return Image(smooth(self.values, sigma_mm / self.grid.spacing_mm), self.grid)
 
-    def thinned(self, mm: float) -> "Image":
+    def thinned(self, mm: float | np.ndarray) -> "Image":
         """A view of about one voxel in every `mm`."""
         x, y, z = step = np.maximum(np.rint(mm / self.grid.spacing_mm), 1).astype(int)
         values = self.values[::x, ::y, ::z]
         return Image(values, self.grid.part(values.shape, step))
 
     def resample(self, grid: Grid, interpolation: Interpolation = "linear", outside: float = 0) -> "Image":
-        """On another grid, through world coordinates. Nearest keeps the values' type; the others give float32."""
+        """On another grid, through world coordinates. Nearest keeps the values' type; the others give float32.
+
+        Mean is linear, but along shared axes it takes in all that a larger voxel covers.
+        """
         to_own = np.linalg.inv(self.grid.affine) @ grid.affine
         matrix, offset = to_own[:3, :3], to_own[:3, 3]
-        if interpolation == "nearest" or not np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-6):
+        if not np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-6):
+            if interpolation in ("linear", "mean"):
+                out = np.empty(grid.shape, np.float32)
+                interpolate(np.ascontiguousarray(self.values, np.float32), to_own, float(outside), out)
+                return Image(out, grid)
             from scipy.ndimage import affine_transform
 
             kind, order = self.values.dtype if interpolation == "nearest" else np.float32, _SPLINE_ORDERS[interpolation]
             return Image(
                 affine_transform(self.values, matrix, offset, grid.shape, kind, order, "grid-constant", outside), grid
             )
+        if interpolation == "nearest":
+            values = self.values
+            for axis, size in enumerate(grid.shape):
+                index = np.floor(offset[axis] + matrix[axis, axis] * np.arange(size) + 0.5).astype(int)
+                values = values.take(index, axis, mode="clip")
+                np.moveaxis(values, axis, 0)[(index < 0) | (index >= self.grid.shape[axis])] = outside
+            return Image(values, grid)
         # Along shared axes, each is one matrix product, which is several times as fast.
         values = self.values - np.float32(outside) if outside else self.values
         for axis, size in enumerate(grid.shape):
@@ -85,10 +130,28 @@ class Image:
         return Image(np.ascontiguousarray(values + np.float32(outside) if outside else values, np.float32), grid)
 
 
+def sampled(volumes: Iterable[np.ndarray], grid: Grid, points_mm: np.ndarray) -> np.ndarray:
+    """(points, volumes): as `Image.sample`, for several volumes on one grid."""
+    at = np.ascontiguousarray(grid.to_index(points_mm).T)
+    return np.stack([linear_at(np.ascontiguousarray(values, np.float32), *at) for values in volumes], 1)
+
+
+def window_of(mask: np.ndarray, margin: int = 0) -> Window | None:
+    """The box round what is true, if anything is."""
+    across = np.asarray(mask.any(2))
+    if not across.any():
+        return None
+    used = (np.flatnonzero(shows) for shows in (across.any(1), across.any(0), mask.any((0, 1))))
+    return tuple(slice(max(own[0] - margin, 0), own[-1] + 1 + margin) for own in used)
+
+
 def _weights(at: np.ndarray, size: int, interpolation: Interpolation) -> np.ndarray:
     """(places, size): what each voxel along an axis gives to each fractional index."""
     if interpolation == "linear":
         return np.maximum(1 - np.abs(at[:, None] - np.arange(size)), 0).astype(np.float32)
+    if interpolation == "mean":
+        width = max(1, np.abs(np.diff(at)).max(initial=0))
+        return (np.clip((width + 1) / 2 - np.abs(at[:, None] - np.arange(size)), 0, 1) / width).astype(np.float32)
     from scipy.ndimage import map_coordinates
 
     weights = np.stack([map_coordinates(unit, [at], order=3, mode="nearest") for unit in np.eye(size)], 1)

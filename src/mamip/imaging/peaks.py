@@ -102,6 +102,21 @@ def uphill(suv: np.ndarray, voxel: tuple[int, ...]) -> Iterator[tuple[int, ...]]
 
 
 @kernel
+def around(suv: np.ndarray, at: int, out: np.ndarray) -> int:
+    """Write the flat indices of a voxel's 18 neighbours to `out`, and return how many lie in the image."""
+    nx, ny, nz = suv.shape
+    i, j, k = at // (ny * nz), at // nz % ny, at % nz
+    count = 0
+    for a in range(max(i - 1, 0), min(i + 2, nx)):
+        for b in range(max(j - 1, 0), min(j + 2, ny)):
+            for c in range(max(k - 1, 0), min(k + 2, nz)):
+                if 0 < abs(a - i) + abs(b - j) + abs(c - k) < 3:
+                    out[count] = (a * ny + b) * nz + c
+                    count += 1
+    return count
+
+
+@kernel
 def highest_neighbour(suv: np.ndarray, i: int, j: int, k: int) -> tuple[int, int, int]:
     """The hottest voxel of the 3 x 3 x 3 around one; itself if none is hotter."""
     best = (i, j, k)

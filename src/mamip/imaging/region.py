@@ -1,5 +1,6 @@
 """Sets of voxels."""
 
+import math
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -36,6 +37,22 @@ class Region:
     @classmethod
     def union(cls, grid: Grid, regions: Iterable["Region"]) -> Self:
         return cls(grid, np.unique(np.concatenate([np.empty(0, np.int64), *(region.flat for region in regions)])))
+
+    @classmethod
+    def of_runs(cls, grid: Grid, runs: list[int]) -> Self:
+        """Undoes `runs`."""
+        starts, lengths, size = runs[::2], runs[1::2], math.prod(grid.shape)
+        if not runs or len(runs) % 2 or min(runs) < 0 or max(runs) > size or not 0 < sum(lengths) <= size:
+            raise ValueError("they are not pairs of a first voxel and a length")
+        flat = np.unique(np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(sum(lengths)))
+        if flat[-1] >= size:
+            raise ValueError("they go on beyond the scan")
+        return cls(grid, flat)
+
+    def runs(self) -> list[int]:
+        """Its flat indices as a first one, how many follow on it, the next first one, and so on."""
+        starts = np.flatnonzero(np.diff(self.flat, prepend=-2) != 1)
+        return np.stack([self.flat[starts], np.diff(starts, append=len(self))], 1).ravel().tolist()
 
     def __len__(self) -> int:
         return len(self.flat)

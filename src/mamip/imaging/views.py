@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mamip.imaging.grid import Grid
-
-AIR_SUV = 0.15
+from mamip.imaging.image import AIR_SUV
 
 
 @dataclass(frozen=True, eq=False)

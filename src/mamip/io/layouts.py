@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from mamip.domain.lesion import SITES, Site
+from mamip.domain.place import SITES, Site
 from mamip.domain.tracers import is_wanted, tracer_family
 from mamip.io.nnunet import is_pet_name, label_names
 from mamip.io.plausible import refuse_other_images
@@ -80,7 +80,10 @@ def find_layout(root: Path, volumes: list[File], fold: int = 0) -> Layout | None
     if datasets := [folder for folder in datasets if (folder / "dataset.json").exists()]:
         pairs = [pair for folder in datasets for pair in _nnunet(folder, paths, fold)]
         parts = {
-            real(folder / f"{kind}{part}") for folder in datasets for kind in ("images", "labels") for part in _PARTS
+            real(folder / f"{kind}{part}")
+            for folder in datasets
+            for kind in ("images", "labels", "organs")
+            for part in _PARTS
         }
         return Layout(
             "nnU-Net raw data", pairs, {path for path in paths if real(path.parent) in parts} - _images(pairs)

@@ -4,9 +4,15 @@ Anatomy is given for a reference body, in mm to the left, posterior and superior
 are medians and spreads measured on 372 PSMA studies (autoPET III, Jeblick et al., LMU Munich).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import make_interp_spline
+
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+from mamip.simulate.torso import Torso
 
 # height, half-width, half-depth and centre of the trunk's cross-section
 TRUNK = np.array(
@@ -28,7 +34,7 @@ TRUNK = np.array(
 )
 _SPINE = np.array([(20, 92), (65, 62), (105, 28), (175, 17), (245, 35), (330, 53), (420, 56), (520, 22), (590, -5)])
 SIDES = (-1, 1)
-_WAVES = 8
+_WAVES, _PLACE_MM = 8, 24.0
 
 
 def spine_y(height: ArrayLike) -> np.ndarray:
@@ -39,11 +45,21 @@ def spine_y(height: ArrayLike) -> np.ndarray:
 class Body:
     """Maps the reference body to this one: its size, its lean, the tilt of its head, and a smooth deformation."""
 
-    def __init__(self, rng: np.random.Generator, scale: tuple[float, float], deformed_mm: float = 0.0) -> None:
-        self.rng = rng
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        scale: tuple[float, float],
+        deformed_mm: float = 0.0,
+        torso: Torso | None = None,
+        build: "Body | None" = None,
+    ) -> None:
+        """`build` is the same patient's body on another day."""
+        self.rng, self.torso = rng, torso
         girth = rng.uniform(*scale)
         self.scale = np.array([girth, girth * rng.uniform(0.9, 1.08), rng.normal(1, 0.05)])
         self.fat_mm = rng.uniform(-8, 28)
+        if build:
+            self.scale, self.fat_mm, self.torso = build.scale, build.fat_mm + rng.normal(0, 3), build.torso
         self.arms_up = rng.random() < 0.65
         self._lean = rng.normal(0, (0.018, 0.025))
         self._nod = rng.normal(0, 0.16)
@@ -78,6 +94,13 @@ class Body:
         for _ in range(4):
             reference = moved - self._deformation(reference)
         return reference
+
+    def place_maps(self, grid: Grid) -> tuple[Image, ...]:
+        """`to_reference` along each axis, on a coarse grid that covers the given one."""
+        step = _PLACE_MM / grid.spacing_mm
+        coarse = grid.part(np.array(grid.shape) // step + 4, step, -step)
+        places = self.to_reference(coarse.points_mm())
+        return tuple(Image(axis.reshape(coarse.shape).astype(np.float32), coarse) for axis in places.T)
 
     def _deformation(self, points: np.ndarray) -> np.ndarray:
         return np.sin(points @ self._waves + self._phases) @ self._swings
@@ -134,26 +157,35 @@ class Body:
             bones["skull"].append(self.path([(s * 20, 55, 670), (s * 62, 10, 730), (s * 35, -70, 770)], 8))
         return bones
 
-    def node_chain(self, regional: bool) -> np.ndarray:
-        """A curve along one chain of lymph nodes: in the pelvis, or beyond it."""
-        chains, weights = (_REGIONAL, (4, 4, 3, 1.5, 1)) if regional else (_DISTANT, (3, 5, 1, 2.5, 1.5, 0.7, 0.7))
-        line = chains[self.rng.choice(len(chains), p=np.divide(weights, sum(weights)))]
-        return self.path(np.array(line) * (self.rng.choice(SIDES), 1, 1), 3)
+    def node_chain(self, regional: bool) -> tuple[str, np.ndarray]:
+        """The region of one chain of lymph nodes, in the pelvis or beyond it, and a curve along the chain."""
+        chains = REGIONAL_NODES if regional else DISTANT_NODES
+        weights = np.array([chain.weight for chain in chains])
+        chain = chains[self.rng.choice(len(chains), p=weights / weights.sum())]
+        return chain.region, self.path(np.array(chain.course_mm) * (self.rng.choice(SIDES), 1, 1), 3)
 
 
-_REGIONAL = (
-    [(42, 18, 85), (56, -2, 45), (64, -24, 8)],  # external iliac
-    [(52, 28, 50), (54, 24, 20), (50, 14, -2)],  # obturator
-    [(35, 30, 90), (44, 52, 55), (48, 62, 20)],  # internal iliac
-    [(8, 22, 95), (12, 55, 62), (14, 76, 25)],  # presacral
-    [(24, 60, 40), (26, 52, 5), (32, 25, -8)],  # beside the rectum and the bladder
+class Chain(NamedTuple):
+    region: str
+    weight: float
+    """How often it is diseased, against the others of its kind."""
+    course_mm: list[tuple[int, int, int]]
+    """On the left."""
+
+
+REGIONAL_NODES = (
+    Chain("external_iliac", 4, [(42, 18, 85), (56, -2, 45), (64, -24, 8)]),
+    Chain("obturator", 4, [(52, 28, 50), (54, 24, 20), (50, 14, -2)]),
+    Chain("internal_iliac", 3, [(35, 30, 90), (44, 52, 55), (48, 62, 20)]),
+    Chain("presacral", 1.5, [(8, 22, 95), (12, 55, 62), (14, 76, 25)]),
+    Chain("other_pelvic", 1, [(24, 60, 40), (26, 52, 5), (32, 25, -8)]),  # beside the rectum and the bladder
 )
-_DISTANT = (
-    [(12, -5, 135), (28, 8, 108), (40, 18, 88)],  # common iliac
-    [(16, 10, 255), (18, -4, 195), (12, -8, 140)],  # para-aortic
-    [(10, 28, 275), (8, 35, 330)],  # retrocrural
-    [(25, 8, 410), (8, 0, 440), (14, -12, 490)],  # mediastinal
-    [(35, -18, 520), (55, -8, 535), (42, -8, 575)],  # supraclavicular
-    [(115, -10, 485), (135, 0, 440)],  # axillary
-    [(72, -52, -10), (78, -52, -60)],  # inguinal
+DISTANT_NODES = (
+    Chain("common_iliac", 3, [(12, -5, 135), (28, 8, 108), (40, 18, 88)]),
+    Chain("retroperitoneal", 5, [(16, 10, 255), (18, -4, 195), (12, -8, 140)]),
+    Chain("retroperitoneal", 1, [(10, 28, 275), (8, 35, 330)]),  # retrocrural
+    Chain("supradiaphragmatic", 2.5, [(25, 8, 410), (8, 0, 440), (14, -12, 490)]),  # mediastinal
+    Chain("supradiaphragmatic", 1.5, [(35, -18, 520), (55, -8, 535), (42, -8, 575)]),  # supraclavicular
+    Chain("supradiaphragmatic", 0.7, [(115, -10, 485), (135, 0, 440)]),  # axillary
+    Chain("other_extrapelvic", 0.7, [(72, -52, -10), (78, -52, -60)]),  # inguinal
 )

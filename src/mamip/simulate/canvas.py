@@ -1,6 +1,8 @@
 """Paints irregular, textured shapes into a volume, with soft edges."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -8,9 +10,11 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
+from mamip.domain.anatomy import EXCRETED
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.plumbing.jit import kernel
+from mamip.simulate.tissues import TISSUES
 
 FWHM_PER_SIGMA = 2.3548
 
@@ -28,9 +32,18 @@ class Canvas:
     def __init__(self, grid: Grid, psf_fwhm_mm: float, rng: np.random.Generator) -> None:
         self.grid, self.rng = grid, rng
         self.values = np.zeros(grid.shape, np.float32)
+        self.tissues = np.zeros(grid.shape, np.uint8)
+        self._tissue = 0
         self._origin = grid.affine[:3, 3].copy()
         self._voxel = float(grid.spacing_mm.mean())
         self._sigma = math.hypot(psf_fwhm_mm / FWHM_PER_SIGMA, 0.25 * self._voxel)
+
+    @contextmanager
+    def marking(self, tissue: str) -> Iterator[None]:
+        """What is painted meanwhile is labelled as this tissue. What is excreted leaves an organ's label as it is."""
+        outer, self._tissue = self._tissue, TISSUES[tissue]
+        yield
+        self._tissue = outer
 
     def blob(
         self,
@@ -51,7 +64,8 @@ class Canvas:
         shape = np.array([lumpy, 0.45 * radii.mean(), texture, grain_mm, radii.min() / self._voxel, value, brighten])
         at = np.asarray(center, float) - self._origin
         to_unit = np.ascontiguousarray((axes / radii).T)
-        _blob(self.values, self.grid.spacing_mm, at, reach, to_unit, shape, _field(), self.rng.uniform(0, 64, 3))
+        marks, offset = (self.tissues, self._tissue), self.rng.uniform(0, 64, 3)
+        _blob(self.values, *marks, self.grid.spacing_mm, at, reach, to_unit, shape, _field(), offset)
 
     def spot(self, center: ArrayLike, radii: ArrayLike, peak: float, tilt_deg: ArrayLike = (0, 0, 0)) -> None:
         """A small structure whose value after the blur is about `peak`."""
@@ -63,7 +77,8 @@ class Canvas:
         """A tube along (n, 3) points, whose radius and value after the blur may vary from point to point."""
         radii = np.maximum(np.broadcast_to(np.asarray(radius, float), len(path)), 0.6 * self._voxel)
         values = np.asarray(value) / (1 - np.exp(-0.5 * (radii / self._sigma) ** 2))
-        _tube(self.values, self.grid.spacing_mm, path - self._origin, radii, values, self._voxel, brighten)
+        marks = self.tissues, self._tissue
+        _tube(self.values, *marks, self.grid.spacing_mm, path - self._origin, radii, values, self._voxel, brighten)
 
     def solid(
         self, depth: Image, value: float, texture: float, grain_mm: float, rim: tuple[float, float] | None = None
@@ -78,8 +93,16 @@ class Canvas:
         _mottle(inside, self.grid.spacing_mm / grain_mm, texture, _field(), self.rng.uniform(0, 64, 3))
         if rim:
             inside *= 1 - (1 - rim[1]) * np.clip((mm - rim[0]) / self._voxel + 0.5, 0, 1)
-        part = self.values[tuple(map(slice, low, high))]
+        part, tissues = (whole[tuple(map(slice, low, high))] for whole in (self.values, self.tissues))
+        if self._tissue == TISSUES["lungs"]:  # another patient's may be too large for this chest
+            mm[(tissues == TISSUES["air"]) | (tissues == TISSUES["fat"])] = -20
+        if self._tissue:
+            tissues[mm > 0] = self._tissue
         part += np.clip(mm / self._voxel + 0.5, 0, 1) * (inside - part)
+
+    def noise_at(self, voxels: np.ndarray, grain_mm: float) -> np.ndarray:
+        """A new smooth random field of about unit variance, at (n, 3) voxels."""
+        return _read_all(_field(), voxels * (self.grid.spacing_mm / grain_mm) + self.rng.uniform(0, 64, 3))
 
     def mottle(self, strength: float, grain_mm: float) -> None:
         """Vary everything painted so far by a smooth random factor."""
@@ -100,6 +123,17 @@ def _read(field: np.ndarray, x: float, y: float, z: float) -> float:
 
 
 @kernel
+def _read_all(field: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return np.array([_read(field, points[n, 0], points[n, 1], points[n, 2]) for n in range(len(points))])
+
+
+@kernel
+def _mark(tissues: np.ndarray, i: int, j: int, k: int, tissue: int, cover: float) -> None:
+    if tissue and cover > 0.5 and not (tissue == EXCRETED and 0 < tissues[i, j, k] < EXCRETED):
+        tissues[i, j, k] = tissue
+
+
+@kernel
 def _span(low: float, high: float, spacing: float, size: int) -> range:
     return range(max(0, math.ceil(low / spacing)), min(size, math.floor(high / spacing) + 1))
 
@@ -107,6 +141,8 @@ def _span(low: float, high: float, spacing: float, size: int) -> range:
 @kernel
 def _blob(
     out: np.ndarray,
+    tissues: np.ndarray,
+    tissue: int,
     spacing: np.ndarray,
     at: np.ndarray,
     reach: np.ndarray,
@@ -132,6 +168,7 @@ def _blob(
                 cover = min(1.0, (1 - r) * sharpness + 0.5)
                 if cover <= 0:
                     continue
+                _mark(tissues, i, j, k, tissue, cover)
                 here = value
                 if texture:
                     grain = _read(field, x / grain_mm + offset[1], y / grain_mm + offset[2], z / grain_mm + offset[0])
@@ -143,6 +180,8 @@ def _blob(
 @kernel
 def _tube(
     out: np.ndarray,
+    tissues: np.ndarray,
+    tissue: int,
     spacing: np.ndarray,
     path: np.ndarray,
     radii: np.ndarray,
@@ -163,6 +202,7 @@ def _tube(
                     distance = math.sqrt((x - t * ux) ** 2 + (y - t * uy) ** 2 + (z - t * uz) ** 2)
                     cover = min(1.0, (radii[n] + t * (radii[n + 1] - radii[n]) - distance) / voxel + 0.5)
                     if cover > 0:
+                        _mark(tissues, i, j, k, tissue, cover)
                         here = values[n] + t * (values[n + 1] - values[n])
                         if brighten:
                             out[i, j, k] = max(out[i, j, k], cover * here)

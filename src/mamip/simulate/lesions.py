@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import affine_transform
 
-from mamip.domain.lesion import SITES, Site
+from mamip.domain.place import SITES, Site
 from mamip.imaging.grid import Grid
+from mamip.imaging.region import Region
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
 from mamip.simulate.scanner import Scanner
 from mamip.simulate.settings import Burden
 
-_BONES = {
+BONE_SHARES = {
     "spine": 0.3,
     "pelvis": 0.24,
     "ribs": 0.24,
@@ -21,6 +22,8 @@ _BONES = {
     "sternum": 0.035,
     "skull": 0.015,
 }
+_FILLED = 0.33
+"""Of its level before the blur, which leaves a bone about four fifths of that."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,9 @@ class Seed:
     """How many times narrower than the scanner's its blur is."""
     core: float = 0.0
     """The size of its cold, necrotic core, as a share of its own."""
+    region: str | None = None
+    shape: int | None = None
+    """The seed of its shape, where that must be the same in two scans."""
 
 
 def lesion_count(rng: np.random.Generator, burden: Burden) -> int:
@@ -57,20 +63,26 @@ def draw_seed(body: Body, burden: Burden, avidity: float) -> Seed:
     if burden == "high":
         long_axis, suv_max = min(long_axis * rng.uniform(1.2, 2.6), 90), avidity * rng.lognormal(0, 0.5)
     if site == "local":  # the prostate or its bed, or a seminal vesicle
-        center = body.place((0, 21, -38), (12, 10, 10)) if rng.random() < 0.75 else body.place((0, 44, -8), (20, 7, 9))
+        region = "prostate" if rng.random() < 0.75 else "seminal_vesicle"
+        center = body.place(*(((0, 21, -38), (12, 10, 10)) if region == "prostate" else ((0, 44, -8), (20, 7, 9))))
     elif site == "visceral":
         organ, spread = (((70, 16, 425), 28), ((-70, 16, 425), 28), ((-80, 0, 305), 25))[rng.integers(3)]
         center = body.place(organ, spread)
-        suv_max *= 3 if organ[2] < 400 else 1
+        region = "liver" if organ[2] < 400 else "lung"
+        suv_max *= 3 if region == "liver" else 1
     else:
         if site == "bone":
-            bones = body.bones[rng.choice(list(_BONES), p=list(_BONES.values()))]
-            curve = bones[rng.integers(len(bones))]
+            region = str(rng.choice(list(BONE_SHARES), p=list(BONE_SHARES.values())))
+            if body.torso and region in body.torso.bones_mm and (region != "limbs" or rng.random() < 0.5):
+                return Seed(
+                    site, body.place(rng.choice(body.torso.bones_mm[region])), long_axis, suv_max, region=region
+                )
+            curve = body.bones[region][rng.integers(len(body.bones[region]))]
         else:
-            curve = body.node_chain(site == "regional_node")
+            region, curve = body.node_chain(site == "regional_node")
         along = rng.uniform(0, len(curve) - 1)
         center = curve[int(along)] + along % 1 * (curve[int(along) + 1] - curve[int(along)]) + rng.normal(0, 5, 3)
-    return Seed(site, center, long_axis, suv_max)
+    return Seed(site, center, long_axis, suv_max, region=region)
 
 
 def as_mass(seed: Seed, rng: np.random.Generator) -> Seed:
@@ -90,6 +102,7 @@ class Planter:
         self.min_suv, self.min_contrast = min_suv, min_contrast
         self.labels = np.zeros(image.shape, np.uint16)
         self.sites: dict[int, Site] = {}
+        self.regions: dict[int, str | None] = {}
         self._windows: dict[int, list[tuple[slice, ...]]] = {}
         self.background = image.copy()
 
@@ -112,27 +125,54 @@ class Planter:
             return False
         own = shape * (seed.suv_max - behind)
         self.image[window] = np.maximum(self.image[window], self.background[window] + own)
+        self._label(window, label, seed.site, seed.region)
+        return True
+
+    def fill(self, activity: np.ndarray, suv: float, site: Site) -> None:
+        """Disease of any shape, given as about 1 where it is. Each connected part becomes a lesion."""
+        grid = self.scanner.grid
+        blurred = self.scanner.blur(activity, grid.spacing_mm)
+        own = blurred * np.float32(suv)
+        shows = (blurred >= _FILLED) & (own > np.maximum(self.min_suv, (self.min_contrast - 1) * self.background))
+        np.maximum(self.image, self.background + own, out=self.image)
+        for part in Region(grid, np.flatnonzero(shows)).parts():
+            window = tuple(map(slice, part.voxels.min(0), part.voxels.max(0) + 1))
+            self._label(window, part.boxed().values, site, None)
+
+    def _label(self, window: tuple[slice, ...], label: np.ndarray, site: Site, region: str | None) -> None:
         number = max(self.sites, default=0) + 1
         touched = [other for other in np.unique(self.labels[window][label]).tolist() if other]
         self.labels[window][label] = number
-        self.sites[number], self._windows[number] = seed.site, [window]
+        self.sites[number], self.regions[number], self._windows[number] = site, region, [window]
         for other in touched:
             for part in self._windows.pop(other):
                 self.labels[part][self.labels[part] == other] = number
                 self._windows[number].append(part)
             del self.sites[other]
-        return True
 
-    def finish(self) -> tuple[np.ndarray, dict[int, Site]]:
-        """The labels counted from 1 without gaps, and their sites."""
+    def crop_round_largest(self) -> tuple[slice, ...]:
+        """A box with a margin round the largest lesion. Labels outside it are cleared."""
+        if not self.labels.any():
+            return (slice(None),) * 3
+        voxels = np.argwhere(self.labels == np.bincount(self.labels[self.labels > 0]).argmax())
+        below, above = (self.rng.uniform(25, 110, (2, 3)) / self.scanner.grid.spacing_mm).astype(int)
+        window = tuple(map(slice, np.maximum(voxels.min(0) - below, 0), voxels.max(0) + above + 1))
+        kept = self.labels[window].copy()
+        self.labels[:] = 0
+        self.labels[window] = kept
+        return window
+
+    def finish(self) -> tuple[np.ndarray, dict[int, Site], dict[int, str]]:
+        """The labels counted from 1 without gaps, their sites, and the regions of those that have one."""
         left = [n for n in self.sites if any((self.labels[window] == n).any() for window in self._windows[n])]
         numbers = np.zeros(max(self.sites, default=0) + 1, np.uint16)
         numbers[left] = np.arange(1, len(left) + 1)
-        return numbers[self.labels], {number: self.sites[n] for number, n in enumerate(left, 1)}
+        regions = {number: region for number, n in enumerate(left, 1) if (region := self.regions[n])}
+        return numbers[self.labels], {number: self.sites[n] for number, n in enumerate(left, 1)}, regions
 
     def _render(self, seed: Seed) -> tuple[tuple[slice, ...], np.ndarray]:
         """The blurred lesion, painted on a finer grid and sampled on the scan's."""
-        rng, grid = self.rng, self.scanner.grid
+        rng, grid = self.rng if seed.shape is None else np.random.default_rng(seed.shape), self.scanner.grid
         radius = seed.long_axis_mm / 2
         reach = 1.35 * radius + 1.5 * self.scanner.psf_fwhm_mm.max()
         step = max(1.5, radius / 9)

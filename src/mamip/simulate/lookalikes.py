@@ -5,8 +5,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from mamip.simulate.body import SIDES, Body, spine_y
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.organs import Uptake
 from mamip.simulate.real_organs import RealOrgans
+from mamip.simulate.uptake import Uptake
 
 
 def _wobble(rng: np.random.Generator, count: int, smooth: float) -> np.ndarray:
@@ -95,13 +95,16 @@ def paint_urinary_tract(
         if rng.random() < 0.5:  # urine in the neck, which a CT's outline of the bladder leaves out
             funnel = body.path([(0, 5, -14), (0, 12, -rng.uniform(28, 42))], 2, 100)
             canvas.tube(funnel, (rng.uniform(8, 18), 3), uptake.urine * rng.uniform(0.4, 0.9))
-        real.bladder.paint(canvas, uptake.urine, texture / 2, rng.uniform(8, 25))
+        with canvas.marking("bladder"):
+            real.bladder.paint(canvas, uptake.urine, texture / 2, rng.uniform(8, 25))
         return hot
     tilt = rng.normal(0, (20, 10, 15))
-    canvas.blob(bladder, bladder_radii, uptake.urine, tilt_deg=tilt, lumpy=rng.uniform(0.04, 0.13), texture=texture)
-    for _ in range(rng.poisson(0.7)):  # a lopsided bladder
-        bulge = bladder + bladder_radii * rng.uniform((-0.7, -0.5, -0.1), (0.7, 0.6, 0.6))
-        canvas.blob(bulge, bladder_radii * rng.uniform(0.45, 0.75, 3), uptake.urine, texture=texture)
+    with canvas.marking("bladder"):
+        lumpy = rng.uniform(0.04, 0.13)
+        canvas.blob(bladder, bladder_radii, uptake.urine, tilt_deg=tilt, lumpy=lumpy, texture=texture)
+        for _ in range(rng.poisson(0.7)):  # a lopsided bladder
+            bulge = bladder + bladder_radii * rng.uniform((-0.7, -0.5, -0.1), (0.7, 0.6, 0.6))
+            canvas.blob(bulge, bladder_radii * rng.uniform(0.45, 0.75, 3), uptake.urine, texture=texture)
     return hot
 
 
@@ -120,7 +123,8 @@ def _paint_real_kidneys(
     """A thin, hot cortex, with urine in the pelves and calyces."""
     rng, hot = body.rng, []
     cortex = rng.uniform(4, 9), rng.uniform(0.15, 0.6)
-    real.kidneys.paint(canvas, uptake.kidney * rng.uniform(1, 1.6), rng.uniform(0.05, 0.25), 6, cortex)
+    with canvas.marking("kidneys"):
+        real.kidneys.paint(canvas, uptake.kidney * rng.uniform(1, 1.6), rng.uniform(0.05, 0.25), 6, cortex)
     for side, center in real.kidney_centers(body).items():
         at, urine = body.place(center), uptake.urine * rng.lognormal(-0.5, 0.5)
         if rng.random() < 0.6:
@@ -140,7 +144,8 @@ def _paint_kidney(
     tilt = rng.normal((-15, -s * 13, 0), 7)
     cortex = uptake.kidney * rng.lognormal(0, 0.08)
     at = body.place(center)
-    canvas.blob(at, radii, cortex, tilt_deg=tilt, texture=rng.uniform(0.05, 0.25), grain_mm=6)
+    with canvas.marking("kidneys"):
+        canvas.blob(at, radii, cortex, tilt_deg=tilt, texture=rng.uniform(0.05, 0.25), grain_mm=6)
     sinus = at - (s * 9, 6, 0)
     canvas.blob(sinus, radii * (0.62, 0.45, 0.55), cortex * rng.uniform(0.08, 0.5), tilt_deg=tilt, lumpy=0.2)
     if rng.random() < 0.2:  # a cyst

@@ -16,11 +16,13 @@ from mamip.io.volume import is_nifti, read_volume, stem
 from mamip.plumbing.errors import Refusal
 from mamip.simulate.settings import Patients
 
-_LABELS = {"spleen": 1, "kidneys": 2, "liver": 3, "bladder": 4, "glands": 10}
-_LEAST_ML = {"spleen": 20, "kidneys": 50, "liver": 600, "bladder": 15, "glands": 25}
+_LABELS = {"spleen": 1, "kidneys": 2, "liver": 3, "bladder": 4, "lungs": 5, "heart": 7, "glands": 10}
+_LEAST_ML = {"spleen": 20, "kidneys": 50, "liver": 600, "bladder": 15, "lungs": 1200, "heart": 300, "glands": 25}
 """Anything smaller is a fragment: the organ was cut off, or its segmentation failed."""
 _PARTS: tuple[Patients, ...] = ("train",) * 14 + ("validation",) * 3 + ("test",) * 3
-_VOXEL_MM, _MARGIN_MM = 3.0, 15.0
+_VOXEL_MM = {"liver": 4.0, "lungs": 7.0, "heart": 6.0}
+"""Large organs are kept more coarsely than the others."""
+_MARGIN_MM = 15.0
 _TRIES = 40
 
 
@@ -50,40 +52,49 @@ def maps_in(folder: str, patients: Patients) -> list[Path]:
     chosen = [p for p in paths if patients in ("all", _PARTS[zlib.crc32(patient_of(p).encode()) % len(_PARTS)])]
     if not chosen:
         whose = f" of the {patients} patients" if paths else ""
-        raise Refusal(f"{folder} holds no NIfTI label map{whose}. Give `organs=` a folder of them.")
+        raise Refusal(f"{folder} holds no NIfTI label map{whose}. Give a folder of them.")
     return chosen
 
 
 def draw_organs(rng: np.random.Generator, maps: list[Path], *needed: str) -> dict[str, Shape]:
     """The organs of one study that has those that are needed."""
     for _ in range(_TRIES):
-        if (organs := _organs_in(maps[rng.integers(len(maps))])).keys() >= set(needed):
-            return organs
+        if has_organs(path := maps[rng.integers(len(maps))], *needed):
+            return _organs_in(path)
     labels = " and ".join(f"{name} ({_LABELS[name]})" for name in needed)
     raise Refusal(f"hardly any label map in {maps[0].parent} has the whole {labels}. Check its labels.")
 
 
-@lru_cache(maxsize=400)
-def _organs_in(path: Path) -> dict[str, Shape]:
+def has_organs(path: Path, *needed: str) -> bool:
+    return _organs_in(path).keys() >= set(needed)
+
+
+def read_map(path: Path) -> Image:
     try:
         labels = read_volume(File(path)).image.upright()
     except Refusal as error:
         raise Refusal(f"the label map {path}: {error}") from error
-    windows = dict(enumerate(ndimage.find_objects(labels.values.astype(np.uint8), max(_LABELS.values())), 1))
+    return Image(labels.values.astype(np.uint8), labels.grid)
+
+
+@lru_cache(maxsize=400)
+def _organs_in(path: Path) -> dict[str, Shape]:
+    labels = read_map(path)
+    windows = dict(enumerate(ndimage.find_objects(labels.values.T, max(_LABELS.values())), 1))
     organs = {}
     for name, label in _LABELS.items():
         if window := windows[label]:
-            inside = labels.values[window] == label
+            part = labels.cropped(window[::-1])
+            inside = part.values == label
             if inside.sum() * labels.grid.voxel_ml >= _LEAST_ML[name]:
-                grid = labels.grid.part(inside.shape, first=[side.start for side in window])
-                organs[name] = _shape(Image(inside.astype(np.float32), grid))
+                organs[name] = _shape(Image(inside.astype(np.float32), part.grid), _VOXEL_MM.get(name, 3.0))
     return organs
 
 
-def _shape(mask: Image) -> Shape:
+def _shape(mask: Image, voxel_mm: float) -> Shape:
     corners = mask.grid.corners_mm()
     low, high = corners.min(0) - _MARGIN_MM, corners.max(0) + _MARGIN_MM
-    grid = Grid.aligned(tuple((high - low) // _VOXEL_MM + 1), _VOXEL_MM, low)
+    grid = Grid.aligned(tuple((high - low) // voxel_mm + 1), voxel_mm, low)
     inside = mask.resample(grid).values > 0.5
     parts, _ = ndimage.label(inside)
     sizes = np.bincount(parts[inside])
@@ -91,6 +102,6 @@ def _shape(mask: Image) -> Shape:
     depth = np.where(
         inside, ndimage.distance_transform_edt(inside) - 0.5, 0.5 - ndimage.distance_transform_edt(~inside)
     )
-    depth = ndimage.gaussian_filter(depth * _VOXEL_MM, 0.6).astype(np.float16)
+    depth = ndimage.gaussian_filter(depth * voxel_mm, 0.6).astype(np.float16)
     voxels = np.argwhere(inside)
     return Shape(Image(depth, grid), grid.to_world(voxels[:: max(1, len(voxels) // 1500)]))

@@ -1,51 +1,66 @@
 """Puts a body, its lesions and a scanner together."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from mamip.datasets.case import LabelledStudy
-from mamip.domain.study import Study
+from mamip.domain.anatomy import Anatomy
+from mamip.domain.study import Ct, Study
 from mamip.imaging.image import Image
 from mamip.imaging.smooth import smooth
 from mamip.simulate import lookalikes, organs
+from mamip.simulate.background import paint_background
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.lesions import Planter, as_mass, draw_seed, lesion_count
+from mamip.simulate.lesions import Planter, Seed, as_mass, draw_seed, lesion_count
+from mamip.simulate.organ_maps import maps_in
 from mamip.simulate.real_organs import RealOrgans
 from mamip.simulate.scanner import Scanner
 from mamip.simulate.settings import PRESETS, Settings
-from mamip.simulate.spread import spreading_seeds
+from mamip.simulate.spread import spread
+from mamip.simulate.tissues import TISSUES, ct_of, organs_in
+from mamip.simulate.torso import torsos_in
+from mamip.simulate.uptake import Uptake
 
 _TRIES_PER_LESION = 12
 
 
-def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int | None = None) -> LabelledStudy:
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """What is given of a scan, because the patient has another."""
+
+    build: Body
+    uptake: Uptake
+    organs: Path | None
+    lesions: list[Seed]
+    """In the reference body."""
+    planted_mm: dict[int, np.ndarray] = field(default_factory=dict)
+    """Is filled with where each of them, by its position, came to lie."""
+
+
+def simulate(
+    seed: int, settings: Settings = PRESETS["standard"], lesions: int | None = None, visit: Visit | None = None
+) -> LabelledStudy:
     """One labelled scan, the same for the same seed and settings. The bladder lies near the world's origin."""
     rng = np.random.default_rng(seed)
-
-    def happens(share: float) -> bool:
-        """What is switched off draws no number, so a new setting leaves the scans of the others as they were."""
-        return share > 0 and rng.random() < share
-
-    body = Body(rng, settings.body_scale, settings.deformed_mm)
+    is_real = bool(settings.organs) and rng.random() < settings.real_share
+    torsos = torsos_in(settings.torsos) if is_real and settings.torsos else []
+    torso = torsos[rng.integers(len(torsos))] if torsos else None
+    body = Body(rng, settings.body_scale, settings.deformed_mm, torso, visit.build if visit else None)
     scanner = Scanner.draw(rng, settings, body)
     tracer = settings.tracers[rng.integers(len(settings.tracers))]
-    uptake = organs.Uptake.draw(rng, tracer, rng.uniform(*settings.background))
+    uptake = visit.uptake if visit else Uptake.draw(rng, tracer, rng.uniform(*settings.background))
+    if _happens(rng, settings.unlike_psma):
+        uptake, settings = uptake.unlike_psma(rng), replace(settings, odd_organs=0.8)
+    maps = maps_in(settings.organs, settings.patients) if is_real and settings.organs else []
+    real = RealOrgans.draw(body, [visit.organs] if visit and visit.organs else maps) if maps else None
 
-    real = RealOrgans.draw(body, settings)
     canvas = Canvas(scanner.grid, scanner.psf_fwhm_mm.mean(), rng)
-    organs.paint_tissue(canvas, body, uptake, settings.odd_organs)
-    organs.paint_upper_abdomen(canvas, body, uptake, real)
-    organs.paint_glands(canvas, body, uptake, real)
-    lookalikes.paint_bowel(canvas, body, uptake, long_loops=real is not None)
-    broken = happens(settings.broken_ureters)
-    hot_organs = lookalikes.paint_urinary_tract(canvas, body, uptake, broken, real)
-    lookalikes.paint_faint_foci(canvas, body, uptake)
-    lookalikes.paint_spills(canvas, body)
-
-    bare = happens(settings.bare)
-    if bare:
+    hot_organs = _paint(canvas, body, uptake, real, settings)
+    if bare := _happens(rng, settings.bare):
+        canvas.tissues[canvas.values > 0] = TISSUES["soft"]
         canvas.values[canvas.values > 0] = rng.uniform(0.3, 1.5)
         scanner = replace(scanner, liver_cov=scanner.liver_cov * rng.integers(2))
 
@@ -53,46 +68,97 @@ def simulate(seed: int, settings: Settings = PRESETS["standard"], lesions: int |
     if rng.random() < 0.25:
         for center, radii in hot_organs:
             scanner.cool_around(image, center, radii, rng.uniform(0.1, 0.8))
-    if happens(settings.breathing):
+    if _happens(rng, settings.breathing):
         scanner.breathe(image, 340 * body.scale[2], rng)
-    image *= np.float32(rng.uniform(*settings.calibration))
+    calibration = rng.uniform(*settings.calibration)
+    image *= np.float32(calibration)
 
     planter = Planter(image, scanner, rng, settings.min_suv, settings.min_contrast)
+    _plant(planter, canvas, body, settings, 0 if visit else lesions, bare)
+    for position, lesion in enumerate(visit.lesions if visit else ()):
+        center_mm = body.place(lesion.center_mm, 1)
+        if visit and planter.plant(replace(lesion, center_mm=center_mm), may_merge=True):
+            visit.planted_mm[position] = center_mm
+    if not bare and _happens(rng, settings.spreading):
+        spread(planter, canvas, body, calibration * uptake.liver)
+    organ_labels = organs_in(canvas.tissues, planter.background)
+
+    noisy = planter.background if rng.random() < settings.inserted else image.copy()
+    image -= noisy
+    scanner.add_noise(noisy, rng, _happens(rng, settings.streaks))
+    image += noisy
+    if _happens(rng, settings.smoothed):
+        image = smooth(image, rng.uniform(1, 2.2) / scanner.grid.spacing_mm)
+    if _happens(rng, settings.rough_ends):
+        scanner.roughen_ends(image, rng)
+        empty = ~image.any((0, 1))
+        planter.labels[..., empty] = organ_labels[..., empty] = 0
+    window = planter.crop_round_largest() if _happens(rng, settings.cropped) else (slice(None),) * 3
+
+    labels, sites, regions = planter.finish()
+    pet, tissues, organ_map, lesion_map = (
+        Image(values, scanner.grid).cropped(window) for values in (image, canvas.tissues, organ_labels, labels)
+    )
+    ct = Ct(lambda _: ct_of(tissues, lesion_map.values, sites, seed))
+    study = Study(pet, tracer=uptake.tracer, derivation={"rule": "simulated"})
+    anatomy = Anatomy(organ_map, () if bare else body.place_maps(pet.grid))
+    return LabelledStudy(study, lesion_map, sites, body_regions=regions, anatomy=anatomy, simulated_ct=ct)
+
+
+def _happens(rng: np.random.Generator, share: float) -> bool:
+    """What is switched off draws no number, so a new setting leaves the scans of the others as they were."""
+    return share > 0 and rng.random() < share
+
+
+def _paint(
+    canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | None, settings: Settings
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """All normal uptake. Returns the centre and radii of each hot organ."""
+    paint_background(canvas, body, uptake, settings.odd_organs, real)
+    organs.paint_upper_abdomen(canvas, body, uptake, real)
+    organs.paint_glands(canvas, body, uptake, real)
+    with canvas.marking("other_uptake"):
+        lookalikes.paint_bowel(canvas, body, uptake, long_loops=real is not None)
+        broken = _happens(body.rng, settings.broken_ureters)
+        hot_organs = lookalikes.paint_urinary_tract(canvas, body, uptake, broken, real)
+    lookalikes.paint_faint_foci(canvas, body, uptake)
+    with canvas.marking("other_uptake"):
+        lookalikes.paint_spills(canvas, body)
+    return hot_organs
+
+
+def _plant(planter: Planter, canvas: Canvas, body: Body, settings: Settings, count: int | None, bare: bool) -> None:
+    rng = body.rng
     burden = settings.burdens[rng.integers(len(settings.burdens))]
     avidity = rng.lognormal(2.3, 0.5)
-    for _ in range(lesion_count(rng, burden) if lesions is None else lesions):
+    for _ in range(lesion_count(rng, burden) if count is None else count):
         anywhere = rng.random() < settings.anywhere
-        bulky = happens(settings.bulky)
+        bulky = _happens(rng, settings.bulky)
         for _ in range(_TRIES_PER_LESION):
             lesion = draw_seed(body, burden, avidity)
+            if body.torso and not _lies_in_its_tissue(lesion, canvas):
+                continue
             if bulky:
                 lesion = as_mass(lesion, rng)
             elif anywhere:
-                lesion = replace(lesion, site="visceral", center_mm=body.place(_any_place(rng)))
+                lesion = replace(lesion, site="visceral", region="other", center_mm=body.place(_any_place(rng)))
             if bare:
                 lesion = replace(lesion, long_axis_mm=rng.uniform(8, 50))
-            if settings.sharp and happens(0.5 if bare else settings.sharp):
+            if settings.sharp and _happens(rng, 0.5 if bare else settings.sharp):
                 lesion = replace(lesion, sharpness=rng.uniform(2, 8))
             if planter.plant(lesion, may_merge=burden == "high"):
                 break
 
-    if not bare and happens(settings.spreading):
-        liver_mm = real.liver.points_mm if real else body.place(np.tile((-80, 0, 305), (50, 1)), 25)
-        for lesion in spreading_seeds(body, liver_mm, uptake.liver):
-            planter.plant(lesion, may_merge=True)
 
-    noisy = planter.background if rng.random() < settings.inserted else image.copy()
-    image -= noisy
-    scanner.add_noise(noisy, rng, happens(settings.streaks))
-    image += noisy
-    if happens(settings.smoothed):
-        image = smooth(image, rng.uniform(1, 2.2) / scanner.grid.spacing_mm)
-    if happens(settings.rough_ends):
-        scanner.roughen_ends(image, rng)
-        planter.labels[..., ~image.any((0, 1))] = 0
-    study = Study(Image(image, scanner.grid), tracer=tracer, derivation={"rule": "simulated"})
-    labels, sites = planter.finish()
-    return LabelledStudy(study, Image(labels, scanner.grid), sites, to_reference=body.to_reference)
+def _lies_in_its_tissue(lesion: Seed, canvas: Canvas) -> bool:
+    """Places are drawn for the reference body, and a real torso's bones and organs may lie otherwise."""
+    voxel = canvas.grid.nearest_voxels(lesion.center_mm)
+    if not canvas.grid.contains(voxel):
+        return False
+    tissue = canvas.tissues[tuple(voxel)]
+    if lesion.site == "visceral":
+        return tissue == TISSUES["liver" if lesion.region == "liver" else "lungs"]
+    return (tissue == TISSUES["bone"]) == (lesion.site == "bone") and tissue not in (TISSUES["lungs"], TISSUES["liver"])
 
 
 def _any_place(rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Paints real patients' organs into a body: the abdomen of one, the bladder of another and the glands of a third."""
+"""Paints real patients' organs into a body: the trunk's of one, the bladder of another and the glands of a third."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -9,8 +10,7 @@ from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.simulate.body import SIDES, Body
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.organ_maps import Shape, draw_organs, maps_in
-from mamip.simulate.settings import Settings
+from mamip.simulate.organ_maps import Shape, draw_organs
 
 _KIDNEYS, _BLADDER_NECK, _GLANDS = (0, 34, 235), (0, 5, -26), (0, -30, 634)
 """In the reference body."""
@@ -44,13 +44,12 @@ class RealOrgans:
     kidneys: Placed
     bladder: Placed
     glands: Placed | None
+    lungs: Placed | None
+    heart: Placed | None
 
     @classmethod
-    def draw(cls, body: Body, settings: Settings) -> "RealOrgans | None":
+    def draw(cls, body: Body, maps: list[Path]) -> "RealOrgans":
         rng = body.rng
-        if not settings.organs or rng.random() >= settings.real_share:
-            return None
-        maps = maps_in(settings.organs, settings.patients)
         abdomen, bladder = draw_organs(rng, maps, "liver", "kidneys"), draw_organs(rng, maps, "bladder")["bladder"]
         glands = draw_organs(rng, maps).get("glands")
 
@@ -62,13 +61,14 @@ class RealOrgans:
 
         floor = bladder.points_mm[bladder.points_mm[:, 2] < bladder.points_mm[:, 2].min() + 8].mean(0)
         neck = np.r_[(floor[:2] + bladder.center_mm[:2]) / 2, floor[2] - 4]
-        filling = rng.lognormal(0, 0.08) * np.array([rng.choice(SIDES), 1, 1])
+        filling = rng.lognormal(0.05, 0.12) * np.array([rng.choice(SIDES), 1, 1])
         return cls(
             Placed(abdomen["liver"], in_abdomen),
             Placed(abdomen["spleen"], in_abdomen) if "spleen" in abdomen else None,
             Placed(abdomen["kidneys"], in_abdomen),
             Placed(bladder, _moved(rng, neck, body.place(_BLADDER_NECK, 2), filling, 6)),
             Placed(glands, _moved(rng, glands.center_mm, body.place(_GLANDS, 3), (1, 1, 1), 4)) if glands else None,
+            *(Placed(abdomen[name], in_abdomen) if name in abdomen else None for name in ("lungs", "heart")),
         )
 
     def kidney_centers(self, body: Body) -> dict[int, np.ndarray]:

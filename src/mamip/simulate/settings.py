@@ -61,8 +61,14 @@ class Settings:
     """A folder of organ label maps, whose shapes take the place of the drawn ones."""
     patients: Patients = "all"
     """Whose maps are used."""
+    torsos: str | None = None
+    """A folder of whole-torso label maps, whose bones, vessels and bowel take the place of the drawn ones."""
     real_share: float = 1.0
-    """The share of scans that take their organs from the maps."""
+    """The share of scans that take their anatomy from the maps."""
+    unlike_psma: float = 0.0
+    """The share of scans with faint organs and a hot brain, so that a tumour is found without PSMA's pattern too."""
+    cropped: float = 0.0
+    """The share of scans that are cut down to a box round their largest lesion."""
     streaks: float = 0.0
     """The share of scans whose noise comes from back-projection, and so has streaks along the body's longest chords."""
     breathing: float = 0.0
@@ -103,6 +109,9 @@ PRESETS = {
 }
 
 
-def with_real_organs(settings: Settings, organs: str, patients: Patients = "all") -> Settings:
-    """The organs of the label maps in a folder, and with them the faults of a real scanner."""
-    return replace(settings, organs=organs, patients=patients, streaks=0.5, breathing=0.4, rough_ends=0.4)
+def with_real_organs(
+    settings: Settings, organs: str, patients: Patients = "all", torsos: str | None = None
+) -> Settings:
+    """The anatomy of the label maps in one or two folders, deformed, and with it the faults of a real scanner."""
+    faults = replace(settings, streaks=0.5, breathing=0.4, rough_ends=0.4)
+    return replace(faults, organs=organs, patients=patients, torsos=torsos, deformed_mm=max(settings.deformed_mm, 8))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from mamip.apps.simulation import Range, simulate_cohort, simulation_settings
-from mamip.domain.lesion import Site
+from mamip.domain.place import Site
 from mamip.domain.recipe import RecipeName
 from mamip.models.architecture import Size
 from mamip.models.card import Model
@@ -29,6 +29,8 @@ def simulate(
     coverage: Range = None,
     organs: str | Path | None = None,
     patients: Patients = "all",
+    torsos: str | Path | None = None,
+    ct: bool = False,
     workers: int = 1,
     scheduler: str | None = None,
 ) -> dict[str, dict[int, Site]]:
@@ -47,15 +49,17 @@ def simulate(
         coverage: The lowest and highest mm above the bladder.
         organs: A folder of organ label maps, to paint in place of drawn organs.
         patients: Whose label maps: all, or one part of a fixed split by patient.
+        torsos: With `organs`, a folder of whole-torso label maps, for bones, vessels and bowel.
+        ct: Whether to write a CT beside each PET.
         workers: Processes on this machine.
         scheduler: The address of a Dask scheduler whose workers share this storage.
     """
     settings = simulation_settings(preset, burden, tracer, blur, noise, uptake, coverage)
     if organs:
-        settings = with_real_organs(settings, str(real(Path(organs))), patients)
-    elif patients != "all":
-        raise Misuse("`patients=` chooses among the label maps of `organs=`.")
-    return simulate_cohort(count, out, settings, seed, Workers(workers, scheduler))
+        settings = with_real_organs(settings, str(real(Path(organs))), patients, str(real(torsos)) if torsos else None)
+    elif patients != "all" or torsos:
+        raise Misuse("`patients=` and `torsos=` go with the label maps of `organs=`.")
+    return simulate_cohort(count, out, settings, seed, Workers(workers, scheduler), ct)
 
 
 def train(

@@ -25,6 +25,8 @@ def command(
         Path | None, Option(help="A folder of organ label maps, to paint in place of drawn organs.")
     ] = None,
     patients: Annotated[Literal["all", "train", "validation", "test"], Option(help="Whose label maps.")] = "all",
+    torsos: Annotated[Path | None, Option(help="With --organs, a folder of whole-torso label maps.")] = None,
+    ct: Annotated[bool, Option("--ct", help="Write a CT beside each PET.")] = False,
     workers: shared.WorkerCount = 1,
     scheduler: shared.Scheduler = None,
 ) -> None:
@@ -42,6 +44,8 @@ def command(
         tracer=tracer,
         organs=organs,
         patients=patients,
+        torsos=torsos,
+        ct=ct,
         workers=workers,
         scheduler=scheduler,
         **ranges,

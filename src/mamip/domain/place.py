@@ -1,0 +1,86 @@
+"""Where a lesion lies: its site, its region after PROMISE V2 (Seifert et al. 2023), and its side."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+Site = Literal["local", "regional_node", "distant_node", "bone", "visceral"]
+SITES: tuple[Site, ...] = get_args(Site)
+Side = Literal["left", "right", "midline"]
+MIDLINE_MM = 8
+"""Up to this far from the middle, a place has no side."""
+
+
+class BodyRegion(NamedTuple):
+    site: Site
+    words: str
+    code: str
+    """As the miTNM line and a structure's name give it."""
+    sided: bool = True
+
+
+BODY_REGIONS = {
+    "prostate": BodyRegion("local", "prostate or its bed", "prostate"),
+    "seminal_vesicle": BodyRegion("local", "seminal vesicle", "SV"),
+    "internal_iliac": BodyRegion("regional_node", "internal iliac node", "II"),
+    "external_iliac": BodyRegion("regional_node", "external iliac node", "EI"),
+    "obturator": BodyRegion("regional_node", "obturator node", "OB"),
+    "presacral": BodyRegion("regional_node", "presacral node", "PS", sided=False),
+    "other_pelvic": BodyRegion("regional_node", "other pelvic node", "OP", sided=False),
+    "common_iliac": BodyRegion("distant_node", "common iliac node", "CI"),
+    "retroperitoneal": BodyRegion("distant_node", "retroperitoneal node", "RP", sided=False),
+    "supradiaphragmatic": BodyRegion("distant_node", "node above the diaphragm", "SD", sided=False),
+    "other_extrapelvic": BodyRegion("distant_node", "inguinal or other node", "OE", sided=False),
+    "skull": BodyRegion("bone", "skull", "skull", sided=False),
+    "spine": BodyRegion("bone", "spine", "spine", sided=False),
+    "ribs": BodyRegion("bone", "rib", "rib"),
+    "sternum": BodyRegion("bone", "sternum", "sternum", sided=False),
+    "shoulders": BodyRegion("bone", "scapula or clavicle", "shoulder"),
+    "pelvis": BodyRegion("bone", "pelvic bone", "pelvis"),
+    "limbs": BodyRegion("bone", "bone of a limb", "limb"),
+    "liver": BodyRegion("visceral", "liver", "liver", sided=False),
+    "lung": BodyRegion("visceral", "lung", "lung"),
+    "adrenal": BodyRegion("visceral", "adrenal gland", "adrenal"),
+    "brain": BodyRegion("visceral", "brain", "brain", sided=False),
+    "other": BodyRegion("visceral", "other soft tissue", "other", sided=False),
+}
+
+
+def side_at(left_mm: float) -> Side:
+    return "midline" if abs(left_mm) <= MIDLINE_MM else "left" if left_mm > 0 else "right"
+
+
+@dataclass(frozen=True)
+class Place:
+    """What is None is not known."""
+
+    site: Site | None = None
+    region: str | None = None
+    side: Side | None = None
+    structure: str = ""
+    """The very vertebra or rib, such as "T8" or "rib 5"."""
+    uncertain: bool = False
+
+    def __post_init__(self) -> None:
+        if self.region is not None and self.region not in BODY_REGIONS:
+            raise ValueError(f"the region {self.region!r} is none of {', '.join(BODY_REGIONS)}")
+        if self.region and self.site != BODY_REGIONS[self.region].site:
+            raise ValueError(f"the region {self.region} does not belong to the site {self.site}")
+
+    def corrected(self, site: Site | None, region: str | None, side: Side | None) -> "Place":
+        """What a reader names wins. Of the rest, what still fits stays."""
+        named = site or (BODY_REGIONS[region].site if region else None)
+        region = region or (self.region if named in (None, self.site) else None)
+        fits = region == self.region and side in (None, self.side)
+        return Place(named or self.site, region, side or self.side, self.structure * fits, self.uncertain and not named)
+
+    @property
+    def shown_side(self) -> str:
+        """Empty where it says nothing."""
+        tells = self.side in ("left", "right") and (not self.region or BODY_REGIONS[self.region].sided)
+        return str(self.side) if tells else ""
+
+    def describe(self) -> str:
+        if not self.site:
+            return ""
+        name = self.structure or (BODY_REGIONS[self.region].words if self.region else self.site.replace("_", " "))
+        return ", ".join(filter(None, (name, self.shown_side))) + " (uncertain)" * self.uncertain

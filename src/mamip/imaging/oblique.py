@@ -1,0 +1,44 @@
+"""Linear interpolation at points, and between grids that share no axes, several times as fast as SciPy's."""
+
+import numpy as np
+
+from mamip.plumbing.jit import kernel
+
+
+@kernel
+def interpolate(values: np.ndarray, to_own: np.ndarray, outside: float, out: np.ndarray) -> None:
+    """`to_own` is the affine from the indices of `out` to those of `values`."""
+    nx, ny, nz = values.shape
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            for k in range(out.shape[2]):
+                x = to_own[0, 0] * i + to_own[0, 1] * j + to_own[0, 2] * k + to_own[0, 3]
+                y = to_own[1, 0] * i + to_own[1, 1] * j + to_own[1, 2] * k + to_own[1, 3]
+                z = to_own[2, 0] * i + to_own[2, 1] * j + to_own[2, 2] * k + to_own[2, 3]
+                total = outside
+                if -1 < x < nx and -1 < y < ny and -1 < z < nz:
+                    low_x, low_y, low_z = int(x + 1) - 1, int(y + 1) - 1, int(z + 1) - 1
+                    for corner in range(8):
+                        a, b, c = low_x + (corner >> 2), low_y + (corner >> 1 & 1), low_z + (corner & 1)
+                        if 0 <= a < nx and 0 <= b < ny and 0 <= c < nz:
+                            total += (
+                                (1 - abs(x - a)) * (1 - abs(y - b)) * (1 - abs(z - c)) * (values[a, b, c] - outside)
+                            )
+                out[i, j, k] = total
+
+
+@kernel
+def linear_at(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> np.ndarray:
+    """At fractional indices. Beyond the edge, the edge's values hold."""
+    nx, ny, nz = values.shape
+    out = np.empty(len(xs), np.float32)
+    for n in range(len(xs)):
+        x, y, z = min(max(xs[n], 0), nx - 1), min(max(ys[n], 0), ny - 1), min(max(zs[n], 0), nz - 1)
+        i, j, k = int(x), int(y), int(z)
+        u, v, w, a, b, c = x - i, y - j, z - k, min(i + 1, nx - 1), min(j + 1, ny - 1), min(k + 1, nz - 1)
+        low = (values[i, j, k] * (1 - w) + values[i, j, c] * w) * (1 - v)
+        low += (values[i, b, k] * (1 - w) + values[i, b, c] * w) * v
+        high = (values[a, j, k] * (1 - w) + values[a, j, c] * w) * (1 - v)
+        high += (values[a, b, k] * (1 - w) + values[a, b, c] * w) * v
+        out[n] = low * (1 - u) + high * u
+    return out

@@ -1,0 +1,39 @@
+"""How much tracer one patient's organs take up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mamip.simulate.settings import Tracer
+
+# The median SUV of liver, spleen, renal cortex, salivary glands, small bowel, urine and blood
+_MEDIANS = {
+    "dcfpyl": (5.5, 4.0, 22, 9.5, 6, 30, 1.3),
+    "psma-11": (5.2, 7.3, 36, 12, 8, 22, 1.4),
+    "psma-1007": (11.2, 10.7, 15, 14, 7, 3, 2.0),
+}
+_FAINT = (2.3, 2.0, 4, 1.8, 2.5, 20, 1.6)
+"""The same with a tracer such as FDG."""
+_SPREADS = (0.3, 0.4, 0.35, 0.35, 0.5, 0.85, 0.25)
+
+
+@dataclass(frozen=True)
+class Uptake:
+    """One patient's SUVs."""
+
+    tracer: Tracer
+    muscle: float
+    liver: float
+    spleen: float
+    kidney: float
+    gland: float
+    bowel: float
+    urine: float
+    blood: float
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, tracer: Tracer, muscle: float) -> "Uptake":
+        return cls(tracer, muscle, *(_MEDIANS[tracer] * rng.lognormal(0, _SPREADS)))
+
+    def unlike_psma(self, rng: np.random.Generator) -> "Uptake":
+        return Uptake(self.tracer, 1.3 * self.muscle, *(_FAINT * rng.lognormal(0, _SPREADS)))
