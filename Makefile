@@ -15,8 +15,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# ORGANS and TORSOS are the folders of label maps that docs/model.md names.
 model: .venv/dev
-	$(BIN)/python -m mamip.train.bundle out/bundled
+	$(BIN)/python -m mamip.train.bundle out/bundled "$(ORGANS)" "$(TORSOS)"
+	$(BIN)/python -m mamip.train.atlas "$(TORSOS)"
 	cp out/bundled/*.onnx out/bundled/*.safetensors out/bundled/model.json src/mamip/bundled/
 
 .venv/base: pyproject.toml

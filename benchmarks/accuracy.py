@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 import mamip
-from benchmarks.common import public, report
+from benchmarks.common import report, simulated_patients
 from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, match
 from mamip.imaging.region import Region
 from mamip.simulate import PRESETS, simulate
-from mamip.simulate.settings import with_real_organs
 from tests.support import scans
 
 FIRST_SEED = 3_000_000
@@ -113,15 +112,24 @@ def padded(scan):
     return mamip.Study.of(scan.pet.resample(grid))
 
 
+def cropped(scan):
+    low, high = (int(scan.grid.to_index((0, 0, mm))[2]) for mm in (-130, 560))
+    return mamip.Study(scan.pet.cropped(np.s_[:, :, max(low, 0) : high]))
+
+
 def stability(pipeline, settings):
-    """Of the findings below the chest."""
+    """Of the findings in the pelvis and the abdomen."""
     changes = {f"resampled to {mm} mm": lambda scan, mm=mm: regridded(scan, mm) for mm in (2, 5)}
-    changes |= {"scaled by 1.2": lambda scan: scans.with_suv(scan, 1.2 * scan.suv), "padded": padded}
+    changes |= {
+        "scaled by 1.2": lambda scan: scans.with_suv(scan, 1.2 * scan.suv),
+        "padded": padded,
+        "cut off at the neck and the thighs": cropped,
+    }
     changes |= {"12 lesions are added in the chest": with_chest_disease}
     counts = {name: np.zeros(2, int) for name in changes}
 
     def places(scan):
-        return [lesion.peak_mm for lesion in pipeline(scan).lesions if lesion.peak_mm.superior < 340]
+        return [lesion.peak_mm for lesion in pipeline(scan).lesions if -110 < lesion.peak_mm.superior < 340]
 
     for seed in range(FIRST_SEED, FIRST_SEED + 30):
         scan = simulate(seed, settings, 8).study
@@ -134,11 +142,10 @@ def stability(pipeline, settings):
         report(f"findings that come or go when {name}", f"{changed}/{total}")
 
 
-def real(model=None):
-    """The `shifted` preset, with the organs of the test patients."""
+def real(model=None, patients="test"):
     pipeline = mamip.Pipeline(model)
-    settings = with_real_organs(PRESETS["shifted"], str(public("psma-anatomy") / "organs"), "test")
-    detection({"depth": pipeline}, "test patients", settings, 150)
+    settings = simulated_patients(patients)
+    detection({"depth": pipeline}, f"{patients} patients", settings, 150)
     clear(pipeline, settings)
     burdened(pipeline, "high burden", replace(settings, burdens=("high",)))
     burdened(pipeline, "spreading disease", replace(settings, spreading=1))

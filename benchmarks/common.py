@@ -7,9 +7,11 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from mamip.simulate import Settings, simulate
+from mamip.simulate import PRESETS, Settings, simulate
+from mamip.simulate.settings import with_real_organs
 
 SCRATCH = tempfile.TemporaryDirectory(prefix="mamip-benchmark-")
 # A process reports its own peak: the figure that a parent gets for its child includes the parent's at the fork.
@@ -70,3 +72,10 @@ def detect(*inputs, tries=3):
 
 def report(what, figure):
     print(f"{what:62} {figure}", flush=True)
+
+
+@cache
+def simulated_patients(patients="test"):
+    """The `shifted` preset, with the anatomy of patients that the bundled model was not trained on."""
+    organs, torsos = public("psma-anatomy") / "organs", public("torso-label-maps")
+    return with_real_organs(PRESETS["shifted"], str(organs), patients, str(torsos))

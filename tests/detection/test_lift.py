@@ -5,7 +5,6 @@ import pytest
 
 import mamip
 from mamip.detection.boxes import visible_boxes
-from mamip.detection.familiarity import unfamiliar
 from mamip.detection.lift import depth_vote
 from mamip.detection.reconstruct import backproject, osem
 from mamip.evaluate.matching import Matching, match
@@ -13,7 +12,6 @@ from mamip.imaging.image import Image
 from mamip.imaging.projection import project
 from mamip.imaging.views import Boxes
 from mamip.models.card import LiftTuning
-from mamip.models.registry import open_model
 from tests.support import scans
 
 CENTERS = [(24, 20, 20), (90, 70, 20), (60, 80, 60)]
@@ -32,12 +30,15 @@ def test_true_boxes_lift_to_their_lesions(lift, threshold):
 
 
 def test_scans_unlike_the_training_data_are_told():
-    training, scan = open_model().card.training, scans.body().study
+    def told(study):
+        return mamip.detect(study).warnings
+
+    scan = scans.body().study
     noise = np.random.default_rng(0).lognormal(0, 1.1, scan.suv.shape).astype(np.float32)
-    assert not unfamiliar(scan, training)
-    assert "DOTA" in unfamiliar(replace(scan, tracer="Ga-68 DOTATATE"), training)[0]
-    assert "noise" in " ".join(unfamiliar(scans.with_suv(scan, scan.suv * noise), training))
-    assert "pattern" in unfamiliar(scans.with_suv(scan, np.minimum(scan.suv, 1.2)), training)[0]
+    assert not told(scan)
+    assert "DOTA" in told(replace(scan, tracer="Ga-68 DOTATATE"))[0]
+    assert "noise" in " ".join(told(scans.with_suv(scan, scan.suv * noise)))
+    assert "pattern" in told(scans.with_suv(scan, np.minimum(scan.suv, 1.2)))[0]
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3, 4])

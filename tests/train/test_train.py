@@ -14,18 +14,21 @@ import torch
 import mamip
 from mamip.models.card import BUNDLED
 from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact.networks.anatomy import AnatomyNetwork
 from mamip.models.compact.networks.detector import CompactNetwork
 from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
 from mamip.models.registry import architecture, open_model
 from mamip.models.runtime import load_network
 from mamip.models.weights import load_weights
 from mamip.train import bundle, compact
-from mamip.train.options import TrainingOptions
+from mamip.train.job import train_model
+from mamip.train.muon import Muon
 from tests.support import processes, scans
 
 
-def history(folder):
-    return list(csv.DictReader((folder / "history.csv").read_text().splitlines()))
+def history(folder, network="detector"):
+    rows = csv.DictReader((folder / "history.csv").read_text().splitlines())
+    return [row for row in rows if network in (None, row["network"])]
 
 
 def test_the_commands_of_the_docs_page(cli, cohort, tmp_path, monkeypatch):
@@ -94,7 +97,7 @@ def test_from_scratch_it_learns_and_resumes_after_a_kill(cli, cohort, tmp_path):
         processes.until(lambda: list(tmp_path.glob("m/work/*/detector.ckpt")))
     assert not (tmp_path / "m/model.json").exists()
     run = cli(*arguments)
-    assert "Going on" in run.err and "Epoch 1 of" not in run.err
+    assert "Going on" in run.err and "Epoch 1 of 4" not in run.err.partition("anatomy network")[0]
     assert [row["epoch"] for row in history(tmp_path / "m")] == ["1", "2", "3", "4"]
     assert open_model(tmp_path / "m").card.validation["after"]["f1"] > 0.4
 
@@ -106,54 +109,44 @@ def test_two_processes_train_together_and_validate_on_everything(cohort, tmp_pat
     run = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stderr
     assert [row["validated"] for row in history(tmp_path / "m")] == ["6", "6"]  # one scan's six views, three on each
-    assert run.stderr.count("Found 7 scans") == 2 and run.stderr.count("Epoch 2 of 2") == 1
+    assert run.stderr.count("Found 7 scans") == 2 and run.stderr.partition("anatomy")[0].count("Epoch 2 of 2") == 1
 
 
 def test_the_bundled_models_recipe_runs_at_a_small_size(public, tmp_path, monkeypatch):
     pelvis = replace(scans.QUICK, coverage_mm=(-70, 120), burdens=("many",), liver_cov=(0.2, 0.25))
-    changes = {
-        "FIRST_SEEDS": (range(3), range(3, 6), range(6, 7), range(7, 9)),
-        "SECOND_SEEDS": (range(2), range(2, 4), range(4, 7)),
-        "FIRST": TrainingOptions(epochs=1, steps=40, batch=4, recheck_steps=3),
-        "SECOND": TrainingOptions(epochs=1, steps=2, batch=4),
-        "PRESETS": {"training": pelvis, "shifted": pelvis},
-    }
-    for name, value in changes.items():
-        monkeypatch.setattr(bundle, name, value)
+    monkeypatch.setattr(bundle, "SEEDS", (range(3), range(3, 6), range(6, 7), range(7, 9)))
+    monkeypatch.setattr(bundle, "PRESETS", {"training": pelvis, "shifted": pelvis})
     monkeypatch.setattr(compact, "_MIN_CANDIDATES", 1)
-    bundle.bundle(tmp_path / "first")
-    bundle.on_real_organs(tmp_path, str(tmp_path / "first"), str(public("psma-anatomy") / "organs"))
-    assert [row["network"] for row in history(tmp_path / "first")] == ["detector", "rechecker", "rechecker"]
-    assert [row["network"] for row in history(tmp_path)] == ["detector", "rechecker"]
-    card = open_model(tmp_path).card
-    assert card.recheck and card.training.simulated_only and "7 simulated" in card.training.data
-    assert ("autoPET III" in card.training.data) == ("discarded" not in card.validation)
+    data = bundle.training_data(tmp_path, str(public("psma-anatomy") / "organs"), str(public("torso-label-maps")))
+    options = replace(bundle.OPTIONS, epochs=1, steps=40, batch=4, recheck_steps=3, new_anatomy=(2, 12))
+    card = train_model(data, options, tmp_path).card
+    assert [row["network"] for row in history(tmp_path, None)] == ["detector", *["anatomy"] * 2, *["rechecker"] * 2]
+    first, second = (float(row["loss"]) for row in history(tmp_path, "anatomy"))
+    assert second < first and card.recheck and card.surveys and card.training.simulated_only
+    assert "7 simulated" in card.training.data and "autoPET III" in card.training.data
 
 
-def test_a_rechecker_that_ignores_the_burden_still_does_after_training():
+def test_muon_moves_along_the_orthogonalised_gradient():
     torch.manual_seed(0)
-    network, cubes, facts = Rechecker(), torch.rand(4, 3, 17, 17, 17), torch.rand(4, FEATURES)
-    network.ignore_burden()
-    network(cubes, facts).sum().backward()
-    torch.optim.AdamW(network.parameters(), 0.01).step()
-    count_of_boxes, noise = torch.eye(FEATURES)[[43, 42]]
-    assert torch.equal(network.eval()(cubes, facts + count_of_boxes), network(cubes, facts))
-    assert not torch.equal(network(cubes, facts + noise), network(cubes, facts))
+    layer = torch.nn.Linear(40, 12, bias=False)
+    layer.weight.data.zero_()
+    layer.weight.grad = (gradient := torch.randn(12, 40)).clone()
+    Muon(layer, 1).step()
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    assert torch.cosine_similarity(layer.weight.flatten(), -(left @ right).flatten(), 0) > 0.97
 
 
 def test_the_bundled_onnx_files_are_its_weights():
-    declared = open_model().card.inputs["cubes"]
     generator, count = torch.Generator().manual_seed(0), 0
     for name, network, shapes in (
+        ("anatomy", AnatomyNetwork(), [(1, 24, 16, 40)]),
         ("detector", CompactNetwork(), [(1, 2, 48, 80)]),
-        ("rechecker", Rechecker(), [(3, len(declared), 17, 17, 17), (3, FEATURES)]),
+        ("rechecker", Rechecker(), [(3, len(RECHECK_INPUTS["cubes"]), 17, 17, 17), (3, FEATURES)]),
     ):
         load_weights(network, BUNDLED, name)
         inputs = [torch.rand(shape, generator=generator) for shape in shapes]
-        exported = load_network(BUNDLED / f"{name}.onnx")(*(x.numpy() for x in inputs))
-        if name == "rechecker":
-            inputs[0] = inputs[0][:, [declared.index(cube) for cube in RECHECK_INPUTS["cubes"]]]
-        np.testing.assert_allclose(exported, network.eval()(*inputs).detach(), atol=1e-3, rtol=1e-3)
+        exported, own = load_network(BUNDLED / f"{name}.onnx")(*(x.numpy() for x in inputs)), network.eval()(*inputs)
+        np.testing.assert_allclose(exported, (own[0] if name == "anatomy" else own).detach(), atol=1e-3, rtol=1e-3)
         count += sum(parameter.numel() for parameter in network.parameters())
     assert count == architecture("compact").parameters
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20e6

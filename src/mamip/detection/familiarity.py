@@ -2,33 +2,37 @@
 
 import numpy as np
 
+from mamip.clinical.body_checks import senseless
 from mamip.domain.study import Study
 from mamip.domain.tracers import tracer_family
 from mamip.imaging.image import Image
 from mamip.models.card import Training
+from mamip.models.compact.survey import Survey
 
 _MAX_VOXEL_MM = 7.0
+_SOFT_TISSUE_SUV = (0.13, 1.15)
+"""The median of a body, which is mostly muscle and fat, lies between these."""
 
 
 def shows_psma_pattern(pet: Image) -> bool:
     """Whether the scan could be PSMA.
 
-    In a whole trunk, the hottest 0.8 L are several times the soft tissue, and are not the brain.
+    Its soft tissue has a usual SUV. In a whole trunk, the hottest 0.8 L are several times that, and are not the brain.
     """
     thin = pet.thinned(9)
     suv, spacing = thin.values, thin.grid.spacing_mm
-    body = suv[suv > 0.1]
+    body = suv[suv > min(0.1, 0.02 * np.quantile(suv, 0.99))]
     litres = spacing.prod() / 1e6
-    if len(body) * litres < 1:
+    if len(body) * litres < 1 or not _SOFT_TISSUE_SUV[0] < np.median(body) < _SOFT_TISSUE_SUV[1]:
         return False
     if pet.grid.shape[2] * pet.grid.spacing_mm[2] < 750 or len(body) * litres < 15:
-        return bool(0.1 < np.median(body) < 1.6)  # too short to be sure that it holds the liver
+        return True  # too short to be sure that it holds the liver
     organs = np.partition(body, -int(0.8 / litres))[-int(0.8 / litres)]
     below_top_mm = (suv.shape[2] - np.median(np.nonzero(suv >= organs)[2])) * spacing[2]
-    return bool(organs > 5.5 * np.median(body) and np.median(body) < 1.6 and below_top_mm > 200)
+    return bool(organs > 5.5 * np.median(body) and below_top_mm > 200)
 
 
-def unfamiliar(study: Study, training: Training) -> list[str]:
+def unfamiliar(study: Study, training: Training, survey: Survey) -> list[str]:
     """A warning for each way in which the scan differs from the model's training data."""
     reasons = [f"it is no PET, since {study.not_pet}"] if study.not_pet else []
     family = tracer_family(study.tracer)
@@ -37,6 +41,8 @@ def unfamiliar(study: Study, training: Training) -> list[str]:
         reasons.append(f"the header names the tracer {family.upper()}{mislabelled}")
     if training.psma_pattern and not shows_psma_pattern(study.pet):
         reasons.append("its uptake does not have the pattern of a PSMA scan")
+    if not study.not_pet:
+        reasons += senseless(study.pet, survey)
     if training.noise_limit and (noise := study.pet.noise) > training.noise_limit:
         reasons.append(f"its noise is {noise:.0%}, past the {training.noise_limit:.0%} that the model has seen")
     if study.grid.spacing_mm.max() > _MAX_VOXEL_MM:

@@ -4,28 +4,13 @@ import heapq
 
 import numpy as np
 
-from mamip.imaging.peaks import highest_neighbour
+from mamip.imaging.peaks import around, highest_neighbour
 from mamip.plumbing.jit import kernel
 
 _SAME_STRUCTURE = 0.72
 """A valley that stays above this share of a peak is texture within one structure."""
 HOTTER = 1.2
 """A neighbour this much hotter than the lesion's own peak is something else."""
-
-
-@kernel
-def _around(suv: np.ndarray, at: int, out: np.ndarray) -> int:
-    """Write the flat indices of a voxel's 18 neighbours to `out`, and return how many lie in the image."""
-    nx, ny, nz = suv.shape
-    i, j, k = at // (ny * nz), at // nz % ny, at % nz
-    count = 0
-    for a in range(max(i - 1, 0), min(i + 2, nx)):
-        for b in range(max(j - 1, 0), min(j + 2, ny)):
-            for c in range(max(k - 1, 0), min(k + 2, nz)):
-                if 0 < abs(a - i) + abs(b - j) + abs(c - k) < 3:
-                    out[count] = (a * ny + b) * nz + c
-                    count += 1
-    return count
 
 
 @kernel
@@ -55,7 +40,7 @@ def flood(
     spread = 0
     while True:
         for n in range(spread, len(own)):
-            for at in near[: _around(suv, own[n], near)]:
+            for at in near[: around(suv, own[n], near)]:
                 if flat[at] >= threshold and owner[at] == 0 and stamps[at] != queued and stamps[at] != foreign:
                     stamps[at] = queued
                     heapq.heappush(heap, (-flat[at], at))
@@ -90,7 +75,7 @@ def flood(
             height = max(height, flat[hill[n]])
             other_lesion |= is_seed[hill[n]]
             fenced = len(hill) > limit or height > HOTTER * flat[seed]
-            for at in near[: _around(suv, hill[n], near)]:
+            for at in near[: around(suv, hill[n], near)]:
                 if flat[at] >= level and owner[at] == 0 and stamps[at] != counting and stamps[at] != foreign:
                     stamps[at] = counting
                     hill.append(at)
@@ -108,6 +93,6 @@ def flood(
 def _below_own(suv: np.ndarray, voxel: int, owner: np.ndarray, label: int, near: np.ndarray) -> bool:
     flat = suv.reshape(-1)
     below = False
-    for at in near[: _around(suv, voxel, near)]:
+    for at in near[: around(suv, voxel, near)]:
         below |= owner[at] == label and flat[at] > flat[voxel]
     return below

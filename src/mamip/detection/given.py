@@ -1,17 +1,23 @@
 """Readings with outlines that a physician gave: as a first read beside the model's, or in place of a model."""
 
 from dataclasses import replace
+from pathlib import Path
 
+from mamip.clinical.body_checks import senseless
+from mamip.clinical.staging import with_anatomy, with_places
+from mamip.clinical.volume_rules import under_rule
 from mamip.domain.lesion import Lesion
 from mamip.domain.reading import ModelInfo, Reading
 from mamip.domain.recipe import Recipe
 from mamip.domain.study import Study
 from mamip.imaging.region import Region
 from mamip.io.masks import Mask
+from mamip.models.card import BUNDLED
+from mamip.models.compact.survey import Surveyor
 from mamip.plumbing.files import digest
 
 
-def with_first_read(reading: Reading, first_read: Mask) -> Reading:
+def with_first_read(reading: Reading, first_read: Mask, labels: Path | None = None) -> Reading:
     """Mark each finding as in the first read or not, and add the lesions that only the first read has."""
     grid, theirs = reading.study.grid, [region for _, region in first_read.lesions]
     read, found = Region.union(grid, theirs), Region.union(grid, reading.regions().values())
@@ -27,16 +33,24 @@ def with_first_read(reading: Reading, first_read: Mask) -> Reading:
     ]
     run = digest(reading.run, [region.checksum for region in theirs])
     compared = replace(reading, everything=(*marked, *added), run=run, has_first_read=True)
+    compared = with_places(compared, [lesion.id for lesion in added], labels)
     return compared.remarked(*(f"First read: {note}" for note in first_read.notes))
 
 
-def reading_of(study: Study, mask: Mask) -> Reading:
-    """The mask's lesions, each under its own value, as a reader's."""
+def reading_of(study: Study, mask: Mask, recipe: Recipe, labels: Path | None = None) -> Reading:
+    """The mask's lesions, each under its own value, as a reader's. `labels` are TotalSegmentator's."""
     regions = mask.by_value()
     lesions = tuple(
         Lesion(number, region, study.pet, status="accepted", origin="reader", redrawn=True)
         for number, region in sorted(regions.items())
     )
-    run = digest(study.pet.digest, [(number, own.checksum) for number, own in regions.items()])
+    run = digest(
+        study.pet.digest,
+        [(number, own.checksum) for number, own in regions.items()],
+        *filter(None, [recipe.volume_rule]),
+    )
     remarks = (*mask.notes, *([f"It is no PET, since {study.not_pet}."] if study.not_pet else []))
-    return Reading(study, lesions, ModelInfo("none", "none", "", "", False), Recipe(), run, remarks, revision=1)
+    reading = Reading(study, lesions, ModelInfo("none", "none", "", "", False), recipe, run, remarks, revision=1)
+    survey = Surveyor(BUNDLED)(study.pet)
+    reading = reading.remarked(*(f"Sites may be wrong, since {reason}." for reason in senseless(study.pet, survey)))
+    return under_rule(with_places(with_anatomy(reading, survey.anatomy(study.grid)), labels=labels))

@@ -1,4 +1,4 @@
-"""From a study to a reading: find (project, detect, lift, recheck), calibrate, outline, measure."""
+"""From a study to a reading: find (project, detect, lift, recheck), calibrate, outline, measure, place."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,9 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mamip.clinical.staging import with_anatomy, with_places
+from mamip.clinical.volume_rules import under_rule
 from mamip.datasets.split import Split
 from mamip.detection.familiarity import unfamiliar
+from mamip.detection.large import large_disease, with_large
+from mamip.detection.normal_organs import clear_of_organs
 from mamip.detection.outline import ThresholdOutliner
+from mamip.domain.anatomy import Anatomy
 from mamip.domain.candidates import Candidates
 from mamip.domain.lesion import Lesion
 from mamip.domain.reading import ModelInfo, Reading
@@ -16,7 +21,8 @@ from mamip.domain.recipe import Recipe
 from mamip.domain.study import Study
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
-from mamip.models.card import LiftTuning, Model
+from mamip.models.card import BUNDLED, LiftTuning, Model
+from mamip.models.compact.survey import Surveyor
 from mamip.models.inputs import check_inputs
 from mamip.models.protocol import Finder, Outliner, Proposals, probability
 from mamip.models.registry import THRESHOLD, architecture, open_model
@@ -44,32 +50,26 @@ class Pipeline:
     def __repr__(self) -> str:
         return f"<Pipeline of {self.model!r}>"
 
-    def __call__(self, study: Study) -> Reading:
+    def __call__(self, study: Study, anatomy: Path | None = None) -> Reading:
+        """`anatomy` holds TotalSegmentator's labels of the study's CT."""
         if "ct" in self.model.card.inputs["study"] and not study.ct:
             raise Refusal(
                 "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder. "
                 + " ".join(study.ct_warnings)
             )
-        return self._reading(study, self.finder.find(study))
+        return self._reading(study, self.finder.find(study), anatomy)
 
-    def _reading(self, study: Study, proposals: Proposals) -> Reading:
-        """Calibrate, outline and measure. Lesions are numbered from the best score down, and the candidates after."""
-        score = probability(self.tuning.slope * proposals.as_logits() + self.tuning.offset)
-        min_score, candidates = self.recipe.min_score or 0, replace(proposals.candidates, score=score)
-        over = np.flatnonzero(score >= min_score)
-        near = np.flatnonzero((score < min_score) & (score >= _CANDIDATE_SHARE * min_score))
-        remarks: list[str] = []
-        if proposals.regions is not None:
-            found, others = (_ranked(candidates[part], [proposals.regions[n] for n in part]) for part in (over, near))
-        else:
-            found = self._outlined(study.pet, candidates[over], remarks)
-            others = _grown(self.threshold, study.pet, candidates[near], found)
+    def _reading(self, study: Study, proposals: Proposals, labels: Path | None) -> Reading:
+        """Outline, measure and place. Lesions are numbered from the best score down, and the candidates after."""
+        survey, remarks = proposals.survey or self.surveyor(study.pet), list[str]()
+        anatomy = survey.anatomy(study.grid)
+        found, others = self._regions(study.pet, proposals, anatomy, remarks)
         lesions = tuple(
             Lesion(number, region, study.pet, own_score, "proposed" if number <= len(found) else "candidate")
             for number, (own_score, region) in enumerate(found + others, 1)
         )
-        unlike = unfamiliar(study, self.model.card.training)
-        return Reading(
+        unlike = unfamiliar(study, self.model.card.training, survey)
+        reading = Reading(
             study,
             lesions,
             self.model_info,
@@ -79,6 +79,37 @@ class Pipeline:
             unlike_training_data=bool(unlike),
             ready_views=proposals.views,
         )
+        return under_rule(with_places(with_anatomy(reading, anatomy), labels=labels))
+
+    def _regions(
+        self, pet: Image, proposals: Proposals, anatomy: Anatomy, remarks: list[str]
+    ) -> tuple[_Scored, _Scored]:
+        """Of the findings, and of the candidates under the threshold."""
+        score = probability(self.tuning.slope * proposals.as_logits() + self.tuning.offset)
+        min_score, candidates = self.recipe.min_score or 0, replace(proposals.candidates, score=score)
+        over = np.flatnonzero(score >= min_score)
+        near = np.flatnonzero((score < min_score) & (score >= _CANDIDATE_SHARE * min_score))
+        if proposals.regions is not None:
+            found, others = (_ranked(candidates[part], [proposals.regions[n] for n in part]) for part in (over, near))
+            return found, others
+        survey = proposals.survey
+        large = large_disease(survey, pet, self.threshold.fraction) if survey else []
+        found = with_large(
+            self._outlined(pet, candidates[over], remarks), [own for own in large if own[0] >= min_score]
+        )
+        others = _grown(self.threshold, pet, candidates[near], found)
+        others = with_large(others, [own for own in large if own[0] < min_score])
+        if not survey:
+            return found, others
+        found, others = (
+            [(s, clear_of_organs(own, pet, survey, anatomy)) for s, own in part] for part in (found, others)
+        )
+        return [own for own in found if len(own[1])], [own for own in others if len(own[1])]
+
+    @cached_property
+    def surveyor(self) -> Surveyor:
+        """For a model without an anatomy network. It names organs and places, and changes no finding."""
+        return Surveyor(BUNDLED)
 
     @cached_property
     def model_info(self) -> ModelInfo:
@@ -116,7 +147,7 @@ def completed(recipe: Recipe, model: Model) -> tuple[Recipe, LiftTuning]:
     own = {
         "views": card.preprocessing.views,
         "min_score": tuning.min_score,
-        "outline_fraction": card.thresholds.outline,
+        "outline_fraction": None if kind.draws_outlines else card.thresholds.outline,
     }
     if recipe.lift == "osem":
         own |= {"iterations": tuning.iterations, "subsets": tuning.subsets}

@@ -1,5 +1,6 @@
 """The paper's way from a scan to scored candidates: project, detect on the views, lift, and recheck."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -7,14 +8,15 @@ import numpy as np
 from mamip.detection.detect import Detector, ViewReader
 from mamip.detection.lift import depth_vote
 from mamip.detection.recheck import RecheckInputs, add_peaks, hidden_peaks, recheck
+from mamip.detection.recheck.context import Seen
 from mamip.domain.candidates import Candidates
 from mamip.domain.recipe import Recipe
 from mamip.domain.study import Study
 from mamip.imaging.image import Image
 from mamip.imaging.projection import project
-from mamip.imaging.views import Boxes, Views
 from mamip.models.card import Model
 from mamip.models.compact.heat_map import boxes_in
+from mamip.models.compact.survey import Surveyor
 from mamip.models.protocol import Proposals, probability
 from mamip.models.runtime import load_network
 from mamip.plumbing.errors import require_extra
@@ -25,35 +27,43 @@ class ViewFinder:
         self.card, self.recipe = model.card, recipe
         self.detect = Detector(read_view, model.card.inputs["views"], model.card.preprocessing.tile, threaded)
         self.rechecker = load_network(model.folder / "rechecker.onnx") if model.card.recheck else None
+        self.surveyor = Surveyor(model.folder) if model.card.surveys else None
+        self.trims = model.card.surveys or not model.card.recheck
+        """Whether it cuts off the air first. Earlier recheckers learnt from whole scans."""
 
     def find(self, study: Study) -> Proposals:
-        views = self.project(study.pet)
-        boxes = self.detect(views)
-        candidates = self.lift(study.pet, views, boxes)
-        shown = None if self.card.preprocessing.cubic else views
-        if not self.rechecker:
-            return Proposals(candidates, views=shown)
-        candidates = add_peaks(study.pet, candidates, hidden_peaks(study.pet, views))
-        logits = self.recheck(study.pet, views, boxes, candidates.voxels)
-        return Proposals(replace(candidates, score=probability(logits)), logits=logits, views=shown)
+        pet = study.pet.without_air if self.trims else study.pet
+        seen = self.look_at(pet)
+        candidates, logits = self.lift(seen), None
+        if self.rechecker:
+            candidates = add_peaks(pet, candidates, hidden_peaks(pet, seen.views))
+            logits = self.recheck(seen, candidates.voxels)
+            candidates = replace(candidates, score=probability(logits))
+        corner = study.grid.nearest_voxels(pet.grid.affine[:3, 3])
+        candidates = replace(candidates, voxels=candidates.voxels + corner, cuboids=candidates.cuboids + corner)
+        shown = None if self.card.preprocessing.cubic else seen.views
+        return Proposals(candidates, logits=logits, views=shown, survey=seen.survey)
 
-    def project(self, pet: Image) -> Views:
+    def look_at(self, pet: Image) -> Seen:
         own = self.card.preprocessing
-        return project(pet, self.recipe.views or own.views, own.pixel_mm, own.cubic)
+        with ThreadPoolExecutor(1) as beside:
+            survey = beside.submit(self.surveyor, pet) if self.surveyor else None
+            views = project(pet, self.recipe.views or own.views, own.pixel_mm, own.cubic)
+            return Seen(pet, views, self.detect(views), survey.result() if survey else None)
 
-    def lift(self, pet: Image, views: Views, boxes: Boxes) -> Candidates:
-        tuning = self.card.thresholds.of(self.recipe.lift)
+    def lift(self, seen: Seen) -> Candidates:
+        given = seen.pet, seen.views, seen.boxes, self.card.thresholds.of(self.recipe.lift)
         if self.recipe.lift == "depth":
-            return depth_vote(pet, views, boxes, tuning)
+            return depth_vote(*given)
         from mamip.detection import reconstruct
 
         if self.recipe.lift == "backproject":
-            return reconstruct.backproject(pet, views, boxes, tuning)
-        return reconstruct.osem(pet, views, boxes, tuning, self.recipe.iterations, self.recipe.subsets)
+            return reconstruct.backproject(*given)
+        return reconstruct.osem(*given, self.recipe.iterations, self.recipe.subsets)
 
-    def recheck(self, pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndarray:
+    def recheck(self, seen: Seen, voxels: np.ndarray) -> np.ndarray:
         assert self.rechecker
-        return recheck(self.rechecker, RecheckInputs(pet, views, boxes, voxels, self.card.inputs))
+        return recheck(self.rechecker, RecheckInputs(seen, voxels, self.card.inputs))
 
 
 def load_compact(model: Model, recipe: Recipe) -> ViewFinder:

@@ -90,6 +90,11 @@ class ModelCard(BaseModel):
     training: Training
     validation: dict[str, Any] = {}
 
+    @property
+    def surveys(self) -> bool:
+        """Whether it has an anatomy network."""
+        return "anatomy" in self.inputs.get("study", ())
+
 
 @dataclass(frozen=True)
 class Model:

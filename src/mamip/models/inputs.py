@@ -10,7 +10,7 @@ from mamip.plumbing.errors import Refusal
 CUBE = 17
 """Voxels along the side of a cube round a candidate."""
 CUBE_VOXEL_MM = {"fine": 2.75, "middle": 5.5, "maxima": 10.0, "body": 24.0, "blank": 1.0}
-FEATURE_COUNTS = {"peak": 8, "place": 29, "whole_scan": 7, "shape": 91}
+FEATURE_COUNTS = {"peak": 8, "place": 29, "whole_scan": 7, "shape": 91, "anatomy": 14}
 _PAPER_CLIP_SUV = 10
 
 
@@ -26,7 +26,7 @@ _VIEW_CHANNELS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "grey": _grey,
 }
 _KNOWN: dict[str, Collection[str]] = {
-    "study": ("pet", "ct"),
+    "study": ("pet", "ct", "anatomy"),
     "views": _VIEW_CHANNELS,
     "cubes": CUBE_VOXEL_MM,
     "features": FEATURE_COUNTS,

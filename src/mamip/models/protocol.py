@@ -10,6 +10,7 @@ from mamip.domain.study import Study
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
 from mamip.imaging.views import Views
+from mamip.models.compact.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Proposals:
     """The scores as logits, where the finder has them. They keep their order where the scores round to 1."""
     views: Views | None = None
     """The MIPs, where they are the ones that a report shows."""
+    survey: Survey | None = None
+    """What the finder's own anatomy network saw. Its large disease becomes findings, and its organs stop outlines."""
 
     def as_logits(self) -> np.ndarray:
         return logit(self.candidates.score) if self.logits is None else self.logits

@@ -11,7 +11,13 @@ Network = Callable[..., np.ndarray]
 
 
 def load_network(path: Path) -> Network:
-    """A function from input arrays to the first output, on a CUDA GPU if onnxruntime-gpu is installed.
+    """For a network with one output."""
+    outputs = load_outputs(path)
+    return lambda *arrays: outputs(*arrays)[0]
+
+
+def load_outputs(path: Path) -> Callable[..., list[np.ndarray]]:
+    """A function from input arrays to the outputs, on a CUDA GPU if onnxruntime-gpu is installed.
 
     Each call uses one thread. Callers spread their batches over threads, which is faster for networks this small.
     """
@@ -29,4 +35,4 @@ def load_network(path: Path) -> Network:
     except Exception as error:
         raise Refusal(f"{path} cannot be loaded ({one_line(error)}). Copy the model folder again.") from error
     names = [entry.name for entry in session.get_inputs()]
-    return lambda *arrays: session.run(None, dict(zip(names, arrays)))[0]
+    return lambda *arrays: session.run(None, dict(zip(names, arrays)))

@@ -19,7 +19,7 @@ _START_S, _READ_S = 25, 1.5
 """Starting two processes; and reading, lifting and outlining a scan."""
 _SCAN_PASSES = 2
 """Over each validation scan: one to choose thresholds, one to report."""
-_TIMED_BATCH = 2
+_TIMED_BATCH, _ANATOMY_STEP_S = 2, 0.4
 Seconds = tuple[float, float]
 """For the whole training, and for the network's pass over one scan."""
 
@@ -31,9 +31,11 @@ def estimate_seconds(options: TrainingOptions, train: int, validation: int, test
 
 
 def compact_seconds(options: TrainingOptions, scans: int) -> Seconds:
+    from mamip.train.anatomy import fine_tuning
     from mamip.train.compact import CompactTask
 
-    return _on_views(CompactTask(options, scans))
+    training, one_scan = _on_views(CompactTask(options, scans))
+    return training + _ANATOMY_STEP_S * math.prod(fine_tuning(options, scans)), one_scan
 
 
 def box_detector_seconds(options: TrainingOptions, scans: int) -> Seconds:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mamip.datasets.cohort import Cohort
-from mamip.domain.lesion import SITES
+from mamip.domain.place import SITES
 from mamip.evaluate.scoring import Row, Scored
 from mamip.evaluate.summary import FROC_RATES, SIMULATED, interval, resampled, summarise
 from mamip.io.csv_files import write_csv

@@ -1,7 +1,6 @@
-"""Rebuilds the bundled model from the simulator: python -m mamip.train.bundle OUT
+"""Builds the bundled model from nothing but the simulator: python -m mamip.train.bundle OUT ORGANS TORSOS
 
-With `OUT MODEL ORGANS`, it fine-tunes that model on bodies whose organs come from autoPET III's label maps in the
-folder ORGANS. After a kill, the same command goes on.
+ORGANS and TORSOS are the folders of label maps that docs/model.md names. After a kill, the same command goes on.
 """
 
 import sys
@@ -10,47 +9,37 @@ from pathlib import Path
 
 from mamip.simulate import PRESETS
 from mamip.simulate.cases import simulated_cases
-from mamip.simulate.settings import Settings, with_real_organs
+from mamip.simulate.settings import with_real_organs
 from mamip.train.job import TrainingData, train_model
 from mamip.train.options import TrainingOptions
 
-# The detector's, the rechecker's two rounds, and validation. They lie far above the seeds of `mamip simulate`.
-FIRST_SEEDS = (
-    range(1_000_000, 1_001_800),
-    range(1_100_000, 1_101_500),
-    range(1_200_000, 1_210_000),
-    range(2_000_000, 2_000_160),
+# For the anatomy network and the detector, for the rechecker's two rounds, and for validation. They lie far above the
+# seeds of `mamip simulate`.
+SEEDS = (
+    range(1_000_000, 1_001_400),
+    range(1_100_000, 1_100_900),
+    range(1_200_000, 1_202_600),
+    range(2_000_000, 2_000_120),
 )
-SECOND_SEEDS = range(1_300_000, 1_300_400), range(1_400_000, 1_401_800), range(2_100_000, 2_100_100)
-FIRST = TrainingOptions(epochs=30, steps=400, patience=30, recheck_steps=4000)
-SECOND = TrainingOptions(epochs=10, steps=100, patience=30, recheck_steps=1200, learning_rate=1e-3, ignores_burden=True)
-_CREDIT = "autoPET III (Jeblick et al., LMU Munich; CC BY 4.0 on TCIA, CC BY-NC 4.0 in the challenge)"
+OPTIONS = TrainingOptions(epochs=16, steps=400, patience=30, new_anatomy=(22, 300), recheck_steps=1200)
+_CREDIT = (
+    "with organ shapes from autoPET III (Jeblick et al., LMU Munich; CC BY 4.0 on TCIA, CC BY-NC 4.0 in the challenge) "
+    "and bones from TotalSegmentator's data set (Wasserthal et al.; CC BY 4.0)"
+)
 
 
-def bundle(out: Path) -> None:
-    train, early, late = (simulated_cases(seeds, _wider()) for seeds in FIRST_SEEDS[:3])
-    validation = simulated_cases(FIRST_SEEDS[3], PRESETS["shifted"])
-    description = f"{len(train + early + late):,} simulated PSMA scans and no patient's"
-    data = TrainingData(train, validation, out / "work/cache", description, simulated=True, recheck=(early, late))
-    train_model(data, FIRST, out)
-
-
-def on_real_organs(out: Path, base: str, organs: str) -> None:
-    real = replace(with_real_organs(_wider(), organs, "train"), real_share=0.9, spreading=0.25, streaks=0.6)
-    train, mined = (simulated_cases(seeds, real) for seeds in SECOND_SEEDS[:2])
-    unseen = replace(with_real_organs(PRESETS["shifted"], organs, "validation"), burdens=("usual", "usual", "many"))
-    description = f"{len(train + mined):,} simulated scans with organ shapes from {_CREDIT}"
-    validation = simulated_cases(SECOND_SEEDS[2], unseen)
-    data = TrainingData(train, validation, out / "work/cache", description, simulated=True, recheck=([], mined))
-    train_model(data, replace(SECOND, base=base), out)
-
-
-def _wider() -> Settings:
-    return replace(PRESETS["training"], sharp=0.04, bare=0.03, bulky=0.03, broken_ureters=0.1, deformed_mm=10)
+def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
+    varied = replace(PRESETS["training"], sharp=0.04, bare=0.03, bulky=0.03, broken_ureters=0.12, unlike_psma=0.06)
+    real = replace(
+        with_real_organs(varied, organs, "train", torsos), deformed_mm=11, real_share=0.75, streaks=0.6, spreading=0.45
+    )
+    train = simulated_cases(SEEDS[0], real)
+    early, late = (simulated_cases(seeds, replace(real, spreading=0.12, cropped=0.04)) for seeds in SEEDS[1:3])
+    unseen = with_real_organs(PRESETS["shifted"], organs, "validation", torsos)
+    validation = simulated_cases(SEEDS[3], replace(unseen, burdens=("usual", "usual", "usual", "many"), spreading=0.1))
+    description = f"{len(train + early + late):,} simulated PSMA scans, {_CREDIT}"
+    return TrainingData(train, validation, out / "work/cache", description, simulated=True, recheck=(early, late))
 
 
 if __name__ == "__main__":
-    if sys.argv[2:]:
-        on_real_organs(Path(sys.argv[1]), *sys.argv[2:])
-    else:
-        bundle(Path(sys.argv[1]))
+    train_model(training_data(Path(sys.argv[1]), *sys.argv[2:]), OPTIONS, Path(sys.argv[1]))

@@ -6,12 +6,14 @@ import numpy as np
 
 from mamip.datasets.case import Case, LabelledStudy
 from mamip.detection.recheck import RecheckInputs, add_peaks, hidden_peaks
+from mamip.detection.recheck.context import Seen
 from mamip.detection.view_finder import ViewFinder
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import settle, uphill
 from mamip.imaging.region import FACES
 from mamip.models.compact import RECHECK_INPUTS
 from mamip.models.compact.networks.rechecker import FEATURES
+from mamip.models.compact.survey import unsided
 from mamip.models.inputs import CUBE
 from mamip.plumbing.files import digest, replacing
 
@@ -59,11 +61,11 @@ def resampled_copy(pet: Image, rng: np.random.Generator) -> Image:
     return Image(copy.values * np.float32(rng.lognormal(0, _COPY_GAIN)), copy.grid)
 
 
-def _in_copy(pet: Image, voxels: np.ndarray, finder: ViewFinder, rng: np.random.Generator) -> RecheckInputs:
-    copy = resampled_copy(pet, rng)
-    near = np.clip(copy.grid.nearest_voxels(pet.grid.to_world(voxels)), 0, np.array(copy.grid.shape) - 1)
-    views = finder.project(copy)
-    return RecheckInputs(copy, views, finder.detect(views), settle(copy, near, np.array(_SAME_PEAK_MM)), RECHECK_INPUTS)
+def _in_copy(inputs: RecheckInputs, seen: Seen, rng: np.random.Generator) -> RecheckInputs:
+    """The cubes and the shape are the copy's. The other networks would say much the same of it, and are not run."""
+    copy = resampled_copy(seen.pet, rng)
+    near = copy.grid.nearest_voxels(seen.pet.grid.to_world(inputs.voxels)).clip(0, np.array(copy.grid.shape) - 1)
+    return inputs.cut_from(copy, settle(copy, near, np.array(_SAME_PEAK_MM)))
 
 
 def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path) -> Path:
@@ -74,16 +76,15 @@ def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path) -> 
     path = folder / f"{digest(case.fingerprint, key, RECORD)}.candidates.npy"
     if path.exists():
         return path
-    labelled = case.load()
+    labelled = case.load().without_air()
     pet, rng = labelled.pet, np.random.default_rng(int(labelled.pet.digest, 16))
-    views = finder.project(pet)
-    boxes = finder.detect(views)
-    candidates = add_peaks(pet, finder.lift(pet, views, boxes), hidden_peaks(pet, views))
+    seen = finder.look_at(pet)
+    candidates = add_peaks(pet, finder.lift(seen), hidden_peaks(pet, seen.views))
     candidates = candidates[~on_flank(labelled, candidates.voxels)]
     voxels = candidates.voxels
     labels, suv = labels_at(labelled, voxels), pet.at(voxels)
     if finder.rechecker:
-        hardness, most = finder.recheck(pet, views, boxes, voxels) / 10, _HARDEST_BY_RECHECKER
+        hardness, most = finder.recheck(seen, voxels) / 10, _HARDEST_BY_RECHECKER
     else:
         hardness, most = candidates.score + np.log(suv + 0.1) / 20, _HARDEST_BY_DETECTOR
     false = np.flatnonzero(labels == 0)
@@ -98,12 +99,13 @@ def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path) -> 
         true += [own[:_PER_LESION], rng.permutation(own[_PER_LESION:])[: int(more)]]
     chosen = np.concatenate([*true, false[:most], rng.permutation(false[most:])[:_OTHERS]])
     records = np.empty(len(chosen), RECORD)
-    inputs = RecheckInputs(pet, views, boxes, voxels[chosen], RECHECK_INPUTS)
-    for side, (cubes, features) in enumerate((inputs[:], _in_copy(pet, voxels[chosen], finder, rng)[:])):
+    inputs = RecheckInputs(seen, voxels[chosen], RECHECK_INPUTS)
+    for side, (cubes, features) in enumerate((inputs[:], _in_copy(inputs, seen, rng)[:])):
         records["cubes"][:, side] = np.minimum(np.log1p(6 * cubes) * _LEVELS_PER_LOG + 0.5, 255)
         records["features"][:, side] = features
     records["label"] = labels[chosen] > 0
-    records["place"] = labelled.to_reference(pet.grid.to_world(voxels[chosen])) if labelled.to_reference else np.nan
+    known = labelled.anatomy
+    records["place"] = unsided(known.places(pet.grid.to_world(voxels[chosen]))) if known and known.place else np.nan
     with replacing(path) as partial:
         np.save(partial, records)
     return path

@@ -1,4 +1,4 @@
-"""Trains the compact model: its detector, and then its rechecker on that detector's candidates."""
+"""Trains the compact model: its detector, its anatomy network, and then its rechecker on their candidates."""
 
 import math
 from dataclasses import replace
@@ -12,18 +12,20 @@ from torch import Tensor
 
 from mamip.detection.view_finder import load_compact
 from mamip.domain.recipe import Recipe
-from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact import RECHECK_INPUTS, SURVEY_INPUTS
 from mamip.models.compact.heat_map import boxes_in
 from mamip.models.compact.networks.detector import CompactNetwork
 from mamip.models.compact.networks.rechecker import Rechecker
 from mamip.models.weights import load_weights
 from mamip.plumbing.files import digest
 from mamip.plumbing.progress import say, track_map
+from mamip.train.anatomy import train_anatomy
 from mamip.train.candidates import cache_candidates
 from mamip.train.curves import History
 from mamip.train.detector import Batch, BoxTask, fit_detector
 from mamip.train.export import export_detector, export_rechecker
 from mamip.train.job import Trained, TrainingJob
+from mamip.train.muon import Muon
 from mamip.train.options import Schedule, TrainingOptions
 from mamip.train.rechecker import Pairs, fit_rechecker
 
@@ -45,17 +47,29 @@ class CompactTask(BoxTask):
     def loss(self, batch: Batch) -> Tensor:
         return self.network.loss(*batch)
 
+    def optimiser(self) -> torch.optim.Optimizer:
+        return Muon(self.network, self.schedule.learning_rate)
+
     def predict_batch(self, batch: Batch) -> list[Any]:
         outputs = self.network(batch[0]).float().cpu().numpy()
         return [(*boxes_in(output, 0.03), boxes.cpu().numpy()) for output, boxes in zip(outputs, batch[1])]
 
 
 def train_compact(job: TrainingJob) -> Trained:
+    detector, anatomy = train_detector(job), train_anatomy(job)
+    history, base = {"detector": detector.history, "anatomy": anatomy.history}, job.options.base_model
+    trained = Trained(inputs=SURVEY_INPUTS, preprocessing=detector.preprocessing, history=history)
+    if not base and not job.options.new_anatomy:
+        trained = replace(trained, first_weights="the bundled model's anatomy network")
+    return _with_rechecker(job, trained)
+
+
+def train_detector(job: TrainingJob) -> CompactTask:
     torch.manual_seed(job.options.seed)
     task = CompactTask(job.options, len(job.data.train))
     fit_detector(task, job)
     export_detector(task.network, job.folder)
-    return _with_rechecker(job, Trained(preprocessing=task.preprocessing, history={"detector": task.history}))
+    return task
 
 
 def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
@@ -72,9 +86,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
     if base and fine_tuning:
         load_weights(network, base.folder, "rechecker")
         export_rechecker(network, job.folder)
-        trained, rounds = replace(trained, inputs=RECHECK_INPUTS), [(rounds[-1][0], _FINE_TUNING)]
-    if options.ignores_burden:
-        network.ignore_burden()
+        trained, rounds = replace(trained, inputs=SURVEY_INPUTS | RECHECK_INPUTS), [(rounds[-1][0], _FINE_TUNING)]
     paths: list[Path] = []
     for number, (cases, (epochs, rate)) in enumerate(rounds, 1):
         finder, key = load_compact(trained.as_model(job), Recipe()), digest(job.scratch.name, number)
@@ -94,5 +106,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
         rows = fit_rechecker(network, train, validation, schedule, job.scratch / f"rechecker-{number}.ckpt")
         history += [{**row, "epoch": len(history) + row["epoch"]} for row in rows]
         export_rechecker(network, job.folder)
-        trained = replace(trained, inputs=RECHECK_INPUTS, history={**trained.history, "rechecker": history})
+        trained = replace(
+            trained, inputs=SURVEY_INPUTS | RECHECK_INPUTS, history=trained.history | {"rechecker": history}
+        )
     return trained

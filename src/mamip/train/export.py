@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mamip.models.compact import RECHECK_INPUTS
+from mamip.models.compact.networks.anatomy import AnatomyNetwork
 from mamip.models.compact.networks.detector import CompactNetwork
 from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
 from mamip.models.inputs import CUBE
@@ -29,6 +30,10 @@ def _export(network: nn.Module, inputs: dict[str, Tensor], free: list[int], fold
             opset_version=17,
             dynamo=False,
         )
+
+
+def export_anatomy(network: AnatomyNetwork, folder: Path) -> None:
+    _export(network, {"suv": torch.zeros(1, 16, 24, 32)}, [1, 2, 3], folder, "anatomy")
 
 
 def export_detector(network: CompactNetwork, folder: Path) -> None:

@@ -33,8 +33,8 @@ class TrainingOptions:
     patience: int = 6
     """Epochs without gain, after which training stops."""
     recheck_steps: int | None = None
-    ignores_burden: bool = False
-    """Whether the rechecker goes without the features that tell how much disease the whole scan has."""
+    new_anatomy: tuple[int, int] | None = None
+    """The epochs, and steps in each, for an anatomy network that learns from nothing. That needs known organs."""
     seed: int = 0
     devices: int = 1
     nodes: int = 1

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from mamip.detection.recheck.context import SUV_COLUMNS
+from mamip.detection.recheck.context import SUV_COLUMNS, VOTE_COLUMNS
 from mamip.train.candidates import RECORD, SUV_OF_LEVEL
 from mamip.train.loop import Task, fit
+from mamip.train.muon import Muon
 from mamip.train.options import Schedule
 
 Sample = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -47,6 +48,7 @@ class Pairs(Dataset[Sample]):
             gain = rng.normal(0, 0.1)
             levels = np.stack([_turned(side, rng) for side in levels])
             facts[:, SUV_COLUMNS] += gain / 2
+            facts[:, VOTE_COLUMNS] *= rng.lognormal(0, 0.12, (2, 1))
             facts += 0.03 * rng.standard_normal(facts.shape, np.float32)
         return (SUV_OF_LEVEL * np.float32(np.exp(gain))).take(levels), facts, record["label"], record["place"].copy()
 
@@ -67,6 +69,9 @@ def _singly(batch: list[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 class _RecheckTask(Task):
     figure = "validation log-likelihood"
     network: Any
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return Muon(self.network, self.schedule.learning_rate)
 
     def loss(self, batch: list[Tensor]) -> Tensor:
         patches, facts, truth, place = _singly(batch)

@@ -81,19 +81,18 @@ def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
     trials: Trials = defaultdict(_Trial)
     dice, lesions = [], 0
     for case in track(cases, "Choosing thresholds"):
-        labelled = case.load()
+        labelled = case.load().without_air() if finder.trims else case.load()
         pet = labelled.pet
         lesions += len(labelled.regions)
-        views = finder.project(pet)
-        boxes = finder.detect(views)
-        tried = _every_lift(pet, views, boxes)
+        seen = finder.look_at(pet)
+        tried = _every_lift(pet, seen.views, seen.boxes)
         if finder.rechecker:
-            hidden = hidden_peaks(pet, views)
+            hidden = hidden_peaks(pet, seen.views)
             tried = {key: add_peaks(pet, candidates, hidden) for key, candidates in tried.items()}
         # What depends on the place alone is worked out once for each place.
         everything = sum(tried.values(), Candidates.empty())
         places, which = np.unique(everything.voxels, axis=0, return_inverse=True)
-        logits = finder.recheck(pet, views, boxes, places)[which] if finder.rechecker else logit(everything.score)
+        logits = finder.recheck(seen, places)[which] if finder.rechecker else logit(everything.score)
         labels, counted = labels_at(labelled, places)[which], ~on_flank(labelled, places)[which]
         trial = np.repeat(np.arange(len(tried)), [len(candidates) for candidates in tried.values()])
         for number, key in enumerate(tried):

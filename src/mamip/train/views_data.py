@@ -16,15 +16,17 @@ from mamip.imaging.projection import project
 from mamip.imaging.views import body_columns
 from mamip.models.card import Preprocessing
 from mamip.plumbing.files import digest, replacing
+from mamip.train.bodies_data import coarse_body
 from mamip.version import __version__
 
+_LAYOUT = 2
 Sample = tuple[Tensor, Tensor]
 Encoder = Callable[[np.ndarray], np.ndarray]
 
 
 def cache_views(case: Case, preprocessing: Preprocessing, folder: Path) -> Path:
     """Project a case unless that is done. The MIPs go to a .npy file; the rest to an .npz beside it, written last."""
-    path = folder / f"{digest(case.fingerprint, preprocessing, __version__)}.npy"
+    path = folder / f"{digest(case.fingerprint, preprocessing, __version__, _LAYOUT)}.npy"
     if not path.with_suffix(".npz").exists():
         labelled = case.load()
         views = project(labelled.pet, preprocessing.views, preprocessing.pixel_mm, preprocessing.cubic)
@@ -42,6 +44,7 @@ def cache_views(case: Case, preprocessing: Preprocessing, folder: Path) -> Path:
                 noise=labelled.pet.noise,
                 psma=shows_psma_pattern(labelled.pet),
                 notes=np.array(labelled.warnings, str),
+                **coarse_body(labelled),  # type: ignore[arg-type]
             )
     return path
 

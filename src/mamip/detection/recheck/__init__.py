@@ -1,14 +1,16 @@
 """A second look at each candidate in 3D, and at the peaks that hot organs hide from most views."""
 
+from copy import copy
+
 import numpy as np
 
-from mamip.detection.recheck.context import context, sight
+from mamip.detection.recheck.context import Seen, context, sight
 from mamip.detection.recheck.cubes import Cutter
 from mamip.detection.recheck.shape import shape
 from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import background, group_peaks, local_maxima, settle
-from mamip.imaging.views import Boxes, Views
+from mamip.imaging.views import Views
 from mamip.models.card import Inputs
 from mamip.models.runtime import Network
 from mamip.plumbing.jit import thread_map
@@ -34,9 +36,16 @@ def add_peaks(pet: Image, candidates: Candidates, peaks: np.ndarray) -> Candidat
 class RecheckInputs:
     """What the network is shown of (n, 3) voxels. An index gives those voxels' cubes and features."""
 
-    def __init__(self, pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray, declared: Inputs) -> None:
+    def __init__(self, seen: Seen, voxels: np.ndarray, declared: Inputs) -> None:
         self.voxels, self.names = voxels, declared["features"]
-        self.cut, self.context = Cutter(pet, declared["cubes"]), context(pet, views, boxes, voxels)
+        self.cut = Cutter(seen.pet, declared["cubes"])
+        self.context = {name: context(seen, voxels, name) for name in self.names if name != "shape"}
+
+    def cut_from(self, pet: Image, voxels: np.ndarray) -> "RecheckInputs":
+        """With the same context, and the cubes of another scan."""
+        other = copy(self)
+        other.cut, other.voxels = Cutter(pet, self.cut.names), voxels
+        return other
 
     def __getitem__(self, chosen: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cubes = self.cut(self.voxels[chosen])

@@ -1,21 +1,45 @@
 """What the views and the whole scan say of each candidate."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import background
 from mamip.imaging.views import Boxes, Views
-from mamip.models.inputs import FEATURE_COUNTS
+from mamip.models.compact.survey import Survey
 
 _SAME_DEPTH_MM = 14.0
 _BANDS_MM = np.array([-520, -380, -270, -180, -110, -55, -15, 15, 55, 110, 180, 270, 380, 520])
 _PERCENTILES = (50, 85, 97, 99.5, 99.95)
-SUV_COLUMNS = np.r_[0, 1, FEATURE_COUNTS["peak"] + FEATURE_COUNTS["place"] + np.arange(len(_PERCENTILES))]
-"""Of the features peak, place and whole_scan in a row, those that are half the logarithm of an SUV."""
+SUV_COLUMNS, VOTE_COLUMNS = [0, 1], [4, 5, 6]
+"""Of the peak's features, those that are half the logarithm of an SUV, and those that are the detector's scores."""
 
 
-def context(pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> dict[str, np.ndarray]:
-    """By their names: each peak's uptake and what the views said of it, where it lies, and in what kind of scan."""
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """A scan, and what the networks before the rechecker made of it."""
+
+    pet: Image
+    views: Views
+    boxes: Boxes
+    survey: Survey | None = None
+
+
+def context(seen: Seen, voxels: np.ndarray, name: str) -> np.ndarray:
+    """One group of features. Only models without an anatomy network take the place and the whole scan's."""
+    if name == "peak":
+        return _peak(seen.pet, seen.views, seen.boxes, voxels)
+    if name == "place":
+        return _place(seen.views, voxels, sight(seen.views, voxels)[1][0])
+    if name == "whole_scan":
+        return np.tile(_whole_scan(seen.pet, seen.views, seen.boxes), (len(voxels), 1))
+    assert seen.survey
+    return seen.survey.features(seen.pet.grid.to_world(voxels))
+
+
+def _peak(pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndarray:
+    """Each peak's uptake, what the views said of it, and how near it lies to the scan's end."""
     camera = views.camera
     column, row, visible = sight(views, voxels)
     said = np.zeros(visible.shape)
@@ -30,8 +54,7 @@ def context(pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> dict[
     columns += [visible.mean(0), said.max(0, initial=0), best_third, said.sum(0) / np.maximum(visible.sum(0), 1)]
     to_end_mm = np.minimum(voxels[:, 2], pet.grid.shape[2] - 1 - voxels[:, 2]) * pet.grid.spacing_mm[2]
     columns += [np.exp(-to_end_mm / 10)]
-    whole = np.tile(_whole_scan(pet, views, boxes), (len(voxels), 1))
-    return {"peak": np.stack(columns, 1), "place": _place(views, voxels, row[0]), "whole_scan": whole}
+    return np.stack(columns, 1)
 
 
 def sight(views: Views, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

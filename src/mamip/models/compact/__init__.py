@@ -1,10 +1,11 @@
-"""The bundled family: a heat-map detector on the MIPs, and a 3D rechecker."""
+"""The bundled family: an anatomy network, a heat-map detector on the MIPs, and a 3D rechecker."""
 
 from mamip.models.architecture import Architecture
 from mamip.models.card import Inputs
 
-RECHECK_INPUTS = {"cubes": ("fine", "middle", "body"), "features": ("peak", "place", "whole_scan", "shape")}
-"""What a rechecker that is trained today takes."""
+RECHECK_INPUTS: Inputs = {"cubes": ("fine", "middle", "body"), "features": ("peak", "shape", "anatomy")}
+"""What a rechecker that is trained today takes. None of it depends on the far parts of the scan."""
+SURVEY_INPUTS: Inputs = {"study": ("pet", "anatomy")}
 UNDECLARED_RECHECK_INPUTS: dict[int, Inputs] = {
     1: {"cubes": ("fine", "maxima"), "features": ("peak", "place")},
     2: {"cubes": ("fine", "blank", "middle", "body"), "features": ("peak", "place", "whole_scan", "shape")},
@@ -17,8 +18,8 @@ COMPACT = Architecture(
     tune="mamip.train.tuning:tune_lifts",
     estimate="mamip.study.estimate:compact_seconds",
     inputs={"study": ("pet",), "views": ("faint", "logarithm")},
-    family="2D heat map, 3D recheck",
+    family="2D heat map, anatomy, 3D recheck",
     backbone="its own U-Net",
-    parameters=797_257,
+    parameters=1_436_797,
 )
 ARCHITECTURES = (COMPACT,)

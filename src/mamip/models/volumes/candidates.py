@@ -8,10 +8,9 @@ import numpy as np
 from mamip.domain.candidates import Candidates
 from mamip.domain.study import Study
 from mamip.imaging.grid import Grid
-from mamip.imaging.image import Image
+from mamip.imaging.image import AIR_SUV, Image
 from mamip.imaging.peaks import group_peaks, settle
 from mamip.imaging.region import Region
-from mamip.imaging.views import AIR_SUV
 from mamip.models.protocol import Proposals
 
 

@@ -1,4 +1,4 @@
-"""The small network that rescores each candidate. It first works out where in the body the candidate lies."""
+"""The small network that rescores each candidate. It first refines where in the body the candidate lies."""
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,6 @@ from mamip.models.inputs import CUBE, FEATURE_COUNTS
 
 _WAVES = 48
 FEATURES = sum(FEATURE_COUNTS[name] for name in RECHECK_INPUTS["features"])
-_BURDEN = [FEATURE_COUNTS["peak"] + FEATURE_COUNTS["place"] + column for column in (2, 3, 4, 6)]
-"""The whole scan's highest SUVs and its count of boxes."""
 
 
 class _Branch(nn.Module):
@@ -49,26 +47,19 @@ class Rechecker(nn.Module):
         self.placed = nn.Sequential(*_dense(2 * _WAVES, 128))
         self.head = nn.Sequential(nn.Dropout(0.2), *_dense(seen + 128, 256), *_dense(256, 128), nn.Linear(128, 1))
 
-    def ignore_burden(self) -> None:
-        """Cut off the features by which disease elsewhere raises a score, and keep them so through training."""
-        weight, columns = self.get_parameter("facts.0.weight"), torch.tensor(_BURDEN)
-        weight.data.index_fill_(1, columns, 0)
-        weight.register_hook(lambda gradient: gradient.index_fill(1, columns.to(gradient.device), 0))
-
     def forward(self, patches: Tensor, facts: Tensor) -> Tensor:
         return self._run(patches, facts)[0]
 
     def judge(self, patches: Tensor, facts: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and the loss for missing `place`: mm in the simulator's reference body, or NaN if unknown."""
+        """The logits, and the loss for missing `place`: as the last three features give it, or NaN if unknown."""
         logit, located = self._run(patches, facts)
-        wanted = torch.stack([place[:, 0].abs(), place[:, 1], place[:, 2] - 200], 1) / 100
-        astray = F.smooth_l1_loss(located.float(), wanted.nan_to_num(), reduction="none", beta=0.1) * wanted.isfinite()
+        astray = F.smooth_l1_loss(located.float(), place.nan_to_num(), reduction="none", beta=0.1) * place.isfinite()
         return logit, astray.mean()
 
     def _run(self, patches: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
         peak = patches[:, 0, CUBE // 2, CUBE // 2, CUBE // 2, None, None] + 0.05
         seen = torch.cat([self.facts(facts), *(branch(patches, peak) for branch in self.branches)], 1)
-        located = self.locate(seen)
+        located = facts[:, -3:] + 0.2 * self.locate(seen)
         phase = located.detach() @ self.waves
         placed = self.placed(torch.cat([phase.sin(), phase.cos()], 1))
         return self.head(torch.cat([seen, placed], 1))[:, 0], located

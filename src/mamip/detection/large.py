@@ -1,0 +1,95 @@
+"""Disease that is too large to be judged round one peak: what the anatomy network marks, and what no organ explains."""
+
+import numpy as np
+
+from mamip.domain.anatomy import TAKES_UP
+from mamip.imaging.image import Image, window_of
+from mamip.imaging.region import Region
+from mamip.models.compact.survey import Survey
+from mamip.models.protocol import probability
+
+LARGE_ML = 14.0
+_UNEXPLAINED_SUV, _UNEXPLAINED_ML, _SPILL = 4.0, 30.0, 3
+"""Uptake outside the organs is unexplained from this SUV plus so many times their spill, and from this volume."""
+_REACH_LOGIT, _BEYOND_LOGIT = -2.0, -3.0
+"""An outline may go on to where the network's logit is the one, and its background begins at the other."""
+_FILLED, _FAINTEST_SUV = 0.85, 2.0
+_SMOOTHING_MM, _LOCAL_MM, _HEIGHT_OVER_MEAN = 2.5, 14.0, 1.18
+
+
+def large_disease(survey: Survey, pet: Image, fraction: float) -> list[tuple[float, Region]]:
+    """Regions on the PET's grid that do not overlap, each with the probability that it is disease."""
+    logits, grid = survey.disease.values.copy(), survey.suv.grid
+    for part in _large_parts(Image(_unexplained(survey), grid), _UNEXPLAINED_ML):
+        logits.ravel()[part.flat] = np.maximum(logits.ravel()[part.flat], 1)
+    parts = _large_parts(Image(logits > 0, grid), LARGE_ML)
+    if not parts:
+        return []
+    disease = Image(logits, grid)
+    inside = np.zeros(grid.shape, bool)
+    inside.ravel()[Region.union(grid, parts).flat] = True
+    found = _outline(disease, inside, survey.suv, pet, fraction)
+    large = [part for part in found.parts() if part.volume_ml >= LARGE_ML / 2 and _is_hot(part, pet)]
+    return [(_belief(disease, part), part) for part in large]
+
+
+def _unexplained(survey: Survey) -> np.ndarray:
+    suv, explained = survey.suv, TAKES_UP[survey.classes]
+    hot = ~explained & (suv.values > _UNEXPLAINED_SUV)
+    if np.count_nonzero(hot) * suv.grid.voxel_ml < _UNEXPLAINED_ML:
+        return hot
+    return hot & (suv.values > _UNEXPLAINED_SUV + _SPILL * Image(suv.values * explained, suv.grid).smoothed(8).values)
+
+
+def _large_parts(mask: Image, least_ml: float) -> list[Region]:
+    whole = Region(mask.grid, np.flatnonzero(mask.values))
+    return [part for part in whole.parts() if part.volume_ml >= least_ml] if whole.volume_ml >= least_ml else []
+
+
+def _outline(disease: Image, inside: np.ndarray, suv: Image, pet: Image, fraction: float) -> Region:
+    """Near what is inside, the voxels above a share of the disease's local height over its local background."""
+    near = Image(inside.astype(np.float32), suv.grid).smoothed(6).values > 0.03
+    coarse = window_of(near, margin=4)
+    window = coarse and pet.grid.window_over(suv.grid.cropped(coarse))
+    if not coarse or not window:
+        return Region.empty(pet.grid)
+    own = suv.cropped(coarse)
+    height = _HEIGHT_OVER_MEAN * _local_mean(own, inside[coarse] * probability(disease.values[coarse]) ** 4)
+    background = np.minimum(_local_mean(own, disease.values[coarse] < _BEYOND_LOGIT), 0.55 * height)
+    fine = pet.cropped(window)
+    level = Image(background + fraction * (height - background), own.grid).resample(fine.grid, outside=1e6)
+    reach = Image(np.where(near, disease.values, -9)[coarse], own.grid).resample(fine.grid, outside=-9)
+    voxels = np.argwhere((reach.values > _REACH_LOGIT) & (fine.smoothed(_SMOOTHING_MM).values >= level.values))
+    return Region.of_voxels(pet.grid, voxels + [side.start for side in window])
+
+
+def _local_mean(suv: Image, weights: np.ndarray) -> np.ndarray:
+    total, weight = (Image(own, suv.grid).smoothed(_LOCAL_MM).values for own in (suv.values * weights, 1.0 * weights))
+    return total / (weight + 1e-5)
+
+
+def _is_hot(region: Region, pet: Image) -> bool:
+    return bool(np.quantile(pet.at(region.voxels), 0.75) >= _FAINTEST_SUV)
+
+
+def _belief(disease: Image, region: Region) -> float:
+    """In its better half, since a coarse voxel at its edge holds only a share of disease."""
+    points_mm = region.grid.to_world(region.voxels[:: max(1, len(region) // 300)])
+    return float(probability(np.quantile(disease.sample(points_mm), 0.75)))
+
+
+def with_large(small: list[tuple[float, Region]], large: list[tuple[float, Region]]) -> list[tuple[float, Region]]:
+    """Both kinds of finding, the best score first. A large region takes in the outlines that lie mostly in it.
+
+    Where those already fill it, they stay as they are: they keep neighbours apart that coarse voxels run together.
+    """
+    for score, region in large:
+        shared = [len(own & region) for _, own in small]
+        if sum(shared) >= _FILLED * len(region):
+            continue
+        inside = [count > len(own) / 2 for count, (_, own) in zip(shared, small)]
+        beside = [finding for finding, is_inside in zip(small, inside) if not is_inside]
+        whole = Region.union(region.grid, [region, *(own for (_, own), is_inside in zip(small, inside) if is_inside)])
+        best = max([score, *(own for (own, _), is_inside in zip(small, inside) if is_inside)])
+        small = [*beside, (best, whole - Region.union(region.grid, (own for _, own in beside)))]
+    return sorted(small, key=lambda finding: -finding[0])

@@ -1,0 +1,28 @@
+"""What the anatomy network is shown, and how its output is laid out."""
+
+import numpy as np
+
+from mamip.domain.anatomy import EXCRETED
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+
+VOXEL_MM = 7.0
+CELL, PLACE_CELL = 2, 4
+"""Voxels along the side of the cells that the network works on, and of those for which it gives a place."""
+TILE = 8
+"""It takes volumes whose sides are multiples of this."""
+CLASSES = EXCRETED + 1
+"""No organ, the organs, and what is excreted. The logit of disease follows theirs."""
+PLACE_UNIT_MM, PLACE_ZERO_MM = np.array([100.0, 100, 200]), np.array([0.0, 0, 250])
+
+
+def coarse(pet: Image) -> Image:
+    """The means of even voxels. The top slice is flush with the scan's, and the body stays in the middle."""
+    extent = np.array(pet.grid.shape) * pet.grid.spacing_mm
+    shape = (TILE * np.ceil(extent / VOXEL_MM / TILE - 0.01)).clip(TILE)
+    step, spare = VOXEL_MM / pet.grid.spacing_mm, (shape * VOXEL_MM - extent) / pet.grid.spacing_mm
+    return pet.resample(pet.grid.part(shape, step, (step - 1) / 2 - spare * (0.5, 0.5, 1)), "mean")
+
+
+def place_grid(grid: Grid) -> Grid:
+    return grid.part(np.array(grid.shape) // PLACE_CELL, PLACE_CELL, np.full(3, (PLACE_CELL - 1) / 2))

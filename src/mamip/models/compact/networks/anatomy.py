@@ -1,0 +1,59 @@
+"""The anatomy network: a small residual 3D U-Net (Çiçek et al. 2016) that sees the whole body in coarse voxels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mamip.models.compact.coarse import CELL, CLASSES
+
+_WIDTHS = (16, 40, 64)
+_OWN = 2 * CELL**3
+"""A cell's own voxels, on two scales."""
+
+
+class _Residual(nn.Module):
+    """Without normalisation, through which uptake anywhere in the scan would change the result everywhere."""
+
+    def __init__(self, width: int, dilation: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv3d(width, width, 3, padding=dilation, dilation=dilation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.conv(F.relu(x))
+
+
+class AnatomyNetwork(nn.Module):
+    """(n, x, y, z) SUV to the logits of each voxel, and to each cell's place and its logit that the scan is awry."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        a, b, c = _WIDTHS
+        self.stem = nn.Sequential(nn.Conv3d(_OWN, a, 1), _Residual(a))
+        self.middle = nn.Sequential(nn.Conv3d(a, b, 2, 2), _Residual(b), _Residual(b))
+        self.wide = nn.Sequential(nn.Conv3d(b, c, 2, 2), *(_Residual(c, dilation) for dilation in (1, 2, 3, 1)))
+        self.to_middle, self.up_middle = nn.ConvTranspose3d(c, b, 2, 2), _Residual(b)
+        self.to_fine, self.up_fine = nn.ConvTranspose3d(b, a, 2, 2), _Residual(a)
+        self.voxels = nn.Sequential(nn.Linear(a + _OWN, 48), nn.ReLU(), nn.Linear(48, CELL**3 * (CLASSES + 1)))
+        self.cells = nn.Sequential(nn.ReLU(), nn.Conv3d(b, 32, 1), nn.ReLU(), nn.Conv3d(32, 4, 1))
+
+    def features(self, suv: Tensor) -> tuple[Tensor, Tensor]:
+        """What `voxels` takes for each cell, with the channels last, and (n, 4, x / 4, y / 4, z / 4)."""
+        own = in_cells(suv)
+        own = torch.cat([torch.log(own + 0.5) / 1.5, own.clamp(max=2) - 0.5], 4)
+        fine = self.stem(own.permute(0, 4, 1, 2, 3))
+        middle = self.middle(fine)
+        middle = self.up_middle(middle + self.to_middle(self.wide(middle)))
+        fine = self.up_fine(fine + self.to_fine(middle))
+        return torch.cat([fine.permute(0, 2, 3, 4, 1), own], 4), self.cells(middle)
+
+    def forward(self, suv: Tensor) -> tuple[Tensor, Tensor]:
+        """Of one scan: (CLASSES + 1, x, y, z) and (4, x / 4, y / 4, z / 4)."""
+        features, cells = self.features(suv)
+        logits = self.voxels(features[0]).reshape(*features.shape[1:4], CELL, CELL, CELL, CLASSES + 1)
+        return logits.permute(6, 0, 3, 1, 4, 2, 5).reshape(CLASSES + 1, *suv.shape[1:]), cells[0]
+
+
+def in_cells(volume: Tensor) -> Tensor:
+    """(n, x, y, z) to (n, x / 2, y / 2, z / 2, 8)."""
+    x, y, z = (side // CELL for side in volume.shape[1:])
+    return volume.reshape(-1, x, CELL, y, CELL, z, CELL).permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, x, y, z, CELL**3)

@@ -1,0 +1,84 @@
+"""A coarse look at the whole body, for its organs, its large disease and each point's place in it."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from pathlib import Path
+
+import numpy as np
+
+from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import AIR_SUV, Image, sampled, window_of
+from mamip.models.compact.coarse import PLACE_UNIT_MM, PLACE_ZERO_MM, coarse, place_grid
+from mamip.models.runtime import load_outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    suv: Image
+    """In the network's voxels."""
+    logits: np.ndarray
+    """(classes and disease, x, y, z)"""
+    cells: np.ndarray
+
+    @cached_property
+    def disease(self) -> Image:
+        """The logit of each voxel's share of it."""
+        return Image(self.logits[-1], self.suv.grid)
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        best, classes = self.logits[:-1].max(0), np.zeros(self.suv.grid.shape, np.uint8)
+        for label, logits in enumerate(self.logits[1:-1], 1):
+            classes[logits == best] = label
+        return classes
+
+    @cached_property
+    def place(self) -> tuple[Image, ...]:
+        axes = zip(self.cells, PLACE_UNIT_MM.tolist(), PLACE_ZERO_MM.tolist())
+        return tuple(Image(own * unit + zero, place_grid(self.suv.grid)) for own, unit, zero in axes)
+
+    @property
+    def awry(self) -> float:
+        """The logit that the scan is turned over, or has its axes swapped."""
+        tissue = Image(np.minimum(self.suv.values / AIR_SUV, 1), self.suv.grid)
+        weights = tissue.resample(place_grid(self.suv.grid), "mean").values ** 2
+        return float((self.cells[3] * weights).sum() / (weights.sum() + 1))
+
+    def features(self, points_mm: np.ndarray) -> np.ndarray:
+        """For the rechecker, (n, 14): how likely each class and disease is at each point, and its place, unsided."""
+        logits = sampled(self.logits, self.suv.grid, points_mm)
+        classes = logits[:, :-1] - np.logaddexp.reduce(logits[:, :-1], 1, keepdims=True)
+        place = unsided(self.coarse_anatomy().places(points_mm))
+        return np.c_[np.exp(classes / 3) * 2, np.clip(logits[:, -1], -9, 6) / 3 + 1, place]
+
+    def coarse_anatomy(self) -> Anatomy:
+        return Anatomy(Image(self.classes, self.suv.grid), self.place)
+
+    def anatomy(self, grid: Grid) -> Anatomy:
+        organs = np.zeros(grid.shape, np.uint8)
+        for label in ORGAN_LABELS.values():
+            if near := window_of(self.classes == label, margin=1):
+                others = reduce(np.maximum, (own[near] for n, own in enumerate(self.logits[:-1]) if n != label))
+                lead = Image(self.logits[label][near] - others, self.suv.grid.cropped(near))
+                if window := grid.window_over(lead.grid):
+                    np.copyto(organs[window], label, where=lead.resample(grid.cropped(window)).values > 0)
+        return Anatomy(Image(organs, grid), self.place)
+
+
+def unsided(places_mm: np.ndarray) -> np.ndarray:
+    """(n, 3) places in the reference body as the rechecker takes them."""
+    return np.c_[np.abs(places_mm[:, 0]), places_mm[:, 1], places_mm[:, 2] - 200] / 100
+
+
+class Surveyor:
+    """The anatomy network of a model folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.network = load_outputs(folder / "anatomy.onnx")
+
+    def __call__(self, pet: Image) -> Survey:
+        return self.of_coarse(coarse(pet.without_air))
+
+    def of_coarse(self, suv: Image) -> Survey:
+        return Survey(suv, *self.network(suv.values[None]))

@@ -1,0 +1,140 @@
+"""Trains the anatomy network. A cohort without organ labels teaches it disease, and it keeps what it knew of organs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import AIR_SUV, Image
+from mamip.models.card import BUNDLED
+from mamip.models.compact.coarse import CLASSES, PLACE_CELL, VOXEL_MM
+from mamip.models.compact.networks.anatomy import AnatomyNetwork, in_cells
+from mamip.models.compact.survey import Surveyor
+from mamip.models.weights import load_weights
+from mamip.plumbing.files import replacing
+from mamip.plumbing.progress import say
+from mamip.train.bodies_data import BATCH, Bodies, coarse_anatomy, collate
+from mamip.train.export import export_anatomy
+from mamip.train.job import TrainingJob
+from mamip.train.loop import Task, fit
+from mamip.train.muon import Muon
+from mamip.train.options import Schedule, TrainingOptions
+
+_HOT_SUV, _COLD_SHARE = 1.8, 0.12
+"""The loss takes every cell with a hot voxel, and this share of the body's others."""
+_PLACE_WEIGHT, _AWRY_WEIGHT, _DISEASE_WEIGHT = 2.0, 0.1, 3.0
+_MOST_VALIDATED = 30
+_RATE, _FINE_RATE = 3e-3, 2e-4
+_EPOCHS, _STEPS = 3, 200
+"""The most, in fine-tuning."""
+
+
+class AnatomyTask(Task):
+    figure = "validation Dice of organs and disease"
+    network: Any
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return Muon(self.network, self.schedule.learning_rate)
+
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        features, cells = self.network.features(batch["suv"])
+        organs, disease, true_organs, true_disease = self._voxels(features, batch, _COLD_SHARE)
+        voxelwise = F.cross_entropy(organs, true_organs, reduction="sum")
+        voxelwise += _DISEASE_WEIGHT * F.binary_cross_entropy_with_logits(disease, true_disease, reduction="sum")
+        shared, both = _overlaps(organs.softmax(1), disease.sigmoid(), true_organs, true_disease)
+        missed = 1 - (2 * shared + 30) / (both + 30)
+
+        in_body = (F.avg_pool3d(batch["suv"][:, None].clamp(max=AIR_SUV), PLACE_CELL) / AIR_SUV) ** 2
+        place, awry, cells = batch["place"], batch["awry"], cells.float()
+        astray = F.smooth_l1_loss(cells[:, :3], place.nan_to_num(), reduction="none", beta=0.05) * place.isfinite()
+        said = (cells[:, 3:] * in_body).sum((2, 3, 4)) / (in_body.sum((2, 3, 4)) + 1)
+        misjudged = F.binary_cross_entropy_with_logits(said, awry.nan_to_num(), reduction="none") * awry.isfinite()
+        return (
+            voxelwise / (len(organs) + 20_000)
+            + 0.5 * missed[1:-1].mean()
+            + 0.2 * missed[-1]
+            + _PLACE_WEIGHT * (astray.mean(1, True) * in_body).sum() / (in_body.sum() + 1)
+            + _AWRY_WEIGHT * misjudged.mean()
+        )
+
+    def predict_batch(self, batch: dict[str, Tensor]) -> list[Any]:
+        organs, disease, *true = self._voxels(self.network.features(batch["suv"])[0], batch, 1)
+        return [torch.stack(_overlaps(F.one_hot(organs.argmax(1), CLASSES), disease.sigmoid(), *true)).cpu()]
+
+    def quality(self, outputs: list[Any]) -> float:
+        shared, both = torch.stack(outputs).sum(0)
+        dice = (2 * shared + 1) / (both + 1)
+        return float(dice[1:-1].mean() + dice[-1]) / 2
+
+    def _voxels(self, features: Tensor, batch: dict[str, Tensor], cold_share: float) -> tuple[Tensor, ...]:
+        """The logits of organs and of disease in a sample of the voxels, and the truth of both."""
+        highest = in_cells(batch["suv"]).amax(4)
+        share = cold_share * torch.where(highest > AIR_SUV, 1, 0.15)
+        chosen = ((highest > _HOT_SUV) | (torch.rand_like(highest) < share)) & (batch["awry"] == 0)[..., None, None]
+        logits = self.network.voxels(features[chosen]).reshape(-1, CLASSES + 1).float()
+        organs, disease = (in_cells(batch[name])[chosen].flatten() for name in ("organs", "disease"))
+        return logits[:, :-1], logits[:, -1], organs.long(), disease / 255
+
+
+def _overlaps(organs: Tensor, disease: Tensor, true_organs: Tensor, true_disease: Tensor) -> tuple[Tensor, Tensor]:
+    """For each class and for disease: what is shared with the truth, and the sum of both."""
+    shared = organs.new_zeros(CLASSES).index_add(0, true_organs, organs.gather(1, true_organs[:, None])[:, 0])
+    both = organs.sum(0) + torch.bincount(true_organs, minlength=CLASSES)
+    return (
+        torch.cat([shared, torch.minimum(disease, true_disease).sum()[None]]),
+        torch.cat([both, (disease + true_disease).sum()[None]]),
+    )
+
+
+def train_anatomy(job: TrainingJob) -> AnatomyTask:
+    """It starts as the base model's, or else as the bundled one's."""
+    say("Training the anatomy network.")
+    options, base = job.options, job.options.base_model
+    torch.manual_seed(options.seed)
+    network = AnatomyNetwork().to(memory_format=torch.channels_last_3d)
+    train, validation = (
+        [path.with_suffix(".npz") for path in job.cached(cases)]
+        for cases in (job.data.train, job.data.validation[:_MOST_VALIDATED])
+    )
+    if not options.new_anatomy:
+        source = base.folder if base and base.card.surveys else BUNDLED
+        load_weights(network, source, "anatomy")
+        surveyor = Surveyor(source)
+        train, validation = ([_with_organs(path, surveyor, job) for path in own] for own in (train, validation))
+    epochs, steps = options.new_anatomy or fine_tuning(options, len(train))
+    rate = _RATE if options.new_anatomy else _FINE_RATE
+    schedule = Schedule(epochs, steps, BATCH, rate, options.patience, options.seed, 2.0)
+    task = AnatomyTask(network, schedule)
+    fit(
+        task,
+        Bodies(train, augment=True),
+        Bodies(validation, augment=False),
+        job.scratch / "anatomy.ckpt",
+        collate,
+        BATCH,
+    )
+    export_anatomy(network, job.folder)
+    return task
+
+
+def fine_tuning(options: TrainingOptions, scans: int) -> tuple[int, int]:
+    """Its epochs, and the steps in each."""
+    return min(options.epochs or _EPOCHS, _EPOCHS), min(options.steps or _STEPS, scans, _STEPS)
+
+
+def _with_organs(cached: Path, surveyor: Surveyor, job: TrainingJob) -> Path:
+    """A cached body with known organs, or a copy of it with those that the network sees before it is fine-tuned."""
+    path = job.scratch / cached.name
+    with np.load(cached) as stored:
+        if "organs" in stored:
+            return cached
+        if not path.exists():
+            suv = Image(stored["suv"].astype(np.float32), Grid.aligned(stored["suv"].shape, VOXEL_MM))
+            seen = coarse_anatomy(surveyor.of_coarse(suv).coarse_anatomy(), suv.grid)
+            with replacing(path) as partial:
+                np.savez(partial, suv=stored["suv"], disease=stored["disease"], **seen)  # type: ignore[arg-type]
+    return path

@@ -1,0 +1,122 @@
+"""Whole bodies in coarse voxels, for the anatomy network: cached on disk, and served cropped and changed."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from mamip.datasets.case import LabelledStudy
+from mamip.domain.anatomy import Anatomy
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
+from mamip.models.compact.coarse import PLACE_CELL, PLACE_UNIT_MM, PLACE_ZERO_MM, TILE, VOXEL_MM, coarse, place_grid
+
+Sample = dict[str, np.ndarray]
+BATCH = 2
+"""PyTorch's fast 3D convolutions on a CPU need more than one volume."""
+_MIRRORED, _AWRY, _SLABS, _BOXES = 0.12, 0.07, 0.3, 0.15
+"""Shares of the samples."""
+_TURNS = (((0, 1, 2), (2,)), ((0, 1, 2), (1,)), ((0, 1, 2), (1, 2)), ((0, 2, 1), ()), ((2, 1, 0), ()), ((1, 0, 2), ()))
+"""The orders and flips of the axes that a wrong header gives."""
+
+
+def coarse_body(labelled: LabelledStudy) -> Sample:
+    """The SUV, each voxel's share of disease in 255ths, and the anatomy where it is known."""
+    suv = coarse(labelled.pet.without_air)
+    disease = Image((labelled.labels.values > 0).astype(np.float32), labelled.pet.grid).resample(suv.grid, "mean")
+    body = {
+        "suv": np.minimum(suv.values, 1e4).astype(np.float16),
+        "disease": np.rint(255 * disease.values).astype("u1"),
+    }
+    return body | (coarse_anatomy(labelled.anatomy, suv.grid) if labelled.anatomy else {})
+
+
+def coarse_anatomy(anatomy: Anatomy, grid: Grid) -> Sample:
+    cells = place_grid(grid)
+    centers_mm = cells.points_mm()
+    places = anatomy.places(centers_mm) if anatomy.place else np.full(centers_mm.shape, np.nan)
+    place = ((places - PLACE_ZERO_MM) / PLACE_UNIT_MM).T.reshape(3, *cells.shape).astype(np.float32)
+    return {"organs": anatomy.organs.resample(grid, "nearest").values, "place": place}
+
+
+class Bodies(Dataset[Sample]):
+    """In order, or drawn at random with the index as the seed. The samples of one batch are cropped alike."""
+
+    def __init__(self, paths: list[Path], augment: bool) -> None:
+        self.paths, self.augment = paths, augment
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Sample:
+        rng = np.random.default_rng(index)
+        with np.load(self.paths[rng.integers(len(self)) if self.augment else index]) as stored:
+            body = {name: stored[name] for name in ("suv", "disease", "organs", "place")}
+        body |= {"suv": body["suv"].astype(np.float32), "awry": np.zeros(1, np.float32)}
+        if not self.augment:
+            return body
+        shared = np.random.default_rng((index // BATCH, 0))
+        if (kind := shared.random()) < _AWRY:
+            axes, flips = _TURNS[int(shared.integers(len(_TURNS)))]
+            body = _awry(body, axes, flips, rng)
+        else:
+            body = _cropped(body, *_window(body, kind - _AWRY, shared, rng))
+        if rng.random() < _MIRRORED:
+            body |= {name: np.flip(body[name], -3) for name in ("suv", "disease", "organs", "place")}
+            body["place"] = body["place"] * np.array([-1, 1, 1], np.float32)[:, None, None, None]
+        gain, power = rng.lognormal(0, 0.15), rng.normal(1, 0.05)
+        return body | {"suv": np.float32(gain) * body["suv"] ** np.float32(power)}
+
+
+def _window(
+    body: Sample, kind: float, shared: np.random.Generator, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first voxel and the shape of a box round some uptake, of a slab, or of nearly all."""
+    whole = np.array(body["suv"].shape)
+    first, shape = rng.integers(-1, 2, 3) * (1, 1, -3) - (0, 0, 3), whole.copy()
+    if kind < _BOXES:
+        shape = np.minimum(TILE * shared.integers(3, 7, 3), whole)
+        spots = np.argwhere(body["disease"] > 200 if rng.random() < 0.75 else body["suv"] > 3)
+        middle = rng.choice(spots) if len(spots) else whole // 2
+        first = np.clip(middle - shape // 2 + rng.integers(-4, 5, 3), 0, whole - shape)
+    elif kind < _BOXES + _SLABS:
+        shape[2] = min(TILE * shared.integers(3, 12), whole[2])
+        first[2] = np.clip(rng.integers(-20, whole[2] - shape[2] + 10), 0, whole[2] - shape[2])
+    return first, shape
+
+
+def _cropped(body: Sample, first: np.ndarray, shape: np.ndarray) -> Sample:
+    grid = Grid.aligned(body["suv"].shape, VOXEL_MM)
+    part = grid.part(shape, first=first)
+    voxels = {name: Image(body[name], grid).resample(part, "nearest").values for name in ("suv", "disease", "organs")}
+    # Places go on in a straight line beyond the edge.
+    cells, places = place_grid(grid), np.pad(body["place"], [(0, 0), *[(2, 2)] * 3], "reflect", reflect_type="odd")
+    cells = cells.part(places.shape[1:], first=(-2, -2, -2))
+    return (
+        body | voxels | {"place": np.stack([Image(axis, cells).resample(place_grid(part)).values for axis in places])}
+    )
+
+
+def _awry(body: Sample, axes: tuple[int, ...], flips: tuple[int, ...], rng: np.random.Generator) -> Sample:
+    """A scan that is too short to tell is neither awry nor right."""
+    is_clear = body["suv"].shape[2] * VOXEL_MM > 400 and body["organs"].any()
+    flips = tuple(np.flatnonzero(rng.random(3) < 0.5)) if axes != (0, 1, 2) else flips
+    turned = {name: np.flip(body[name].transpose(axes), flips) for name in ("suv", "disease", "organs")}
+    place = np.full((3, *(np.array(turned["suv"].shape) // PLACE_CELL)), np.nan, np.float32)
+    return turned | {"place": place, "awry": np.array([1 if is_clear else np.nan], np.float32)}
+
+
+def collate(samples: list[Sample]) -> dict[str, Tensor]:
+    """Smaller volumes get air beside and below them."""
+
+    def padded(name: str) -> np.ndarray:
+        shape = np.max([sample[name].shape for sample in samples], 0)
+        out = np.zeros((len(samples), *shape), samples[0][name].dtype)
+        for own, sample in zip(out, samples):
+            *across, along = sample[name].shape
+            own[(*map(slice, across), slice(-along, None))] = sample[name]
+        return out
+
+    return {name: torch.from_numpy(padded(name)) for name in samples[0]}

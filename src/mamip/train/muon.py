@@ -1,0 +1,52 @@
+"""Muon (Jordan et al. 2024), with which the compact networks need about half of AdamW's steps.
+
+PyTorch's and timm's work in bfloat16, which on most CPUs takes longer than the rest of a training step.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM, _DECAY, _THINNEST = 0.93, 0.03, 8
+_QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+
+
+class Muon(torch.optim.AdamW):
+    """Weight matrices move along their orthogonalised momentum, as far as AdamW would. The rest is left to AdamW."""
+
+    def __init__(self, network: nn.Module, rate: float) -> None:
+        own = list(network.parameters())
+        groups = [{"params": [weight for weight in own if _is_matrix(weight) == kind]} for kind in (True, False)]
+        super().__init__(groups, rate, betas=(0.9, 0.98), weight_decay=_DECAY)
+
+    def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
+        loss = closure() if closure else None
+        matrices = self.param_groups[0]
+        with torch.no_grad():
+            for weight in matrices["params"]:
+                if weight.grad is not None:
+                    momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                    self.state[weight].setdefault("step", torch.zeros(()))  # AdamW looks for it in a checkpoint
+                    momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                    update = _orthogonal(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                    weight.mul_(1 - matrices["lr"] * _DECAY)
+                    weight.sub_(update.reshape(weight.shape), alpha=0.2 * matrices["lr"] * max(update.shape) ** 0.5)
+                    weight.grad = None
+        super().step()
+        return loss
+
+
+def _is_matrix(weight: Tensor) -> bool:
+    return weight.ndim > 1 and min(weight.flatten(1).shape) >= _THINNEST
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """By Newton and Schulz's iteration, which brings every singular value near 1."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonal(matrix.T).T
+    (a, b, c), x = _QUINTIC, matrix / (matrix.norm() + 1e-9)
+    for _ in range(_ITERATIONS):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
