@@ -76,7 +76,7 @@ def test_deep_psma(tmp_path):
 def test_dicom_with_its_mask(tmp_path, kind):
     study = tmp_path / "in/PSMA_0a/study"
     pet = dicom.of_scan(SCAN)
-    write_dicom(scans.reading_with(read_scan(dicom.save(pet, study / "pt")), MASK), [], tmp_path / "made")
+    write_dicom(scans.reading_with(read_scan(dicom.save(pet, study / "pt")), MASK), [], b"", tmp_path / "made")
     dicom.save(dicom.ct_beside(pet, np.zeros((8, 8, 4)), (1, 1, 9), (0, 0, 0)), study / "ct")
     dicom.save(
         dicom.edit([pydicom.dcmread(tmp_path / f"made/{kind}.dcm")], ManufacturerModelName="Other"), study / kind

@@ -2,9 +2,12 @@
 
 import copy
 import json
+import re
 import shutil
 import subprocess
+import tempfile
 from collections import defaultdict
+from pathlib import Path
 
 import highdicom as hd
 import nibabel
@@ -16,9 +19,12 @@ from pydicom.sr.codedict import codes
 import mamip
 from mamip import read_scan
 from mamip.domain.edit import Decide, edited
+from mamip.domain.lesion import Remarks
 from mamip.io.dicom_results import write_dicom
 from mamip.io.nifti import write_suv
+from mamip.report.pdf import write_pdf
 from mamip.report.picture import overview, picture_series
+from mamip.report.referral import Referral
 from tests.support import dicom, scans
 
 
@@ -38,7 +44,9 @@ def many():
 
 
 def write(reading, folder):
-    write_dicom(reading, picture_series(reading, overview(reading)), folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_pdf(Referral.of(reading, "scan"), pdf := Path(scratch, "report.pdf"))
+        write_dicom(reading, picture_series(reading, overview(reading)), pdf.read_bytes(), folder)
 
 
 def written(labels, folder, make=lambda pet: pet, **changes):
@@ -55,6 +63,11 @@ def errors(tool, folder):
     ]
     assert len(checks) > 3
     return [line for check in checks for line in (check.stdout + check.stderr).splitlines() if line.startswith("Error")]
+
+
+def structure_file(folder, lesion):
+    (path,) = [own for own in folder.iterdir() if re.match(rf"GTV[pnm]?{lesion.id}[_.]", own.name)]
+    return path
 
 
 def run(tool, folder, name, *arguments):
@@ -92,13 +105,14 @@ def test_dcmqi_and_plastimatch_get_the_same_voxels_back(tool, tmp_path, labels):
     )
     for group, lesion in zip(groups, result.lesions):
         values = [float(measurement["value"]) for measurement in group["measurementItems"]]
-        assert values == pytest.approx([lesion.volume_ml, 6, 6, lesion.suv_peak, lesion.tla], rel=1e-3)
+        axes = lesion.diameters.long_axis_mm, lesion.diameters.short_axis_mm
+        assert values == pytest.approx([lesion.volume_ml, 6, 6, lesion.suv_peak, lesion.tla, *axes], rel=1e-3)
 
     write_suv(result.study, tmp_path / "suv.nii")
     options = "--input dicom/rtstruct.dcm --fixed suv.nii --xor-contours --output-prefix rt --prefix-format nii"
     run(tool, tmp_path, "plastimatch", "convert", *options.split())
     for lesion in result.lesions:
-        (path,) = (tmp_path / "rt").glob(f"Lesion?{lesion.id}.nii")
+        path = structure_file(tmp_path / "rt", lesion)
         np.testing.assert_array_equal(scans.labels_in(path, grid) > 0, labels == lesion.id)
 
 
@@ -116,9 +130,9 @@ def test_objects_made_from_the_fdg_series_are_valid(public, tool, tmp_path, lesi
 @pytest.mark.parametrize(("character_set", "name"), [("ISO_IR 100", "Müller^Jörg"), ("ISO_IR 192", "Łęcki^山田")])
 def test_names_read_back_unchanged(tool, tmp_path, character_set, name):
     result = written(shapes(), tmp_path, SpecificCharacterSet=character_set, PatientName=name, StudyDescription=name)
-    write(edited(result, [Decide(1, comment="≥ 5 mm")]), tmp_path / "dicom")
+    write(edited(result, [Decide(1, remarks=Remarks(comment="≥ 5 mm"))]), tmp_path / "dicom")
     assert {(str(d.PatientName), d.StudyDescription) for d in dicom.load(tmp_path / "dicom")} == {(name, name)}
-    assert "≥ 5 mm" in str(pydicom.dcmread(tmp_path / "dicom/sr.dcm"))
+    assert any(own.VR == "UT" and "≥ 5 mm" in own.value for own in pydicom.dcmread(tmp_path / "dicom/sr.dcm").iterall())
     assert pydicom.dcmread(tmp_path / "dicom/rtstruct.dcm").SpecificCharacterSet == character_set
     assert errors(tool, tmp_path / "dicom") == []
 
@@ -153,7 +167,7 @@ def check_on_the_cts_grid(tool, folder):
     options = "--input dicom/rtstruct.dcm --fixed ct.nii --xor-contours --output-prefix rt --prefix-format nii"
     run(tool, folder, "plastimatch", "convert", *options.split())
     for lesion in reading.lesions:
-        (path,) = (folder / "rt").glob(f"Lesion?{lesion.id}.nii")
+        path = structure_file(folder / "rt", lesion)
         image = nibabel.load(path)
         areas = np.count_nonzero(np.asarray(image.dataobj), (0, 1))
         assert areas.sum() * np.prod(image.header.get_zooms()) / 1000 == pytest.approx(lesion.volume_ml, rel=0.1)
@@ -198,4 +212,19 @@ def test_the_reports_units_are_the_standards(tmp_path):
     report = pydicom.dcmread(tmp_path / "dicom/sr.dcm")
     units = {own.value[0].CodeValue for own in report.iterall() if own.keyword == "MeasurementUnitsCodeSequence"}
     suv, volume = ({code.value for code in group.concepts.values()} for group in (codes.CID85, codes.CID7462))
-    assert (len(units), len(units & suv), len(units & volume)) == (3, 1, 1)
+    assert (len(units & suv), len(units & volume), units - suv - volume) == (1, 1, {"g", codes.UCUM.Millimeter.value})
+
+
+def test_sites_are_valid_and_dcmqi_reads_them_back(tool, tmp_path):
+    said = [Decide(1, "accepted", Remarks("bone", "ribs", "left")), Decide(2, "accepted", Remarks("visceral", "liver"))]
+    write(edited(written(shapes(), tmp_path), said), tmp_path / "dicom")
+    assert errors(tool, tmp_path / "dicom") == []
+    run(tool, tmp_path, "tid1500reader", "--inputDICOM", "dicom/sr.dcm", "--outputMetadata", "sr.json")
+    rib, liver, *_ = json.loads((tmp_path / "sr.json").read_text())["Measurements"]
+    found = [own["CodeValue"] for own in (rib["FindingSite"], rib["Laterality"], liver["FindingSite"])]
+    assert found == [code.value for code in (codes.SCT.Rib, codes.SCT.Left, codes.SCT.Liver)]
+    run(tool, tmp_path, "segimage2itkimage", "--inputDICOM", "dicom/seg.dcm", "--outputDirectory", ".", "-p", "seg")
+    segments = [
+        own for group in json.loads((tmp_path / "seg-meta.json").read_text())["segmentAttributes"] for own in group
+    ]
+    assert segments[0]["AnatomicRegionSequence"]["CodeValue"] == codes.SCT.Rib.value

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mamip.domain.lesion import Decision, Lesion, Site, Status
+from mamip.domain.lesion import Decision, Lesion, Remarks, Status
 from mamip.domain.measurements import Point
+from mamip.domain.place import Place
 from mamip.domain.reading import Reading
 from mamip.imaging.region import Region
 from mamip.plumbing.errors import Refusal
@@ -19,19 +20,17 @@ class Decide:
 
     id: int
     decision: Decision = "unreviewed"
-    site: Site | None = None
-    comment: str = ""
+    remarks: Remarks = field(default_factory=Remarks)
 
     @classmethod
     def as_in(cls, lesion: Lesion) -> "Decide":
-        return cls(lesion.id, lesion.decision, lesion.site, lesion.comment)
+        return cls(lesion.id, lesion.decision, lesion.remarks)
 
-    def applied_to(self, reading: Reading) -> Lesion:
-        if self.id not in reading:
+    def applied_to(self, lesion: Lesion | None, reading: Reading) -> Lesion:
+        if not lesion:
             raise Refusal(f"the decisions name finding {self.id}, which this run does not have.")
-        lesion = reading[self.id]
         status = self.decision if self.decision != "unreviewed" else undecided_status(lesion, reading.recipe.min_score)
-        return replace(lesion, status=status, site=self.site, comment=self.comment)
+        return replace(lesion, status=status, remarks=self.remarks)
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,19 @@ class Draw:
     region: Region
     added_at: Point | None = None
     """The point that the outline was grown from, unless the reader drew it voxel for voxel."""
+    by_rule: bool = False
+    """Whether a volume rule chose the voxels, and not the reader."""
+    key: str = ""
+    proposed_place: Place | None = None
+    """The one that the reader was shown for these voxels."""
 
-    def applied_to(self, reading: Reading) -> Lesion:
-        if self.id in reading:
-            return replace(reading[self.id], region=self.region, status="accepted", redrawn=True)
-        lesion = Lesion(self.id, self.region, reading.study.pet, status="accepted", origin="reader")
-        return replace(lesion, added_at=self.added_at, redrawn=self.added_at is None)
+    def applied_to(self, lesion: Lesion | None, reading: Reading) -> Lesion:
+        known = lesion or Lesion(
+            self.id, self.region, reading.study.pet, origin="reader", added_at=self.added_at, key=self.key
+        )
+        redrawn = not self.by_rule and (lesion is not None or self.added_at is None)
+        place = self.proposed_place or known.proposed_place
+        return replace(known, region=self.region, status="accepted", redrawn=redrawn, proposed_place=place)
 
 
 Edit = Decide | Draw
@@ -61,14 +67,17 @@ def undecided_status(lesion: Lesion, min_score: float | None) -> Status:
 
 
 def edited(reading: Reading, edits: Iterable[Edit]) -> Reading:
-    """The reading after some edits, each to another lesion. No voxel ends up in two lesions that count.
+    """The reading after some edits. No voxel ends up in two lesions that count.
 
     What was just drawn keeps all its voxels, and then what counted before. A lesion that has none left does not count.
     """
     edits = list(edits)
     before, grid = reading.regions(), reading.study.grid
     drawn = {edit.id for edit in edits if isinstance(edit, Draw)}
-    reading = reading.with_lesions(edit.applied_to(reading) for edit in edits)
+    lesions = {lesion.id: lesion for lesion in reading.everything}
+    for edit in edits:
+        lesions[edit.id] = edit.applied_to(lesions.get(edit.id), reading)
+    reading = reading.with_lesions(lesions.values())
     if not drawn and reading.regions().keys() <= before.keys():
         return reading
     is_taken, trimmed = np.zeros(math.prod(grid.shape), bool), []

@@ -1,19 +1,34 @@
 """A lesion: an outline, and what the model and the reader say of it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from mamip.domain.measurements import Measurements, Point
+from mamip.domain.measurements import Diameters, Measurements, Point
+from mamip.domain.place import Place, Side, Site
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
 
-Site = Literal["local", "regional_node", "distant_node", "bone", "visceral"]
-SITES: tuple[Site, ...] = get_args(Site)
 Status = Literal["proposed", "candidate", "first_read", "accepted", "rejected"]
 """Until a reader decides: over the score threshold, just under it, or in the physician's first read alone."""
 Decision = Literal["unreviewed", "accepted", "rejected"]
 FoundBy = Literal["model", "reader", "first_read"]
+Certainty = Literal["1", "2", "3A", "3B", "3C", "3D", "4", "5"]
+"""PSMA-RADS 1.0."""
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What a reader says of a lesion. What is None is left to the model."""
+
+    site: Site | None = None
+    region: str | None = None
+    side: Side | None = None
+    expression_score: int | None = None
+    certainty: Certainty | None = None
+    comment: str = ""
+    merged_into: int | None = None
+    """For one that no longer counts, the lesion that took its voxels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +41,15 @@ class Lesion:
     """None unless a model found it."""
     status: Status = "proposed"
     origin: FoundBy = "model"
-    site: Site | None = None
-    comment: str = ""
+    proposed_place: Place = field(default_factory=Place)
+    remarks: Remarks = field(default_factory=Remarks)
     in_first_read: bool | None = None
     added_at: Point | None = None
     """Where a reader pointed, to add it."""
     redrawn: bool = False
     """Whether a reader drew or corrected its voxels."""
+    key: str = ""
+    """For one that was added in a report, what that report knows it by."""
 
     def __post_init__(self) -> None:
         if not len(self.region):
@@ -53,6 +70,22 @@ class Lesion:
     @cached_property
     def measurements(self) -> Measurements:
         return Measurements.of(self.region, self.pet)
+
+    @cached_property
+    def diameters(self) -> Diameters:
+        return Diameters.of(self.region)
+
+    @property
+    def place(self) -> Place:
+        return self.proposed_place.corrected(self.remarks.site, self.remarks.region, self.remarks.side)
+
+    @property
+    def site(self) -> Site | None:
+        return self.place.site
+
+    @property
+    def comment(self) -> str:
+        return self.remarks.comment
 
     @property
     def center_mm(self) -> Point:
@@ -87,9 +120,11 @@ class Lesion:
         return self.measurements.touches_edge
 
     def row(self) -> dict[str, Any]:
-        """Flat, with the columns of lesions.csv."""
+        """Flat. `Reading.row` adds what depends on the rest of the reading."""
         figures = asdict(self.measurements)
         center = {f"{axis}_mm": mm for axis, mm in figures.pop("center_mm")._asdict().items()}
         del figures["peak_mm"]
         remarks = {name: getattr(self, name) for name in ("origin", "decision", "site", "comment", "in_first_read")}
-        return {"id": self.id, "score": self.score, **center, **figures, **remarks}
+        place = {name: getattr(self.place, name) for name in ("region", "side", "structure")}
+        place |= {"place_uncertain": self.place.uncertain, "certainty": self.remarks.certainty}
+        return {"id": self.id, "score": self.score, **center, **figures, **remarks, **place, **asdict(self.diameters)}

@@ -52,10 +52,31 @@ class Measurements:
             volume_ml=region.volume_ml,
             suv_max=float(suv.max()),
             suv_mean=float(suv.mean()),
-            suv_peak=_highest_mean(pet.values, voxels, *_sphere(tuple(grid.spacing_mm))),
+            suv_peak=_highest_mean(pet.values, voxels, *peak_sphere(tuple(grid.spacing_mm))),
             tla=region.volume_ml * float(suv.mean()),
             touches_edge=bool((voxels == 0).any() or (voxels == np.array(grid.shape) - 1).any()),
         )
+
+
+@dataclass(frozen=True)
+class Diameters:
+    """The longest on the lesion's largest axial slice, its width at right angles to that, and from head to foot."""
+
+    long_axis_mm: float
+    short_axis_mm: float
+    height_mm: float
+
+    @classmethod
+    def of(cls, region: Region) -> Self:
+        spacing, heights = region.grid.spacing_mm, region.voxels[:, 2]
+        plane = region.voxels[heights == np.bincount(heights).argmax(), :2]
+        is_first = np.diff(plane[:, 0], prepend=-1) != 0
+        rim_mm = plane[is_first | np.r_[is_first[1:], True]] * spacing[:2]
+        chords = (rim_mm[:, None] - rim_mm).reshape(-1, 2)
+        chord = chords[np.rint((chords**2).sum(1) * 1000).argmax()]
+        length, voxel_mm = math.hypot(*chord), float(spacing[:2].mean())
+        width = np.ptp(rim_mm @ (chord[1], -chord[0])) / length if length else 0
+        return cls(length + voxel_mm, float(width) + voxel_mm, float((np.ptp(heights) + 1) * spacing[2]))
 
 
 @dataclass(frozen=True)
@@ -84,7 +105,7 @@ class Totals:
 
 
 @lru_cache(maxsize=8)
-def _sphere(spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+def peak_sphere(spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The voxel offsets that a 1 mL sphere touches, and the share of each voxel that lies in it."""
     reach = np.ceil(_PEAK_RADIUS_MM / np.array(spacing_mm)).astype(int)
     parts = [max(3, round(mm / 0.3)) for mm in spacing_mm]

@@ -1,16 +1,21 @@
 """What has been made of one study: its lesions, with the model and the edits that led to them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from mamip.domain.anatomy import Anatomy
 from mamip.domain.lesion import Lesion, Status
 from mamip.domain.measurements import Totals
+from mamip.domain.place import SITES, Site
 from mamip.domain.recipe import Recipe
+from mamip.domain.reference import ReferenceOrgan, References, Sphere, expression_score, score_ladder
+from mamip.domain.stage import Letter, Staged, mitnm, numbered
 from mamip.domain.study import Study
+from mamip.domain.therapy import Therapy
 from mamip.imaging.image import Image
 from mamip.imaging.projection import project
 from mamip.imaging.region import Region, label_map
@@ -20,6 +25,8 @@ RESEARCH_USE = "For research use only. Not a medical device."
 TABLE_COLUMNS = (
     *("id", "score", "left_mm", "posterior_mm", "superior_mm", "volume_ml", "suv_max", "suv_mean", "suv_peak", "tla"),
     *("touches_edge", "origin", "decision", "site", "comment", "in_first_read", "model", "warnings"),
+    *("region", "side", "structure", "place_uncertain", "site_named_by", "expression_score", "certainty"),
+    *("long_axis_mm", "short_axis_mm", "height_mm", "volume_rule"),
 )
 
 
@@ -29,14 +36,19 @@ class ModelInfo:
     architecture: str
     digest: str
     trained_on: str
-    """Empty where the outlines were given, and no model ran."""
+    """Empty where the outlines were given, and no model found them."""
     simulated_only: bool
     patients: tuple[str, ...] = ()
     """Hashes of the patients it was trained and tuned on, by which `evaluate` warns of a leak."""
 
+    def caveat(self) -> str:
+        """In one line."""
+        simulated = " The model learnt from simulation, and has not been validated on patients."
+        return RESEARCH_USE + simulated * self.simulated_only
+
     def describe(self) -> str:
         if not self.trained_on:
-            return f"The outlines were given, and no model ran. {RESEARCH_USE}"
+            return f"The outlines were given. A model that learnt from simulation proposed the sites. {RESEARCH_USE}"
         caveat = " It has not been validated on patients." if self.simulated_only else ""
         return f"Model {self.name}, trained on {self.trained_on}.{caveat} {RESEARCH_USE}"
 
@@ -56,6 +68,11 @@ class Reading:
     has_first_read: bool = False
     revision: int = 0
     """How many times a reader's edits have been applied."""
+    anatomy: Anatomy | None = field(default=None, repr=False)
+    references: References = field(default_factory=dict)
+    covered_mm: tuple[float, float] | None = None
+    """From where to where the scan reaches, above the bladder of the reference body."""
+    letter: Letter = field(default_factory=Letter)
     ready_views: Views | None = field(default=None, repr=False)
     """The MIPs, where finding the lesions has made them already."""
 
@@ -105,12 +122,56 @@ class Reading:
         return Totals.of([lesion.measurements for lesion in self.lesions])
 
     @property
+    def totals_by_site(self) -> dict[Site, Totals]:
+        groups = {site: [x.measurements for x in self.lesions if x.site == site] for site in SITES}
+        return {site: Totals.of(own) for site, own in groups.items() if own}
+
+    @cached_property
+    def reference_suv(self) -> dict[ReferenceOrgan, tuple[float, float]]:
+        """The mean and standard deviation in each organ that has a sphere."""
+        return {name: own.uptake(self.study.pet) for name, own in self.references.items() if isinstance(own, Sphere)}
+
+    @cached_property
+    def mitnm(self) -> str:
+        staged = [Staged(x.id, x.place, max(astuple(x.diameters))) for x in self.lesions]
+        return mitnm(staged, self.letter, self.covered_mm, self.reviewed)
+
+    @property
+    def therapy(self) -> Therapy:
+        liver = self.reference_suv.get("liver")
+        return Therapy.of(self.lesions, liver[0] if liver else None)
+
+    @cached_property
+    def volume_rule(self) -> str:
+        """In words, how the outlines were drawn."""
+        recipe, by_hand = self.recipe, [lesion.id for lesion in self.lesions if lesion.redrawn]
+        if recipe.rule:
+            rule = recipe.rule.describe()
+        elif not self.model.trained_on:
+            return "the outlines as given"
+        elif recipe.outline != "threshold" or not recipe.outline_fraction:
+            rule = f"{self.model.architecture if recipe.outline == 'threshold' else recipe.outline}'s own outlines"
+        else:
+            rule = f"default ({recipe.outline_fraction:.0%} of each lesion's height above its background)"
+        return rule + f"; drawn by the reader: {numbered(by_hand)}" * bool(by_hand)
+
+    @property
     def warnings(self) -> list[str]:
         return list(dict.fromkeys((*self.remarks, *self.study.warnings)))
 
     @cached_property
     def views(self) -> Views:
-        return self.ready_views or project(self.study.pet, self.recipe.views or 36)
+        return self.ready_views or project(self.study.pet.without_air, self.recipe.views or 36)
+
+    def expression_score(self, lesion: Lesion) -> int | None:
+        if lesion.remarks.expression_score is not None:
+            return lesion.remarks.expression_score
+        ladder = [self.reference_suv.get(name) for name in score_ladder(self.study.tracer)]
+        return expression_score(lesion.suv_max, [own[0] if own else None for own in ladder])
+
+    def row(self, lesion: Lesion) -> dict[str, Any]:
+        named_by = "reader" if lesion.remarks.site or lesion.remarks.region else lesion.site and "model"
+        return lesion.row() | {"site_named_by": named_by, "expression_score": self.expression_score(lesion)}
 
     def with_status(self, *statuses: Status) -> list[Lesion]:
         return [lesion for lesion in self.everything if lesion.status in statuses]
@@ -133,7 +194,8 @@ class Reading:
     def table(self) -> list[dict[str, Any]]:
         """A flat dict for each lesion, with the columns of lesions.csv."""
         shared = {"model": self.model.describe(), "warnings": " ".join(self.warnings)}
-        return [lesion.row() | shared for lesion in self.lesions]
+        rows = (self.row(lesion) | shared | {"volume_rule": self.volume_rule} for lesion in self.lesions)
+        return [{column: row[column] for column in TABLE_COLUMNS} for row in rows]
 
     def next_id(self) -> int:
         return max(self._by_id, default=0) + 1

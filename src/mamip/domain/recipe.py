@@ -2,8 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from mamip.domain.volume_rule import VolumeRule
 from mamip.plumbing.errors import Misuse
 
 Lift = Literal["depth", "backproject", "osem"]
@@ -25,6 +26,8 @@ class Recipe(BaseModel):
     """The outliner's weights: a hub name, a folder, a checkpoint or a fine-tuned model folder."""
     min_score: float | None = Field(default=None, ge=0, le=1)
     outline_fraction: float | None = Field(default=None, gt=0, lt=1)
+    volume_rule: str | None = None
+    """A published rule, by which every outline is drawn again."""
 
     @classmethod
     def named(cls, name: RecipeName, **choices: Any) -> Self:
@@ -35,6 +38,15 @@ class Recipe(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             raise Misuse(f"`{problem['loc'][0]}=`: {problem['msg']}") from None
+
+    @field_validator("volume_rule")
+    @classmethod
+    def _one_spelling(cls, name: str | None) -> str | None:
+        return rule.name if name is not None and (rule := VolumeRule.named(name)) else None
+
+    @property
+    def rule(self) -> VolumeRule | None:
+        return VolumeRule.named(self.volume_rule or "default")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,8 +12,8 @@ from mamip.imaging.grid import AxisOrder, Grid
 from mamip.imaging.image import Image
 
 AIR_HU = -1000.0
-PREVIEW_MM = 2.0
-"""The voxel size at which a CT is shown, and kept."""
+PREVIEW_MM = (1.1, 2.8)
+"""About the voxel size, in a slice and from one to the next, at which a CT is shown and kept."""
 
 
 class SliceId(NamedTuple):
@@ -37,12 +38,20 @@ class DicomSeries:
 
 @dataclass(frozen=True, eq=False)
 class Ct:
-    load: Callable[[float], Image]
-    """The CT in HU. Voxels finer than the given mm may be averaged or left out; 0 keeps them all."""
+    load: Callable[[tuple[float, float]], Image]
+    """The CT in HU. Voxels finer than the given mm may be averaged or left out; zeros keep them all."""
     series: DicomSeries | None = None
 
+    @classmethod
+    def of(cls, image: Image, series: DicomSeries | None = None) -> "Ct":
+        return cls(lambda mm: image.upright().thinned(np.array([mm[0], *mm])), series)
+
+    @cached_property
+    def preview(self) -> Image:
+        return self.load(PREVIEW_MM)
+
     def on(self, grid: Grid) -> Image:
-        return self.load(0).resample(grid, outside=AIR_HU)
+        return self.load((0, 0)).resample(grid, outside=AIR_HU)
 
 
 CtSearch = Callable[[], tuple[Ct | None, tuple[str, ...]]]
@@ -59,6 +68,8 @@ class Origin:
     series_uid: str = ""
     study_uid: str = ""
     read_options: Mapping[str, Any] = field(default_factory=dict)
+    ct: str = ""
+    """The path of a CT that was given apart from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +91,8 @@ class Study:
     """The fields of the input's NIfTI header that place it, which are copied to the mask."""
     dicom: DicomSeries | None = None
     find_ct: CtSearch | None = None
+    kept_in: str = ""
+    """The result folder's own copy that it was read from, if any."""
 
     def __post_init__(self) -> None:
         if self.suv.dtype != np.float32 or not self.suv.flags.c_contiguous or AxisOrder.of(self.grid) != AxisOrder():
@@ -122,6 +135,14 @@ class Study:
     @property
     def ct_warnings(self) -> tuple[str, ...]:
         return self._ct_search[1]
+
+    @property
+    def uptake_minutes(self) -> float | None:
+        """From the injection to the time that the scan was corrected to."""
+        injected, scanned = (self.derivation.get(f"{moment}_time") for moment in ("injection", "reference"))
+        if not injected or not scanned:
+            return None
+        return (datetime.fromisoformat(scanned) - datetime.fromisoformat(injected)).total_seconds() / 60
 
     def warned(self, *warnings: str) -> "Study":
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))

@@ -7,9 +7,10 @@ from typing import Any
 from scipy.spatial.distance import pdist
 
 from mamip.datasets.case import Case
-from mamip.domain.lesion import Site
 from mamip.domain.measurements import Measurements
+from mamip.domain.place import Place, Site
 from mamip.domain.reading import Reading
+from mamip.domain.stage import categories
 from mamip.domain.study import Study
 from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, detection_scores, match
@@ -53,11 +54,15 @@ class Prediction:
     """Under the threshold. They only lengthen the FROC curve."""
     missing: bool = False
     notes: tuple[str, ...] = ()
+    places: dict[int, Place] = field(default_factory=dict)
 
     @classmethod
     def of(cls, reading: Reading) -> "Prediction":
         scores = {lesion.id: lesion.score or 0 for lesion in reading.everything}
-        return cls(reading.regions(), scores, {lesion.id: lesion.region for lesion in reading.candidates})
+        candidates = {lesion.id: lesion.region for lesion in reading.candidates}
+        return cls(
+            reading.regions(), scores, candidates, places={lesion.id: lesion.place for lesion in reading.lesions}
+        )
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,7 @@ def score_scan(prediction: Prediction, reference: Reference, matching: Matching)
             "reference_id": r,
             "predicted_id": p,
             "site": reference.sites.get(r or 0),
+            "predicted_site": prediction.places.get(p or 0, Place()).site,
             "score": prediction.scores.get(p or 0),
         }
         row |= _both(ours.get(p or 0, {}), theirs.get(r or 0, {}))
@@ -142,6 +148,11 @@ def _scan_row(
         "false_positive_ml": voxels.untouched_ml(p, r),
         "false_negative_ml": voxels.untouched_ml(r, p),
         **_both(predicted, true, (*BIOMARKERS, "dmax_mm")),
+        **_both(
+            categories([prediction.places.get(number, Place()).site for number in ours]),
+            categories([reference.sites.get(number) for number in theirs]),
+            ("t", "n", "m"),
+        ),
     }
 
 

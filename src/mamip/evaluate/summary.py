@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mamip.domain.lesion import SITES
+from mamip.domain.place import SITES
 from mamip.evaluate.matching import detection_scores
 from mamip.evaluate.scoring import Row, Scored
 
@@ -39,11 +39,14 @@ def summarise(scored: list[Scored]) -> Row:
         "missing_predictions": sum(row["prediction_missing"] for row in scans),
     }
     references = [row for row in lesions if row["outcome"] != "fp"]
+    sited = any(row["site"] for row in references)
     return {
         "summary": summary,
         "intervals": {key: interval(values) for key, values in resampled(scans).items()},
         "cohort": _cohort(scans, references),
         "by_site": {site: _recall(own) for site in SITES if (own := [r for r in references if r["site"] == site])},
+        "sites": _accuracy(references, "site", "predicted_site"),
+        "stage": {name: _accuracy(scans if sited else [], f"reference_{name}", f"predicted_{name}") for name in "tnm"},
         "by_volume_ml": _by_bins(references, "reference_volume_ml", (0, 0.25, 0.5, 1, 3, 10, np.inf)),
         "by_suv_max": _by_bins(references, "reference_suv_max", (0, 3, 5, 10, 20, np.inf)),
         "froc": froc([entry for one in scored for entry in one.ranked], len(references), len(scans)),
@@ -89,6 +92,21 @@ def froc(ranked: list[tuple[float, bool]], lesions: int, scans: int) -> Row:
 def _recall(rows: list[Row]) -> Row:
     tp = sum(row["outcome"] == "tp" for row in rows)
     return {"tp": tp, "fn": len(rows) - tp, "recall": tp / len(rows)}
+
+
+def _accuracy(rows: list[Row], true: str, predicted: str) -> Row | None:
+    """Over the rows that have both. The confusion table goes by the reference, and then by the prediction."""
+    pairs = Counter((row[true], row[predicted]) for row in rows if row[true] and row[predicted])
+    if not pairs:
+        return None
+    names = sorted(
+        {name for pair in pairs for name in pair}, key=lambda name: SITES.index(name) if name in SITES else name
+    )
+    return {
+        "count": pairs.total(),
+        "accuracy": sum(pairs[name, name] for name in names) / pairs.total(),
+        "confusion": {reference: {name: pairs[reference, name] for name in names} for reference in names},
+    }
 
 
 def _by_bins(rows: list[Row], key: str, edges: tuple[float, ...]) -> dict[str, Row]:

@@ -1,5 +1,6 @@
 """The MIP with the findings marked."""
 
+import io
 import textwrap
 from functools import cache
 
@@ -51,7 +52,9 @@ def draw_view(
 def marked_views(reading: Reading, chosen: list[int]) -> list[Image.Image]:
     views, corners = reading.views, {}
     for lesion in reading.lesions:
-        column, row, _ = views.camera.project(lesion.region.voxels)
+        column, row, _ = views.camera.project(
+            views.camera.grid.to_index(lesion.region.grid.to_world(lesion.region.voxels))
+        )
         corners[lesion.id] = np.stack([column.min(1), row.min(1), column.max(1) + 1, row.max(1) + 1], 1)
     columns = body_columns(views.mips.max(0))
     return [draw_view(views, v, [(str(n), box[v]) for n, box in corners.items()], columns) for v in chosen]
@@ -78,6 +81,7 @@ def overview(reading: Reading) -> Image.Image:
     caption = [
         f"Lesions: {totals.lesion_count} ({reading.state}). Volume {totals.volume_ml:.1f} mL, TLA {totals.tla:.1f}. "
         f"Grey scale: SUV 0 to {SUV_WINDOW:g}.",
+        f"{reading.mitnm}. Volume rule: {reading.volume_rule}.",
         *(f"Warning: {warning}" for warning in reading.warnings),
         reading.model.describe(),
     ]
@@ -93,7 +97,13 @@ def picture_series(reading: Reading, first: Image.Image) -> list[np.ndarray]:
     ]
     pages = [first]
     for start in range(0, len(rows), _ROWS_PER_PAGE):
-        lines = ["Lesion\tmL\tSUVmax\tSUVpeak\tTLA", *rows[start : start + _ROWS_PER_PAGE], "", notice]
+        lines = [
+            "Lesion\tmL\tSUVmax\tSUVpeak\tTLA",
+            *rows[start : start + _ROWS_PER_PAGE],
+            "",
+            f"Volume rule: {reading.volume_rule}.",
+            notice,
+        ]
         pages.append(with_text([], lines))
     turn = sorted({n * reading.views.camera.count // _TURNS for n in range(_TURNS)})
     pages += [with_text([view], [notice]) for view in marked_views(reading, turn)]
@@ -118,3 +128,8 @@ def contact_sheet(views: Views, boxes: Boxes, lesions: np.ndarray) -> Image.Imag
     for n, tile in enumerate(tiles):
         sheet.paste(tile, (n % _SHEET_COLUMNS * width, n // _SHEET_COLUMNS * height))
     return sheet
+
+
+def jpeg(picture: Image.Image) -> io.BytesIO:
+    picture.save(content := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return io.BytesIO(content.getvalue())

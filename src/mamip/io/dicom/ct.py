@@ -1,11 +1,11 @@
 """The CT that was taken with a PET."""
 
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
-from mamip.domain.study import AIR_HU, PREVIEW_MM, Ct
+from mamip.domain.study import AIR_HU, Ct
 from mamip.imaging.image import Image
 from mamip.io.dicom.frames import Frame, frames_of, read_dataset, tolerant
 from mamip.io.dicom.series import Series
@@ -34,8 +34,8 @@ def find_ct(pet: Series, study: Iterable[Series]) -> tuple[Ct | None, tuple[str,
                 slices = stack(read_frames(series.files, pixels=series.first.enhanced))
                 if (gap := np.diff(slices.heights_mm).max()) > _WIDEST_GAP_MM:
                     raise Refusal(f"it has a gap of {gap:.0f} mm between two slices.")
-                ct = Ct(lru_cache(1)(partial(_hounsfield, slices)), slices.cited())
-                ct.load(PREVIEW_MM)
+                ct = Ct(partial(_hounsfield, slices), slices.cited())
+                _ = ct.preview  # a damaged slice shows now
                 return ct, tuple(warnings)
         except Refusal as error:
             warnings.append(f"The CT series {series.name} is not used: {error}")
@@ -49,17 +49,19 @@ def _is_axial_volume(series: Series) -> bool:
     return bool(first.get("ImageOrientationPatient")) and abs(first.vector("ImageOrientationPatient", 6)[5]) < 0.5
 
 
-def _hounsfield(slices: Stack, voxel_mm: float) -> Image:
+def _hounsfield(slices: Stack, voxel_mm: tuple[float, float]) -> Image:
     """On evenly spaced planes, each of which takes the nearest slice. Only those slices are read."""
     from PIL.Image import fromarray
 
     heights, span = slices.heights_mm, np.ptp(slices.heights_mm)
     own_step = max(np.quantile(np.diff(heights), 0.1), 0.3)
-    count = round(span / (own_step * max(1, round(voxel_mm / own_step)))) + 1
+    count = round(span / (own_step * max(1, round(voxel_mm[1] / own_step)))) + 1
     nearest = np.abs(np.linspace(heights[0], heights[-1], count)[:, None] - heights).argmin(1)
-    shrink = max(1, int(voxel_mm / slices.grid.spacing_mm[:2].max()))
-    planes = {n: np.asarray(fromarray(_plane(slices.frames[n])).reduce(shrink)) for n in set(nearest.tolist())}
-    values = np.stack([planes[n] for n in nearest]).T
+    shrink = max(1, round(voxel_mm[0] / slices.grid.spacing_mm[:2].max()))
+    values = np.empty((count, *(-(-side // shrink) for side in slices.grid.shape[1::-1])), np.int16).T
+    for n in set(nearest.tolist()):
+        plane = _plane(slices.frames[n])
+        values.T[nearest == n] = np.rint(np.asarray(fromarray(plane).reduce(shrink)) if shrink > 1 else plane)
     step = (shrink, shrink, (len(heights) - 1) / max(count - 1, 1))
     return Image(values, slices.grid.part(values.shape, step, ((shrink - 1) / 2, (shrink - 1) / 2, 0)))
 
@@ -70,4 +72,4 @@ def _plane(frame: Frame) -> np.ndarray:
         if "PixelData" not in frame.dataset:
             frame = frames_of(frame.file, read_dataset(frame.file))[frame.index]
         slope, intercept = frame.number("RescaleSlope") or 1, frame.number("RescaleIntercept") or 0
-        return np.maximum(decode(frame).astype(np.float32) * slope + intercept, np.float32(AIR_HU - 24))
+        return np.clip(decode(frame).astype(np.float32) * slope + intercept, AIR_HU - 24, 32767)

@@ -1,6 +1,7 @@
 """From stored pixel values to body-weight SUV."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +61,7 @@ def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
     derivation = {"rule": rule, "units": kinds[0][0], **facts.record, "factor": float(np.median(factors))}
     if facts.used:
         derivation["given_by_user"] = sorted(facts.used)
+    derivation |= {} if "dose_bq" in derivation else _injection(frames, overrides)
     return Conversion(np.array(slopes) * factors, np.array(intercepts) * factors, derivation, facts.notes)
 
 
@@ -182,3 +184,14 @@ def _lean_mass_kg(suv_type: str, weight: float, height_cm: float, sex: str) -> f
             f"the {suv_type} formula gives no mass for this weight and height. Check `weight=` and `height=`."
         )
     return mass
+
+
+def _injection(frames: list[Frame], overrides: Overrides) -> dict[str, Any]:
+    """The dose and its time, for the report, where the SUV did not need them."""
+    facts = Facts(frames, overrides)
+    with suppress(Refusal, ValueError):
+        facts.dose_bq()
+        share_left(facts)
+    return {
+        name: facts.record[name] for name in ("dose_bq", "injection_time", "reference_time") if name in facts.record
+    }

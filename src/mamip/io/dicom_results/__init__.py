@@ -1,4 +1,4 @@
-"""The result as DICOM: a segmentation, a structured report, a structure set and pictures."""
+"""The result as DICOM: a segmentation, a structured report, a structure set, the PDF and pictures."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.uid import SecondaryCaptureImageStorage
+from pydicom.uid import EncapsulatedPDFStorage, SecondaryCaptureImageStorage
 
 from mamip.domain.reading import Reading
 from mamip.io.dicom.frames import tolerant
 from mamip.io.dicom_results.context import Context, Predecessor
-from mamip.io.dicom_results.items import attach
+from mamip.io.dicom_results.items import attach, code
 from mamip.io.dicom_results.rtstruct import structure_set
 from mamip.io.dicom_results.seg import segmentation
 from mamip.io.dicom_results.sr import measurement_report
@@ -22,6 +22,7 @@ from mamip.plumbing.errors import Refusal
 def write_dicom(
     reading: Reading,
     pictures: Sequence[np.ndarray],
+    pdf: bytes,
     folder: Path,
     predecessors: Sequence[Predecessor] = (),
     made: datetime | None = None,
@@ -33,6 +34,7 @@ def write_dicom(
         context = Context(reading, predecessors, made)
         (seg,), (structures,) = context.encode(segmentation(context)), context.encode(structure_set(context))
         objects = {"seg": seg, "sr": context.encode(measurement_report(context, seg))[0], "rtstruct": structures}
+        objects["pdf"] = context.encode(_document(context, pdf))[0]
         captures = context.encode(*(_capture(context, pixels, n) for n, pixels in enumerate(pictures, 1)))
         objects |= {f"picture-{number:02d}": capture for number, capture in enumerate(captures, 1)}
     for name, encoded in objects.items():
@@ -49,6 +51,22 @@ def as_predecessor(folder: Path) -> Predecessor | None:
             return Predecessor(*map(str, uids))
     except Refusal:
         return None
+
+
+def _document(context: Context, pdf: bytes) -> pydicom.Dataset:
+    document = context.new_object(EncapsulatedPDFStorage, "DOC", 905)
+    attach(
+        document,
+        ConversionType="WSD",
+        AcquisitionDateTime="",
+        BurnedInAnnotation="YES",
+        DocumentTitle="PSMA PET report",
+        ConceptNameCodeSequence=code("18748-4", "LN", "Diagnostic Imaging Report"),
+        MIMETypeOfEncapsulatedDocument="application/pdf",
+        EncapsulatedDocument=pdf + bytes(len(pdf) % 2),
+        EncapsulatedDocumentLength=len(pdf),
+    )
+    return document
 
 
 def _capture(context: Context, pixels: np.ndarray, number: int) -> pydicom.Dataset:

@@ -22,6 +22,7 @@ _REQUIRED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
     *("StudyID", "AccessionNumber", "ReferringPhysicianName"),
 )
+_KINDS = {"OT": "pictures", "DOC": "report"}
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
 
 
@@ -94,14 +95,15 @@ class Context:
         return uid_of(self.reading.study.patient_id, self.pet.uid, self.reading.run, lesion and lesion.id)
 
     def remarks(self) -> list[str]:
+        rule = f"Volume rule: {self.reading.volume_rule}."
         supersedes = [SUPERSEDES] if self.predecessors else []
-        return list(dict.fromkeys([*supersedes, self.reading.model.describe(), *self.reading.warnings]))
+        return list(dict.fromkeys([*supersedes, self.reading.model.describe(), *self.reading.warnings, rule]))
 
     def new_object(self, sop_class: str, modality: str, series_number: int, instance: int = 1) -> pydicom.Dataset:
         state = self.reading.state if self.reading.revision else "automatic"
         version = f" v{len(self.predecessors) + 1}" if self.predecessors else ""
         flag = "UNLIKE TRAINING DATA" if self.reading.unlike_training_data else ""
-        description = f"mamip {modality.replace('OT', 'pictures')}{version} {state}, research use {flag}"
+        description = f"mamip {_KINDS.get(modality, modality)}{version} {state}, research use {flag}"
         dataset = pydicom.Dataset()
         dataset.file_meta = pydicom.FileMetaDataset()
         attach(

@@ -5,11 +5,13 @@ from pydicom import Dataset
 from pydicom.uid import RTStructureSetStorage
 
 from mamip.domain.lesion import Lesion
+from mamip.domain.place import BODY_REGIONS
 from mamip.domain.study import DicomSeries, SliceId
 from mamip.imaging.contours import contours_on
 from mamip.io.dicom_results.context import Context, algorithm_type, colour, instances, lesion_name, plain
 from mamip.io.dicom_results.items import attach, decimals, item, reference
 
+_KINDS: dict[str | None, str] = {"local": "p", "regional_node": "n", "distant_node": "n", "bone": "m", "visceral": "m"}
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 
 
@@ -40,7 +42,8 @@ def structure_set(context: Context) -> Dataset:
             item(
                 ROINumber=number,
                 ReferencedFrameOfReferenceUID=frame,
-                ROIName=lesion_name(lesion),
+                ROIName=_structure_name(lesion),
+                ROIDescription=plain(f"{lesion_name(lesion)}. {lesion.place.describe() if lesion else ''}", 1024),
                 ROIGenerationAlgorithm=algorithm_type(lesion),
             )
             for number, lesion in lesions.items()
@@ -54,8 +57,13 @@ def structure_set(context: Context) -> Dataset:
             for number, lesion in lesions.items()
         ],
         RTROIObservationsSequence=[
-            item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="", ROIInterpreter="")
-            for number in lesions
+            item(
+                ObservationNumber=number,
+                ReferencedROINumber=number,
+                RTROIInterpretedType="GTV" if lesion else "",
+                ROIInterpreter="",
+            )
+            for number, lesion in lesions.items()
         ],
         ApprovalStatus="UNAPPROVED",
     )
@@ -63,6 +71,17 @@ def structure_set(context: Context) -> Dataset:
         earlier = SliceId(RTStructureSetStorage, context.predecessors[-1].structure_set_uid)
         attach(dataset, PredecessorStructureSetSequence=[reference(earlier)])
     return dataset
+
+
+def _structure_name(lesion: Lesion | None) -> str:
+    """After AAPM TG-263, in at most 16 characters: GTVp for a primary, GTVn for a node and GTVm for a metastasis."""
+    if not lesion:
+        return lesion_name(lesion)
+    place = lesion.place
+    lead, side = f"GTV{_KINDS.get(place.site, '')}{lesion.id}", f"_{place.shown_side[:1].upper()}".rstrip("_")
+    name = plain(place.structure, 16) or (BODY_REGIONS[place.region].code if place.region else "")
+    name = "" if place.uncertain else (name[:1].upper() + name[1:]).replace(" ", "")
+    return f"{lead}_{name}"[: 16 - len(side)].rstrip("_") + side
 
 
 def _contours(lesion: Lesion, series: DicomSeries) -> list[Dataset]:

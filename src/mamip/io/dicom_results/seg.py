@@ -8,6 +8,7 @@ from pydicom.uid import SegmentationStorage
 
 from mamip.domain.lesion import Lesion
 from mamip.imaging.grid import Grid
+from mamip.io.dicom_results.codes import place_code, side_code
 from mamip.io.dicom_results.context import DIMENSIONS, Context, algorithm_type, colour, instances, lesion_name, plain
 from mamip.io.dicom_results.items import attach, code, decimals, item, reference
 from mamip.version import __version__
@@ -34,6 +35,7 @@ def segmentation(context: Context) -> Dataset:
         PositionReferenceIndicator="",
         ContentLabel="LESIONS",
         ContentDescription=plain(f"Research use. Trained on {context.reading.model.trained_on or 'nothing'}", 64),
+        ImageComments=plain(f"{context.reading.mitnm}. {context.reading.summary()}.", 10240),
         ContentCreatorName="",
         SegmentationType="BINARY",
         SegmentsOverlap="NO",
@@ -128,13 +130,17 @@ def _cielab(colours: list[tuple[int, ...]]) -> list[list[int]]:
 
 
 def _segment(context: Context, number: int, lesion: Lesion | None, cielab: list[int]) -> Dataset:
-    figures = [f"{lesion.volume_ml:.2f} mL, SUVmax {lesion.suv_max:.1f}."] if lesion else []
+    figures = [f"{lesion.volume_ml:.2f} mL, SUVmax {lesion.suv_max:.1f}. {lesion.place.describe()}."] if lesion else []
+    region = lesion and place_code(lesion.place)
+    if lesion and region:
+        attach(region[0], AnatomicRegionModifierSequence=side_code(lesion.place))
     return item(
         SegmentNumber=number,
         SegmentLabel=lesion_name(lesion),
         SegmentDescription=plain(" ".join(figures + context.remarks()), 1024),
         SegmentedPropertyCategoryCodeSequence=code("49755003", "SCT", "Morphologically abnormal structure"),
         SegmentedPropertyTypeCodeSequence=LESION,
+        AnatomicRegionSequence=region,
         SegmentAlgorithmType=algorithm_type(lesion),
         SegmentAlgorithmName=plain(f"mamip {__version__} {context.reading.model.name}", 64),
         TrackingID=lesion_name(lesion),

@@ -7,6 +7,7 @@ from pydicom.uid import ComprehensiveSRStorage, SegmentationStorage
 
 from mamip.domain.lesion import Lesion
 from mamip.domain.study import SliceId
+from mamip.io.dicom_results.codes import anatomy_code, place_code, side_code
 from mamip.io.dicom_results.context import Context, Encoded, Predecessor, instances, lesion_name, uid_of
 from mamip.io.dicom_results.items import attach, code, decimals, item, reference
 from mamip.io.dicom_results.seg import LESION
@@ -14,6 +15,12 @@ from mamip.io.dicom_results.seg import LESION
 Code = list[Dataset]
 _CONTAINS, _MODIFIER, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
 _SUV_UNIT = code("g/ml{SUVbw}", "UCUM", "Standardized Uptake Value body weight")
+_VOLUME, _ML = code("118565006", "SCT", "Volume"), code("cm3", "UCUM", "cubic centimeter")
+_TLA, _GRAM = code("126033", "DCM", "Total Lesion Glycolysis"), code("g", "UCUM", "gram")
+"""DICOM has no code for total lesion activity. This is the same product of volume and mean, as viewers know it."""
+_LONG_AXIS, _SHORT_AXIS = code("103339001", "SCT", "Long axis"), code("103340004", "SCT", "Short axis")
+_TOTAL = code("255619001", "SCT", "Total")
+_MM = code("mm", "UCUM", "millimeter")
 _DERIVATIONS = {
     "suv_max": code("56851009", "SCT", "Maximum"),
     "suv_mean": code("373098007", "SCT", "Mean"),
@@ -69,7 +76,10 @@ def measurement_report(context: Context, seg: Encoded) -> Dataset:
     ]
     language = _dcm(121049, "Language of Content Item and Descendants")
     dataset = context.new_object(ComprehensiveSRStorage, "SR", 902)
-    if not all(text.isascii() for text in (*context.remarks(), *(x.comment for x in context.reading.lesions))):
+    evaluations = list(
+        filter(None, (*context.remarks(), context.reading.mitnm, context.reading.letter.conclusion.strip()))
+    )
+    if not all(text.isascii() for text in (*evaluations, *(x.comment for x in context.reading.lesions))):
         dataset.SpecificCharacterSet = "ISO_IR 192"
     attach(
         dataset,
@@ -97,12 +107,35 @@ def measurement_report(context: Context, seg: Encoded) -> Dataset:
             _coded(_MODIFIER, _dcm(121058, "Procedure reported"), code("44139-4", "LN", "PET whole body")),
             _container(_dcm(111028, "Image Library"), [_container(_dcm(126200, "Image Library Group"), library)]),
             _container(_dcm(126010, "Imaging Measurements"), groups),
-            _container(code("C0034375", "UMLS", "Qualitative Evaluations"), list(map(_comment, context.remarks()))),
+            _container(_dcm(126011, "Derived Imaging Measurements"), _derived(context)),
+            _container(code("C0034375", "UMLS", "Qualitative Evaluations"), list(map(_comment, evaluations))),
         ],
     )
     if context.predecessors:
         attach(dataset, PredecessorDocumentsSequence=list(map(_earlier_report, context.predecessors)))
     return dataset
+
+
+def _finding_site(site: Code | None, side: Code | None = None) -> list[Dataset]:
+    laterality = side and [_coded(_MODIFIER, code("272741003", "SCT", "Laterality"), side)]
+    name = code("363698007", "SCT", "Finding Site")
+    return [_node(_MODIFIER, "CODE", name, ConceptCodeSequence=site, ContentSequence=laterality)] if site else []
+
+
+def _derived(context: Context) -> list[Dataset]:
+    """The totals of the whole body and of each site, and the reference organs."""
+    reading, mean = context.reading, _DERIVATIONS["suv_mean"]
+    figures = []
+    for name, own in (("whole", reading.totals), *reading.totals_by_site.items()):
+        figures += [
+            (name, _measurement(_VOLUME, own.volume_ml, _ML, _TOTAL)),
+            (name, _measurement(_TLA, own.tla, _GRAM, _TOTAL)),
+        ]
+    suvs = {"whole": reading.totals.suv_mean} | {name: own[0] for name, own in reading.reference_suv.items()}
+    figures += [(name, _measurement(_dcm(126401, "SUVbw"), suv, _SUV_UNIT, mean)) for name, suv in suvs.items() if suv]
+    for name, figure in figures:
+        figure.ContentSequence += _finding_site(anatomy_code(name))
+    return [figure for _, figure in figures]
 
 
 def _earlier_report(earlier: Predecessor) -> Dataset:
@@ -119,17 +152,18 @@ def _group(context: Context, seg: Encoded, number: int, lesion: Lesion | None) -
         *([_coded(_CONTAINS, _dcm(121071, "Finding"), LESION)] if lesion else []),
         _node(_CONTAINS, "IMAGE", _dcm(121191, "Referenced Segment"), ReferencedSOPSequence=segment),
         _node(_CONTAINS, "UIDREF", _dcm(121232, "Source series for segmentation"), UID=context.pet.uid),
-        _measurement(
-            code("118565006", "SCT", "Volume"),
-            lesion.volume_ml if lesion else 0,
-            code("cm3", "UCUM", "cubic centimeter"),
-        ),
+        *(_finding_site(place_code(lesion.place), side_code(lesion.place)) if lesion else []),
+        _measurement(_VOLUME, lesion.volume_ml if lesion else 0, _ML),
     ]
     if lesion:
         for name, derivation in _DERIVATIONS.items():
             children.append(_measurement(_dcm(126401, "SUVbw"), getattr(lesion, name), _SUV_UNIT, derivation))
-        # DICOM has no code for total lesion activity. This is the same product of volume and mean, as viewers know it.
-        children.append(_measurement(_dcm(126033, "Total Lesion Glycolysis"), lesion.tla, code("g", "UCUM", "gram")))
-        if remark := ". ".join(filter(None, ((lesion.site or "").replace("_", " "), lesion.comment.strip()))):
+        children.append(_measurement(_TLA, lesion.tla, _GRAM))
+        for axis, size in ((_LONG_AXIS, lesion.diameters.long_axis_mm), (_SHORT_AXIS, lesion.diameters.short_axis_mm)):
+            children.append(_measurement(axis, size, _MM))
+        score, certainty = context.reading.expression_score(lesion), lesion.remarks.certainty
+        scores = f"Expression score {score}" * (score is not None), f"PSMA-RADS {certainty}" * bool(certainty)
+        site = (lesion.site or "").replace("_", " ")
+        if remark := ". ".join(filter(None, (site, lesion.place.describe(), *scores, lesion.comment.strip()))):
             children.append(_comment(remark))
     return _container(_dcm(125007, "Measurement Group"), children, ContentTemplateSequence=_template(1411))

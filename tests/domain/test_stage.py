@@ -1,0 +1,146 @@
+"""Worked cases of PROMISE, for Python and for the page."""
+
+from dataclasses import asdict
+
+import pytest
+
+import mamip
+from mamip.domain.place import BODY_REGIONS, Place
+from mamip.domain.reference import expression_score, score_ladder
+from mamip.domain.stage import Letter, Staged, categories, mitnm
+from mamip.domain.volume_rule import VolumeRule
+from tests.support import scans
+from tests.support.browser import show
+
+WHOLE = (-180, 680)
+
+
+def at(region, side=None, longest_mm=10, **more):
+    return Place(BODY_REGIONS[region].site, region, side, **more), longest_mm
+
+
+def case(line, *lesions, covered=WHOLE, checked=True, **letter):
+    return line, [Staged(n, *own) for n, own in enumerate(lesions, 1)], Letter(**letter), covered, checked
+
+
+RIB = at("ribs", "left")
+STAGES = [
+    case("miT0 miN0 miM0"),
+    case("miT0 miN0 miM0; proposed", checked=False),
+    case("miTx (local lesion) miN0 miM0", at("prostate")),
+    *(case(f"miT{t} miN0 miM0", at("prostate"), t_category=t) for t in ("2u", "2m", "3a", "3b", "4", "r")),
+    case("miT0 miN0 miM0", t_category="3a"),
+    case("miT0 miN1 (EI left) miM0", at("external_iliac", "left"), at("external_iliac", "left")),
+    case("miT0 miN2 (EI left, EI right) miM0", at("external_iliac", "left"), at("external_iliac", "right")),
+    case("miT0 miN2 (II right, OB right) miM0", at("obturator", "right"), at("internal_iliac", "right")),
+    case("miT0 miN1 (PS) miM0", at("presacral", "left"), at("presacral", "right")),
+    case("miT0 miN1 miM0", (Place("regional_node"), 10)),
+    case("miT0 miN1 or miN2 (OP) miM0", (Place("regional_node"), 10), at("other_pelvic")),
+    case("miT0 miN0 miM1a (CI left)", at("common_iliac", "left")),
+    case("miT0 miN0 miM1a (OE, RP, SD)", at("retroperitoneal"), at("supradiaphragmatic"), at("other_extrapelvic")),
+    case("miT0 miN0 miM1b (uni: T8)", at("spine", structure="T8")),
+    case("miT0 miN0 miM1b (oligo: rib left, rib left, skull)", RIB, RIB, at("skull")),
+    case("miT0 miN0 miM1b (diss)", RIB, RIB, RIB, RIB),
+    case("miT0 miN0 miM1b (diss)", at("spine", longest_mm=151)),
+    case("miT0 miN0 miM1b (dmi)", RIB, diffuse_marrow=True),
+    case(
+        "miT0 miN0 miM1c (adrenal left, brain, liver, lung right, other)",
+        at("liver"),
+        at("lung", "right"),
+        at("adrenal", "left"),
+        at("brain"),
+        at("other"),
+    ),
+    case("miT0 miN0 miM1a (RP) miM1b (uni: rib left) miM1c (liver)", at("liver"), RIB, at("retroperitoneal")),
+    case("miT0 miN0 miMx (not in view)", covered=(-180, 300)),
+    case("miTx (not in view) miNx (not in view) miM1b (uni: rib left)", RIB, covered=(200, 600)),
+    case(
+        "miT0 miN0 miM1c (liver); no site: lesion 1; uncertain place: lesion 2",
+        (Place(), 9),
+        at("liver", uncertain=True),
+    ),
+]
+LADDER = [1.5, 5.0, 9.0]
+SCORES = [
+    *((score, suv, LADDER) for score, suv in ((0, 1.5), (1, 1.51), (1, 5), (2, 5.01), (2, 9), (3, 9.01))),
+    (1, 4, [1.5, 5.0, None]),
+    (None, 6, [1.5, 5.0, None]),
+    (None, 4, [None, 5.0, 9.0]),
+    (2, 6, [None, 5.0, 9.0]),
+    (3, 10, [None, None, 9.0]),
+    (None, 10, [None] * 3),
+]
+
+
+@pytest.mark.parametrize("given", STAGES, ids=lambda given: given[0])
+def test_the_line(given):
+    assert mitnm(*given[1:]) == given[0]
+
+
+@pytest.mark.parametrize(("score", "suv_max", "ladder"), SCORES)
+def test_the_expression_score(score, suv_max, ladder):
+    assert expression_score(suv_max, ladder) == score
+
+
+def test_the_spleen_stands_in_for_the_liver_with_psma_1007():
+    assert [score_ladder(tracer)[1] for tracer in ("[18F]PSMA-1007", "PSMA-11", "")] == ["spleen", "liver", "liver"]
+
+
+def test_the_page_says_the_same(page, tmp_path):
+    body = scans.body(2, 12)
+    reading = mamip.measure(body.study, body.labels.values)
+    show(page, reading.save(tmp_path))
+    for line, lesions, letter, covered, checked in STAGES:
+        staged = [own._asdict() | {"place": asdict(own.place)} for own in lesions]
+        assert page.evaluate("(given) => mitnm(...given)", [staged, asdict(letter), covered, checked]) == line
+    for score, *given in SCORES:
+        assert page.evaluate("(given) => expressionScore(...given)", given) == score
+    small = [lesion for lesion in reading.lesions if lesion.volume_ml < 10]
+    proposed = page.evaluate(
+        "(ids) => ids.map((id) => proposedPlace(findingOf(view.read, id).voxels))", [x.id for x in small]
+    )
+    assert proposed == [asdict(lesion.place) for lesion in small] and len(small) > 5
+    derived = page.evaluate(
+        """() => [
+            lesionsOf(view.read).map((f) => scoreOf(f, view.read.references)),
+            totalsOf(lesionsOf(view.read)),
+            therapyOf(lesionsOf(view.read), referenceSuv(view.read.references, "liver")),
+            Object.values(view.read.references).filter(Boolean).flatMap((own) => Object.values(uptakeIn(own))),
+        ]"""
+    )
+    assert derived[0] == list(map(reading.expression_score, reading.lesions))
+    assert derived[1:3] == [pytest.approx(asdict(own)) for own in (reading.totals, reading.therapy)]
+    assert derived[3] == pytest.approx([suv for own in reading.reference_suv.values() for suv in own], abs=1e-3)
+
+
+def test_a_readers_choice_wins():
+    model = Place("bone", "spine", "midline", "T8", uncertain=True)
+    assert model.corrected("bone", None, None) == Place("bone", "spine", "midline", "T8")
+    assert model.corrected("distant_node", None, None) == Place("distant_node", None, "midline")
+    assert model.corrected(None, "ribs", "left") == Place("bone", "ribs", "left")
+
+
+def test_categories_by_sites_alone():
+    assert categories(["bone", "local", "distant_node"]) == {"t": "T+", "n": "N0", "m": "M1b"}
+    assert categories(["regional_node", None]) == {}
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("SUV 4", "suv4"),
+        ("suv-2,5", "suv2.5"),
+        ("41", "41%"),
+        ("40% of SUVmax", "40%"),
+        ("max50", "50%"),
+        ("qPSMA", "liver"),
+    ],
+)
+def test_a_rule_as_users_type_it(typed, name):
+    assert VolumeRule.named(typed).name == name
+
+
+@pytest.mark.parametrize("typed", ["4", "0.4", "suv0", "100%", ""])
+def test_an_ambiguous_rule_is_refused(typed):
+    with pytest.raises(mamip.Refusal, match="suv3, suv4"):
+        VolumeRule.named(typed)
