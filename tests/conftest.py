@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,3 +108,52 @@ def tiny_sam(tmp_path_factory):
     sam.shared_image_embedding.positional_embedding.data.normal_()
     sam.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, tool):
+    return playwright.chromium.launch(executable_path=tool("chromium"))
+
+
+@pytest.fixture(scope="module")
+def firefox(playwright, tool):
+    """Debian's own, through WebDriver BiDi."""
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=tool("firefox-esr"))
+
+
+@pytest.fixture
+def page(request):
+    """In Chromium, or in the browser that the test is parametrised with."""
+    from tests.support.browser import new_page
+
+    page, faults = new_page(request.getfixturevalue(getattr(request, "param", "browser")))
+    yield page
+    page.context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def serving():
+    """Starts what `mamip open` starts, and returns its address."""
+    from mamip.apps.worklist.desk import Desk
+    from mamip.apps.worklist.server import Server
+
+    servers = []
+
+    def start(out):
+        servers.append(server := Server(Desk(out)))
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        return server.url
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -102,6 +102,10 @@ def of_scan(scan, **changes):
     return series(scan.suv * BQ_ML_PER_SUV, tuple(scan.grid.spacing_mm.round(6)), scan.grid.affine[:3, 3], **changes)
 
 
+def on_day(date):
+    return dict.fromkeys(("StudyDate", "SeriesDate", "AcquisitionDate"), date)
+
+
 def ct_beside(pet, hounsfield, spacing, origin):
     same = {name: pet[0].get(name) for name in ("StudyInstanceUID", "FrameOfReferenceUID", "PatientID")}
     removed = dict.fromkeys(("Units", "NumberOfSlices", "CorrectedImage", "SeriesType", "DecayCorrection"))

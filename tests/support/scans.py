@@ -11,6 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from mamip import Grid, Image, Lesion, Pipeline, Study
+from mamip.clinical.staging import with_places
 from mamip.imaging.region import label_map, regions_of
 from mamip.io.masks import read_mask
 from mamip.simulate import Settings, simulate
@@ -22,6 +23,9 @@ OUTPUTS_WITH_WARNINGS = (
     "report.html",
     *(f"dicom/{x}.dcm" for x in ("seg", "sr", "rtstruct")),
 )
+MARKUP = '=1+1</script><img src=x onerror="console.error(1)">'
+LEFT, RIGHT, TWIN, MISSED = (110, 10, 40), (-100, 60, 440), (-100, 60, 464), (-120, 10, -90)
+"""Places in the muscle of a simulated body."""
 QUICK = Settings(voxels_mm=((4.0, 4.0),), liver_cov=(0.08, 0.1), psf_fwhm_mm=(6, 7), partial_coverage=0, min_suv=5)
 
 
@@ -109,7 +113,7 @@ def reading_with(study, labels):
     """A reading whose lesions are the given labels, whatever the model thinks."""
     regions = regions_of(Image(labels, study.grid))
     lesions = tuple(Lesion(number, region, study.pet, 0.99) for number, region in regions.items())
-    return replace(Pipeline()(study), everything=lesions)
+    return with_places(replace(Pipeline()(study), everything=lesions))
 
 
 def labels_in(path, grid):

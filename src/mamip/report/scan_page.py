@@ -1,154 +1,167 @@
-"""report.html: the scan and its findings in one file, for a reader to check."""
+"""report.html: the scan and its findings in one file, for a reader to check and correct."""
 
-import base64
-import io
-import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
-from PIL.Image import fromarray
 
+from mamip.clinical import atlas, volume_rules
 from mamip.detection.outline import ThresholdOutliner
+from mamip.domain import stage, volume_rule
+from mamip.domain.anatomy import ORGAN_LABELS, TAKES_UP
 from mamip.domain.edit import undecided_status
 from mamip.domain.lesion import Lesion
+from mamip.domain.measurements import peak_sphere
+from mamip.domain.place import BODY_REGIONS, MIDLINE_MM
 from mamip.domain.reading import Reading
-from mamip.domain.study import AIR_HU, PREVIEW_MM, Ct
-from mamip.imaging.image import Image
-from mamip.imaging.views import Views, body_columns
-from mamip.plumbing.jit import kernel
-from mamip.report.pages import write_page
+from mamip.domain.reference import DIAMETERS_MM, Sphere, score_ladder
+from mamip.domain.therapy import CRITERIA
+from mamip.imaging.grid import Grid, Window
+from mamip.report.page_pixels import Facts, ct_pixels, mip_pixels, packed, placed, suv_pixels
+from mamip.report.pages import render_page
+from mamip.report.referral import SITE_WORDS, Referral
 from mamip.version import __version__
 
-_MAX_VOXELS = 7_000_000
-"""A larger volume is shown with coarser voxels. Outlines and figures always come from the scan's own."""
-_CT_WINDOW_HU = (-200, 500)
-_AIR_SUV = 0.05
-_SUV_SOFTNESS = 0.4
-"""A byte b stands for SUV softness * (exp(b / steps) - 1): fine steps in faint uptake, about 2% in hot."""
+Applied = Sequence[tuple[str, datetime]]
+"""Each draft that has been applied, and when it was saved, so that a browser can drop it."""
+_MARGIN_MM = 8
+_CERTAINTIES = {
+    "1": "benign",
+    "2": "likely benign",
+    "3A": "equivocal, soft tissue",
+    "3B": "equivocal, bone",
+    "3C": "another tumour?",
+    "3D": "no uptake",
+    "4": "typical",
+    "5": "with a correlate",
+}
+_T_CATEGORIES = {
+    "2u": "one focus in the prostate",
+    "2m": "several foci",
+    "3a": "beyond the capsule",
+    "3b": "into the seminal vesicles",
+    "4": "into other neighbours",
+    "r": "relapse after prostatectomy",
+}
 
 
-def write_report(reading: Reading, path: Path, title: str, applied: Sequence[tuple[str, datetime]] = ()) -> None:
-    """`applied` names each draft that has been applied, and when it was saved, so that a browser can drop it."""
-    study, grid = reading.study, reading.study.grid
-    steps = 255 / math.log1p(max(float(reading.views.mips.max()), 10) / _SUV_SOFTNESS)
+def scan_page(referral: Referral, title: str, applied: Applied = ()) -> str:
+    reading = referral.reading
+    study, window = reading.study, _body_window(reading)
+    pet = study.pet.cropped(window)
+    (suv, pixels), (views, mips) = suv_pixels(pet), mip_pixels(reading.views, pet.grid)
+    ct, sheets = ct_pixels(study.ct.preview, pet.grid) if study.ct else (None, {})
+    organs = reading.anatomy.organs.values[window] if reading.anatomy else np.zeros(pet.grid.shape, np.uint8)
     data = {
         "scan": study.pet.digest,
         "run": reading.run,
+        "title": title,
+        "whole": study.grid.shape,
+        "first": [side.start for side in window],
+        "suv": suv,
+        "views": views,
+        "ct": ct,
+        "firstRead": reading.has_first_read,
+        "reading": page_reading(referral, applied),
+        **_geometry(pet.grid),
+        **_places(reading, pet.grid),
+        **_rules(reading),
+    }
+    words = {"certainties": _CERTAINTIES, "t_categories": _T_CATEGORIES, "criteria": CRITERIA, "version": __version__}
+    pixels |= mips | sheets | {"organs": packed(organs)}
+    patient = referral.patient
+    return render_page("report.html", title=title, patient=patient, reading=reading, data=data, pixels=pixels, **words)
+
+
+def page_reading(referral: Referral, applied: Applied = ()) -> Facts:
+    """The part of the page that a review changes."""
+    reading = referral.reading
+    spheres = {
+        name: asdict(own) | {"center_mm": own.center_mm._asdict()} if isinstance(own, Sphere) else None
+        for name, own in reading.references.items()
+    }
+    return {
         "revision": reading.revision,
         "applied": [{"id": draft, "saved": saved.isoformat()} for draft, saved in applied],
-        "title": title,
+        "lesions": [_lesion(lesion, reading) for lesion in reading.everything],
+        "references": spheres,
+        "missing": {name: own for name, own in reading.references.items() if isinstance(own, str)},
+        "letter": asdict(reading.letter),
+        "rule": reading.recipe.volume_rule or "default",
+        "covered": reading.covered_mm,
+        "text": referral.text(),
+    }
+
+
+def _lesion(lesion: Lesion, reading: Reading) -> dict[str, Any]:
+    points = {name: getattr(lesion, name)._asdict() for name in ("center_mm", "peak_mm")}
+    return {
+        **{
+            name: getattr(lesion, name)
+            for name in ("id", "score", "origin", "decision", "in_first_read", "redrawn", "key")
+        },
+        "proposed": undecided_status(lesion, reading.recipe.min_score) == "proposed",
+        "proposed_place": vars(lesion.proposed_place),
+        "remarks": vars(lesion.remarks),
+        "figures": vars(lesion.measurements) | vars(lesion.diameters) | points,
+        "runs": lesion.region.runs(),
+    }
+
+
+def _body_window(reading: Reading) -> Window:
+    """The box round the body and every finding, with a margin."""
+    grid = reading.study.grid
+    corners = grid.nearest_voxels(reading.study.pet.without_air.grid.corners_mm())
+    voxels = np.concatenate([corners, *(lesion.region.voxels for lesion in reading.everything)])
+    margin = np.ceil(_MARGIN_MM / grid.spacing_mm).astype(int)
+    return tuple(map(slice, np.maximum(voxels.min(0) - margin, 0).tolist(), (voxels.max(0) + margin + 1).tolist()))
+
+
+def _geometry(grid: Grid) -> Facts:
+    offsets, weights = peak_sphere(tuple(grid.spacing_mm))
+    return {
         "shape": grid.shape,
         "spacing": grid.spacing_mm.tolist(),
         "affine": grid.affine.tolist(),
         "inverse": np.linalg.inv(grid.affine).tolist(),
         "voxelMl": grid.voxel_ml,
+        "peakSphere": {"offsets": offsets.tolist(), "weights": weights.tolist()},
+    }
+
+
+def _places(reading: Reading, grid: Grid) -> Facts:
+    """With the tables that Python goes by, so that the page has none of its own."""
+    axes = reading.anatomy.place if reading.anatomy else ()
+    values = [np.rint(axis.values).astype(int).ravel().tolist() for axis in axes]
+    return {
+        "place": placed(axes[0].grid, grid) | {"axes": values} if axes else None,
+        "atlas": {
+            "points": atlas.atlas(),
+            "spreadMm": atlas.SPREAD_MM,
+            "elsewhere": atlas.ELSEWHERE,
+            "organOdds": {name: (ORGAN_LABELS[organ], *odds) for name, (organ, *odds) in atlas.ORGAN_ODDS.items()},
+            "sure": atlas.SURE,
+            "midlineMm": MIDLINE_MM,
+        },
+        "sites": SITE_WORDS,
+        "regions": {name: region._asdict() for name, region in BODY_REGIONS.items()},
+        "ladder": score_ladder(reading.study.tracer),
+        "diametersMm": DIAMETERS_MM,
+        "spansMm": stage.SPANS_MM,
+        "oneBoneMm": stage.ONE_BONE_MM,
+    }
+
+
+def _rules(reading: Reading) -> Facts:
+    names = [*volume_rule.PUBLISHED, reading.recipe.volume_rule or "default"]
+    rules = {
+        own.name: asdict(own) | {"words": own.describe()} for own in map(volume_rule.VolumeRule.named, names) if own
+    }
+    return {
+        "rules": {"default": {"words": reading.volume_rule.partition(";")[0]}} | rules,
+        "liverRule": {"bone": volume_rule.BONE_SUV, "usual": volume_rule.LIVER_SUV},
         "fraction": ThresholdOutliner.of(reading.recipe).fraction,
-        "scale": {"softness": _SUV_SOFTNESS, "steps": steps},
-        "views": _views(reading.views, steps),
-        "volume": _volume(study.pet, steps),
-        "ct": _ct_sheet(study.ct, study.pet) if study.dicom and study.ct else None,
-        "lesions": [_lesion(lesion, reading) for lesion in reading.everything],
-        "firstRead": reading.has_first_read,
-    }
-    write_page("report.html", path, title=title, reading=reading, version=__version__, data=data)
-
-
-def _lesion(lesion: Lesion, reading: Reading) -> dict[str, Any]:
-    points = {"peak_mm": lesion.peak_mm._asdict(), "added_at": lesion.added_at and lesion.added_at._asdict()}
-    proposed = undecided_status(lesion, reading.recipe.min_score) == "proposed"
-    return {**lesion.row(), **points, "proposed": proposed, "runs": _runs(lesion.region.flat)}
-
-
-def _packed(array: np.ndarray) -> str:
-    return base64.b64encode(isal_zlib.compress(np.ascontiguousarray(array).data, 1)).decode()
-
-
-def _bytes(suv: np.ndarray, steps: float) -> np.ndarray:
-    levels = np.log1p(suv / np.float32(_SUV_SOFTNESS)) * np.float32(steps) + np.float32(0.5)
-    return np.minimum(levels, 255).astype(np.uint8) * (suv > _AIR_SUV)
-
-
-def _runs(flat: np.ndarray) -> list[int]:
-    """Sorted flat indices as start, length, start, length..."""
-    starts = np.flatnonzero(np.diff(flat, prepend=-2) != 1)
-    return np.stack([flat[starts], np.diff(starts, append=len(flat))], 1).ravel().tolist()
-
-
-def _views(views: Views, steps: float) -> dict[str, Any]:
-    camera = views.camera
-    columns = body_columns(views.mips.max(0))
-    first = min(columns.start, max(camera.columns - columns.stop, 0))
-    shown = np.s_[: camera.unique, :, first : camera.columns - first]
-    depth_step = max(float(np.abs(views.depths_mm[shown]).max()), 1) / 127
-    mips = _bytes(views.mips[shown], steps)
-    return {
-        "count": camera.count,
-        "stored": camera.unique,
-        "rows": camera.rows,
-        "columns": mips.shape[2],
-        "pixelMm": camera.pixel_mm,
-        "depthStep": depth_step,
-        "mips": _packed(mips),
-        "depths": _packed(np.rint(views.depths_mm[shown] / depth_step).astype(np.int8) * (mips > 0)),
-    }
-
-
-def _body_window(pet: Image) -> tuple[np.ndarray, np.ndarray]:
-    """The first voxel and the size of the box that holds everything but air."""
-    body = pet.values.max(2) > 4 * _AIR_SUV
-    spans = [np.flatnonzero(body.any(axis)) if body.any() else np.zeros(1, int) for axis in (1, 0)]
-    low = np.array([max(span[0] - 2, 0) for span in spans] + [0])
-    return low, np.minimum([span[-1] + 3 for span in spans] + [pet.grid.shape[2]], pet.grid.shape) - low
-
-
-def _volume(pet: Image, steps: float) -> dict[str, Any]:
-    low, size = _body_window(pet)
-    step = np.ones(3, np.int64)
-    while np.ceil(size / step).prod() > _MAX_VOXELS:
-        step[(step * pet.grid.spacing_mm).argmin()] += 1
-    pooled = np.zeros(-(-size // step), np.float32)
-    _pool(pet.values, low, step, pooled)
-    levels = np.stack([_bytes(plane, steps) for plane in pooled])
-    return {
-        "origin": (low + (step - 1) / 2).tolist(),
-        "step": step.tolist(),
-        "shape": levels.shape,
-        "data": _packed(levels),
-    }
-
-
-@kernel
-def _pool(suv: np.ndarray, low: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
-    """The highest value of each block, so that a small lesion does not fade."""
-    for i in range(low[0], min(low[0] + out.shape[0] * step[0], suv.shape[0])):
-        for j in range(low[1], min(low[1] + out.shape[1] * step[1], suv.shape[1])):
-            line = out[(i - low[0]) // step[0], (j - low[1]) // step[1]]
-            for part in range(step[2]):
-                source = suv[i, j, part :: step[2]]
-                for k in range(len(source)):
-                    line[k] = max(line[k], source[k])
-
-
-def _ct_sheet(ct: Ct, pet: Image) -> dict[str, Any]:
-    """The CT on the PET's axial planes, as the tiles of one JPEG."""
-    low, size = _body_window(pet)
-    spacing = pet.grid.spacing_mm
-    step = np.array([*(PREVIEW_MM / spacing[:2]), max(1, 3 / spacing[2])])
-    width, height, count = (int(n) for n in np.ceil(size / step))
-    dark, bright = _CT_WINDOW_HU
-    hounsfield = ct.load(PREVIEW_MM).resample(pet.grid.part((width, height, count), step, low), outside=AIR_HU).values
-    grey = ((np.clip(hounsfield, dark, bright) - dark) * (255 / (bright - dark))).astype(np.uint8)
-    across = math.ceil(math.sqrt(count))
-    tiles = np.pad(grey.T, ((0, across**2 - count), (0, 0), (0, 0))).reshape(across, across, height, width)
-    fromarray(tiles.swapaxes(1, 2).reshape(across * height, -1)).save(jpeg := io.BytesIO(), "JPEG", quality=75)
-    return {
-        "origin": low.tolist(),
-        "step": step.tolist(),
-        "shape": [width, height, count],
-        "across": across,
-        "data": base64.b64encode(jpeg.getvalue()).decode(),
+        "growth": {"hotter": volume_rules.HOTTER, "asHot": volume_rules.AS_HOT, "takesUp": TAKES_UP.tolist()},
     }

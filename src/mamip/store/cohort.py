@@ -45,7 +45,7 @@ def open_cohort(
 def _load_reviewed(state: State) -> LabelledStudy:
     study = state.study()
     mask = read_mask(state.file(MASK), study.grid, instances=True)
-    sites = {lesion.id: lesion.site for lesion in state.findings.lesions}
+    sites = {lesion.id: lesion.remarks().site for lesion in state.findings.lesions}
     named = {n: site for n, (value, _) in enumerate(mask.lesions, 1) if (site := sites.get(value))}
     return LabelledStudy(study, label_map(study.grid, mask.numbered()), named, mask.notes)
 
@@ -76,4 +76,5 @@ def _load_prediction(state: State, reference: Reference, structures: str | None)
     if same_scan and not findings.reviews and state.file(OUTLINES).exists():
         regions = state.regions(reference.grid)
         candidates = {candidate.id: regions[candidate.id] for candidate in findings.candidates}
-    return Prediction(mask.by_value(), scores, candidates, notes=mask.notes)
+    places = {lesion.id: lesion.place for lesion in findings.lesions}
+    return Prediction(mask.by_value(), scores, candidates, notes=mask.notes, places=places)

@@ -1,28 +1,33 @@
 """The decisions file, as a report saves it."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from mamip.domain.lesion import Decision, Site
+from mamip.domain.lesion import Decision
+from mamip.domain.place import Place
+from mamip.domain.recipe import Recipe
+from mamip.domain.reference import ReferenceOrgan
+from mamip.domain.stage import Letter
 from mamip.plumbing.errors import Refusal, first_problem
-from mamip.store.findings import StoredPoint
+from mamip.store.findings import Findings
+from mamip.store.stored_parts import Chosen, StoredPoint, StoredSphere
 
 
-class Remark(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    site: Site | None = None
-    comment: str = ""
-
-
-class Verdict(Remark):
-    id: int
+class Verdict(Chosen):
+    id: int = Field(gt=0, lt=2**31)
     decision: Decision = "unreviewed"
+    runs: list[int] | None = None
+    """Its voxels, if the reader changed them, as `Region.runs` gives them."""
+    by_rule: bool = False
+    key: str = ""
+    """Of a lesion that a report added. Two reports may give one id to different lesions, but never one key."""
+    proposed_place: Place | None = None
 
 
-class Addition(Remark):
+class Addition(Chosen):
     point_mm: StoredPoint
 
 
@@ -31,7 +36,7 @@ class Decisions(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     scan: str
     """`source.voxels` of the findings."""
     run: str
@@ -42,19 +47,40 @@ class Decisions(BaseModel):
     saved: AwareDatetime | None = None
     decisions: list[Verdict] = []
     added: list[Addition] = []
+    volume_rule: str | None = None
+    reference: dict[ReferenceOrgan, StoredSphere | None] = {}
+    letter: Letter | None = None
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            given = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+            return cls.parse(path.read_text(encoding="utf-8-sig"), str(path))
         except (OSError, UnicodeError) as error:
             raise Refusal(f"{path} cannot be read: {error}.") from None
+
+    @classmethod
+    def parse(cls, text: str | bytes, name: str) -> Self:
+        try:
+            given = cls.model_validate_json(text)
         except ValidationError as error:
-            raise Refusal(f"{path} is not a decisions file that a report saved ({first_problem(error)}).") from None
+            raise Refusal(f"{name} is not a decisions file that a report saved ({first_problem(error)}).") from None
         if len({verdict.id for verdict in given.decisions}) < len(given.decisions):
-            raise Refusal(f"{path} names one finding twice. Save it from the report again.")
+            raise Refusal(f"{name} names one finding twice. Save it from the report again.")
         return given
 
+    @classmethod
+    def as_in(cls, findings: Findings) -> Self:
+        """What a report of these findings saves before the reader has changed anything."""
+        return cls(
+            scan=findings.source.voxels,
+            run=findings.run,
+            decisions=[
+                Verdict(id=x.id, decision=x.decision, **asdict(x.remarks())) for x, _ in findings.with_statuses()
+            ],
+            volume_rule=Recipe(**findings.settings).volume_rule or "default",
+            reference={name: own and StoredSphere(**own.model_dump()) for name, own in findings.reference.items()},
+            letter=findings.letter,
+        )
+
     def text(self) -> str:
-        unused = {name for name in ("revision", "draft", "saved") if getattr(self, name) is None}
-        return self.model_dump_json(indent=2, exclude=unused)
+        return self.model_dump_json(indent=None if self.format > 1 else 2, exclude_unset=True)

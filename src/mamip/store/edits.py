@@ -1,22 +1,23 @@
-"""Works out a reader's edits: from a decisions file, from a changed mask, or from a reading of an earlier export."""
+"""A reader's edits from a decisions file."""
 
 import itertools
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from mamip.clinical.staging import with_places
+from mamip.clinical.volume_rules import TOO_FAINT, under_rule
 from mamip.detection.outline import ThresholdOutliner
 from mamip.detection.pointing import outline_points
-from mamip.domain.edit import Decide, Draw, Edit, edited
-from mamip.domain.lesion import Lesion
+from mamip.domain.edit import Decide, Draw, edited
+from mamip.domain.lesion import Lesion, Remarks
 from mamip.domain.reading import Reading
+from mamip.domain.recipe import Recipe
+from mamip.domain.stage import Letter
 from mamip.imaging.region import Region
-from mamip.io.masks import Mask, on_grid
 from mamip.plumbing.errors import Refusal
 from mamip.store.decisions import Addition, Decisions, Verdict
-from mamip.store.findings import StoredPoint
-from mamip.store.state import MASK, State
 
 _SAME_POINT_MM = 0.5
 
@@ -26,41 +27,93 @@ def with_decisions(reading: Reading, given: Decisions, basis: Decisions | None) 
 
     `basis` is what the reader started from. What is the same in both was not touched, and stays as the reading has it.
     """
+    reading = _with_whole_scan_edits(reading, given, basis)
     wanted, untouched = _verdicts(reading, given), _verdicts(reading, basis)
-    ids = wanted.keys() | untouched.keys()
-    changes = {
-        n: wanted.get(n, Decide(n)) for n in sorted(ids) if wanted.get(n, Decide(n)) != untouched.get(n, Decide(n))
-    }
-    after = edited(reading, changes.values())
+    draws = [
+        draw
+        for n, verdict in wanted.items()
+        if verdict.runs is not None and verdict.runs != (untouched[n].runs if n in untouched else None)
+        if (draw := _draw(n, verdict, reading))
+    ]
+    if unknown := [n for n in wanted.keys() - {draw.id for draw in draws} if n not in reading]:
+        raise Refusal(f"the decisions name finding {unknown[0]}, which this run does not have.")
+    changes = {draw.id: Decide.as_in(reading[draw.id]) for draw in draws if draw.id in reading}
+    for n in sorted(wanted.keys() | (untouched.keys() & {lesion.id for lesion in reading.everything})):
+        new, old = (_decide(n, verdicts.get(n)) for verdicts in (wanted, untouched))
+        if new != old or n not in reading:
+            changes[n] = new if given.format > 1 or n not in reading else _as_far_as_format_1(new, reading[n])
+    after = edited(reading, [*draws, *changes.values()])
     notes = [
         f"Finding {n} lies inside other lesions, and does not count a second time."
         for n, change in changes.items()
         if change.decision == "accepted" and not after[n].counts
     ]
-    return _with_additions(after, [own for own in given.added if not _added_lesion(reading, own)], notes), notes
+    after = _with_additions(after, [own for own in given.added if not _added_lesion(reading, own)], notes)
+    unplaced = [x.id for x in after.everything if x.id not in reading and not x.proposed_place.site]
+    ungrown = [x.id for x in after.lesions if x.added_at and x.id not in reading]
+    ungrown += [x.id for x in reading.candidates if after[x.id].counts and given.format == 1]
+    return under_rule(with_places(after, unplaced), ungrown), notes
 
 
-def decisions_in(reading: Reading) -> Decisions:
-    """What a report of this reading saves before the reader has changed anything."""
-    verdicts = [Verdict(**vars(Decide.as_in(x))) for x in reading.everything if not x.added_at]
-    added = [
-        Addition(point_mm=StoredPoint.of(x.added_at), site=x.site, comment=x.comment)
-        for x in reading.lesions
-        if x.added_at
-    ]
-    return Decisions(scan=reading.study.pet.digest, run=reading.run, decisions=verdicts, added=added)
+def _with_whole_scan_edits(reading: Reading, given: Decisions, basis: Decisions | None) -> Reading:
+    """The volume rule, the reference spheres and the letter."""
+    if given.volume_rule and given.volume_rule != (basis and basis.volume_rule):
+        recipe = Recipe.model_validate(reading.recipe.model_dump() | {"volume_rule": given.volume_rule})
+        reading = replace(
+            reading, recipe=recipe, remarks=tuple(x for x in reading.remarks if not x.startswith(TOO_FAINT))
+        )
+    references = dict(reading.references)
+    for name, own in given.reference.items():
+        if own and not reading.study.grid.contains(reading.study.grid.nearest_voxels(own.center_mm.point())):
+            raise Refusal(f"the reference sphere for the {name.replace('_', ' ')} lies outside the scan.")
+        if own != (basis.reference.get(name) if basis else None):
+            references[name] = own.sphere() if own else "the reader removed it"
+    before = asdict((basis and basis.letter) or Letter())
+    written = (
+        {name: value for name, value in asdict(given.letter).items() if value != before[name]} if given.letter else {}
+    )
+    return replace(reading, references=references, letter=replace(reading.letter, **written))
 
 
-def _verdicts(reading: Reading, given: Decisions | None) -> dict[int, Decide]:
+def _verdicts(reading: Reading, given: Decisions | None) -> dict[int, Verdict]:
+    """By the ids that their lesions have, or will have, in the reading."""
     if not given:
         return {}
-    verdicts = {verdict.id: Decide(**verdict.model_dump()) for verdict in given.decisions}
-    if unknown := [number for number in verdicts if number not in reading]:
-        raise Refusal(f"the decisions name finding {unknown[0]}, which this run does not have.")
+    by_key = {lesion.key: lesion.id for lesion in reading.everything if lesion.key}
+    spare = itertools.count(max([reading.next_id(), *(verdict.id + 1 for verdict in given.decisions)]))
+    ids = {
+        own.id: by_key.get(own.key) or (next(spare) if own.key and own.id in reading else own.id)
+        for own in given.decisions
+    }
+    verdicts = {
+        ids[own.id]: own.model_copy(update={"merged_into": ids.get(own.merged_into or 0, own.merged_into)})
+        for own in given.decisions
+    }
     for addition in given.added:
         if lesion := _added_lesion(reading, addition):
-            verdicts[lesion.id] = Decide(lesion.id, "accepted", addition.site, addition.comment)
+            verdicts[lesion.id] = Verdict(id=lesion.id, decision="accepted", **asdict(addition.remarks()))
     return verdicts
+
+
+def _decide(number: int, verdict: Verdict | None) -> Decide:
+    return Decide(number, verdict.decision, verdict.remarks()) if verdict else Decide(number)
+
+
+def _as_far_as_format_1(decide: Decide, lesion: Lesion) -> Decide:
+    """Its reports know only a site and a comment, so they take nothing else away."""
+    new, old = decide.remarks, lesion.remarks
+    kept = replace(old, region=old.region if new.site == old.site else None, site=new.site, comment=new.comment)
+    return replace(decide, remarks=replace(kept, **{key: own for key, own in asdict(new).items() if own is not None}))
+
+
+def _draw(number: int, verdict: Verdict, reading: Reading) -> Draw | None:
+    try:
+        region = Region.of_runs(reading.study.grid, verdict.runs or [])
+    except ValueError as error:
+        raise Refusal(f"the voxels of finding {verdict.id} are damaged: {error}. Save them again.") from None
+    if number in reading and reading[number].region == region and reading[number].redrawn != verdict.by_rule:
+        return None
+    return Draw(number, region, None, verdict.by_rule, verdict.key, verdict.proposed_place)
 
 
 def _added_lesion(reading: Reading, addition: Addition) -> Lesion | None:
@@ -81,12 +134,9 @@ def _with_additions(reading: Reading, additions: list[Addition], notes: list[str
         flat = int(np.ravel_multi_index(tuple(voxel), grid.shape))
         if host := next((lesion for lesion in reading.lesions if flat in lesion.region.flat), None):
             notes.append(f"The lesion added at {point} lies inside lesion {host.id}, and is that lesion.")
-            reading = edited(reading, [_joined(Decide.as_in(host), addition)])
+            reading = edited(reading, [Decide(host.id, "accepted", _joined(host.remarks, addition))])
         elif flat in fresh:
-            first = fresh[flat]
-            fresh[flat] = first.model_copy(
-                update={"site": first.site or addition.site, "comment": _both(first.comment, addition.comment)}
-            )
+            fresh[flat] = fresh[flat].model_copy(update=asdict(_joined(fresh[flat].remarks(), addition)))
         else:
             fresh[flat] = addition
     if not fresh:
@@ -96,66 +146,9 @@ def _with_additions(reading: Reading, additions: list[Addition], notes: list[str
     regions = outline_points(reading.study.pet, voxels, ThresholdOutliner.of(reading.recipe), taken)
     numbered = list(enumerate(zip(fresh.values(), regions), reading.next_id()))
     reading = edited(reading, (Draw(n, region, own.point_mm.point()) for n, (own, region) in numbered))
-    return edited(reading, (Decide(n, "accepted", own.site, own.comment) for n, (own, _) in numbered))
+    return edited(reading, (Decide(n, "accepted", own.remarks()) for n, (own, _) in numbered))
 
 
-def _joined(decide: Decide, addition: Addition) -> Decide:
-    return Decide(decide.id, "accepted", decide.site or addition.site, _both(decide.comment, addition.comment))
-
-
-def _both(first: str, second: str) -> str:
-    return first if second in first else f"{first} {second}".strip()
-
-
-def with_mask_edits(reading: Reading, state: State) -> tuple[Reading, list[str]]:
-    """Take over, voxel for voxel, what was redrawn, added or erased in the state's mask, and say so.
-
-    A value that is the id of a finding which does not count is a new lesion, and gets an id of its own.
-    """
-    try:
-        mask = state.edited_mask(reading.study.grid)
-    except Refusal as error:
-        return reading, [f"The mask is written anew, and the old file goes to history/. It cannot be read: {error}"]
-    if not mask:
-        return reading, []
-    drawn, before = mask.by_value(), reading.regions()
-    spare = itertools.count(max([reading.next_id(), *(value + 1 for value in drawn)]))
-    edits: list[Edit] = [
-        Draw(next(spare) if value in reading and value not in before else value, region)
-        for value, region in drawn.items()
-        if region != before.get(value)
-    ]
-    edits += [replace(Decide.as_in(reading[number]), decision="rejected") for number in before if number not in drawn]
-    changed = ", ".join(map(str, sorted(edit.id for edit in edits)))
-    return edited(reading, edits), [f"{MASK} was edited, and that is kept: lesion {changed}.", *mask.notes]
-
-
-def carried_over(earlier: Reading, onto: Reading) -> Reading:
-    """A reader's work on one export of a series, on the reading of another. Findings that are new stay undecided."""
-    grid, free = onto.study.grid, {lesion.id: lesion for lesion in onto.everything}
-    same_grid, spare = earlier.study.grid.matches(grid), itertools.count(onto.next_id())
-    draws, decisions = [], []
-    for lesion in (x for x in earlier.everything if Decide.as_in(x) != Decide(x.id)):
-        moved = on_grid(Mask(earlier.study.grid, [(lesion.id, lesion.region)]), grid).by_value()[lesion.id]
-        match = max(free.values(), key=lambda other: len(other.region & moved), default=None)
-        if match and len(match.region & moved) and lesion.origin == "model":
-            del free[match.id]
-            decisions.append(replace(Decide.as_in(lesion), id=match.id))
-            if lesion.status == "accepted" and match.region != moved and (same_grid or lesion.redrawn):
-                draws.append(Draw(match.id, moved))
-        elif lesion.status == "accepted":
-            draws.append(Draw(number := next(spare), moved, lesion.added_at))
-            decisions.append(replace(Decide.as_in(lesion), id=number))
-    return replace(edited(edited(onto, draws), decisions), revision=1)
-
-
-def differences(before: Reading, after: Reading) -> list[str]:
-    """What a reader had made of the one, and the other no longer has."""
-    lost = []
-    for lesion in before.everything:
-        old, new = Decide.as_in(lesion), Decide.as_in(after[lesion.id])
-        if old.decision not in ("unreviewed", new.decision):
-            lost.append(f"finding {lesion.id} was {old.decision}")
-        if old.site not in (None, new.site) or old.comment not in new.comment:
-            lost.append(f"finding {lesion.id} had another site or comment")
-    return lost
+def _joined(first: Remarks, second: Addition) -> Remarks:
+    comment = first.comment if second.comment in first.comment else f"{first.comment} {second.comment}".strip()
+    return replace(first, site=first.site or second.site, comment=comment)

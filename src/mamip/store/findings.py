@@ -6,65 +6,22 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer
+from pydantic import BaseModel, ValidationError
 
-from mamip.domain.lesion import Decision, FoundBy, Lesion, Site, Status
-from mamip.domain.measurements import Point, Totals
+from mamip.domain.anatomy import ORGAN_LABELS
+from mamip.domain.lesion import Remarks, Status
+from mamip.domain.measurements import Totals
+from mamip.domain.place import Site
 from mamip.domain.reading import ModelInfo, Reading
 from mamip.domain.recipe import Recipe
+from mamip.domain.reference import ReferenceOrgan, Sphere
+from mamip.domain.stage import Letter
 from mamip.domain.study import Origin, Study
+from mamip.domain.therapy import Therapy
 from mamip.imaging.region import Region
 from mamip.plumbing.errors import Refusal, first_problem
+from mamip.store.stored_parts import StoredLesion, StoredReference
 from mamip.version import __version__
-
-
-class StoredPoint(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    left: float
-    posterior: float
-    superior: float
-
-    @classmethod
-    def of(cls, point: Point) -> Self:
-        return cls(**point._asdict())
-
-    def point(self) -> Point:
-        return Point(self.left, self.posterior, self.superior)
-
-
-class StoredLesion(BaseModel):
-    """Its figures are written for other programs. mamip measures its outline again."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    id: int
-    score: float | None
-    center_mm: StoredPoint
-    peak_mm: StoredPoint
-    volume_ml: float
-    suv_max: float
-    suv_mean: float
-    suv_peak: float
-    tla: float
-    touches_edge: bool
-    origin: FoundBy = "model"
-    decision: Decision = "unreviewed"
-    site: Site | None = None
-    comment: str = ""
-    in_first_read: bool | None = None
-    added_at: StoredPoint | None = None
-    redrawn: bool = False
-
-    @classmethod
-    def of(cls, lesion: Lesion) -> Self:
-        points = {"center_mm": lesion.center_mm, "peak_mm": lesion.peak_mm, "added_at": lesion.added_at}
-        stored = {name: StoredPoint.of(at) for name, at in points.items() if at}
-        return cls.model_validate(lesion.row() | stored | {"redrawn": lesion.redrawn})
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, dump: Any) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if value or key not in ("added_at", "redrawn")}
 
 
 class StoredModel(BaseModel):
@@ -90,6 +47,7 @@ class Source(BaseModel):
     voxels: str = ""
     """A hash of the SUV and its grid, which ties decisions to this scan."""
     read_options: dict[str, Any] = {}
+    ct: str = ""
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -97,7 +55,7 @@ class Source(BaseModel):
         return cls.model_validate(vars(study.origin) | facts | {"voxels": study.pet.digest})
 
     def origin(self) -> Origin:
-        return Origin(self.path, self.member, self.series_uid, self.study_uid, self.read_options)
+        return Origin(self.path, self.member, self.series_uid, self.study_uid, self.read_options, self.ct)
 
 
 class StoredTotals(BaseModel):
@@ -120,7 +78,7 @@ class Edition(BaseModel):
 
 
 class Findings(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     mamip_version: str
     run: str
     job: str = ""
@@ -134,7 +92,17 @@ class Findings(BaseModel):
     reviewed: bool = False
     revision: int | None = None
     """Version 0.1.0 did not count its reviews, and called a scan reviewed after any."""
+    volume_rule: str = ""
+    mitnm: str = ""
     totals: StoredTotals
+    totals_by_site: dict[Site, StoredTotals] = {}
+    reference: dict[ReferenceOrgan, StoredReference | None] = {}
+    reference_missing: dict[ReferenceOrgan, str] = {}
+    """Why each that is null has no sphere."""
+    therapy: Therapy | None = None
+    letter: Letter = Letter()
+    covered_mm: tuple[float, float] | None = None
+    organ_labels: dict[str, int] = {}
     lesions: list[StoredLesion]
     candidates: list[StoredLesion] = []
     rejected: list[StoredLesion] = []
@@ -144,7 +112,7 @@ class Findings(BaseModel):
     @classmethod
     def of(cls, reading: Reading, job: str = "", dicom: Edition | None = None) -> Self:
         def group(*statuses: Status) -> list[StoredLesion]:
-            return list(map(StoredLesion.of, reading.with_status(*statuses)))
+            return [StoredLesion.of(lesion, reading) for lesion in reading.with_status(*statuses)]
 
         return cls(
             mamip_version=__version__,
@@ -158,7 +126,19 @@ class Findings(BaseModel):
             unlike_training_data=reading.unlike_training_data,
             reviewed=reading.reviewed,
             revision=reading.revision,
+            volume_rule=reading.volume_rule,
+            mitnm=reading.mitnm,
             totals=StoredTotals(**asdict(reading.totals)),
+            totals_by_site={site: StoredTotals(**asdict(own)) for site, own in reading.totals_by_site.items()},
+            reference={
+                name: StoredReference.of(own, reading.reference_suv[name]) if isinstance(own, Sphere) else None
+                for name, own in reading.references.items()
+            },
+            reference_missing={name: own for name, own in reading.references.items() if isinstance(own, str)},
+            therapy=reading.therapy,
+            letter=reading.letter,
+            covered_mm=reading.covered_mm,
+            organ_labels=ORGAN_LABELS if reading.anatomy else {},
             lesions=group("proposed", "accepted"),
             candidates=group("candidate"),
             rejected=group("rejected"),
@@ -190,8 +170,9 @@ class Findings(BaseModel):
 
     @property
     def has_readers_work(self) -> bool:
-        marked = (x.decision != "unreviewed" or x.site or x.comment for x, _ in self.with_statuses())
-        return self.is_complete_review or any(marked)
+        marked = (x.decision != "unreviewed" or x.remarks() != Remarks() for x, _ in self.with_statuses())
+        moved = (own and own.placed_by == "reader" for own in self.reference.values())
+        return self.is_complete_review or any(marked) or any(moved) or self.letter != Letter()
 
     def summary(self) -> str:
         return Totals(**self.totals.model_dump()).describe()
@@ -208,18 +189,7 @@ class Findings(BaseModel):
                 yield lesion, undecided if lesion.decision == "unreviewed" else lesion.decision
 
     def reading(self, study: Study, regions: dict[int, Region]) -> Reading:
-        lesions = tuple(
-            Lesion(
-                own.id,
-                regions[own.id],
-                study.pet,
-                own.score,
-                status,
-                **own.model_dump(include={"origin", "site", "comment", "in_first_read", "redrawn"}),
-                added_at=own.added_at.point() if own.added_at else None,
-            )
-            for own, status in self.with_statuses()
-        )
+        lesions = tuple(own.lesion(regions[own.id], study, status) for own, status in self.with_statuses())
         return Reading(
             study,
             lesions,
@@ -230,4 +200,10 @@ class Findings(BaseModel):
             self.unlike_training_data,
             has_first_read=self.first_read_only is not None,
             revision=self.reviews,
+            references={
+                name: own.sphere() if own else self.reference_missing.get(name, "")
+                for name, own in self.reference.items()
+            },
+            covered_mm=self.covered_mm,
+            letter=self.letter,
         )

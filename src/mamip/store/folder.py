@@ -16,10 +16,11 @@ from mamip.domain.reading import Reading
 from mamip.domain.study import Study
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import replacing, write_text
+from mamip.report.scan_page import Applied
 from mamip.store.decisions import Decisions
 from mamip.store.findings import Edition, Findings
 from mamip.store.kept_study import keep_study
-from mamip.store.outputs import DICOM, PICTURE, REPORT, TABLE, next_edition, write_mask, write_outputs
+from mamip.store.outputs import DICOM, PDF, PICTURE, REPORT, TABLE, TEXT, next_edition, write_mask, write_outputs
 from mamip.store.state import (
     DECISIONS,
     EARLIER,
@@ -29,6 +30,7 @@ from mamip.store.state import (
     FIRST_MASK,
     KEPT_STUDY,
     MASK,
+    ORGANS,
     OUTLINES,
     State,
 )
@@ -72,6 +74,13 @@ class ScanFolder:
             return State(self.path, self.path, Findings.read(self.path / FINDINGS))
         return None
 
+    def reading(self) -> Reading:
+        """The current one, with its scan."""
+        with self.locked():
+            if not (state := self.current()):
+                raise Refusal(f"{self.path} has no current result. Run `mamip detect` on its scan again.")
+            return state.reading(state.study())
+
     def history(self) -> Iterator[State]:
         """The latest first."""
         for entry in sorted(self.path.glob(f"{_HISTORY}/*/{EARLIER}{FINDINGS}"), reverse=True):
@@ -110,20 +119,21 @@ class ScanFolder:
         `first_answer` is the run before any review, to be kept beside the reviewed one. `files` are added as they are.
         """
         last, study = self.last_findings(), reading.study
-        if study.dicom:
-            reading = reading.remarked(*study.ct_warnings)
+        reading = reading.remarked(*study.ct_warnings)
         edition = self._edition(reading, last) if dicom and study.dicom else None
         findings = Findings.of(reading, job, edition or (last.dicom if last else None))
         has_source = study.origin.path and Path(study.origin.path).exists()
         with self._changing(findings, last) as aside:
-            if keeps_study or reading.revision or not has_source:
+            if (keeps_study or reading.revision or not has_source) and study.kept_in != str(self.path / KEPT_STUDY):
                 keep_study(study, aside / KEPT_STUDY)
             if first_answer:
                 write_text(aside / FIRST_FINDINGS, first_answer[0].text())
                 write_mask(first_answer[1], aside / FIRST_MASK)
             for name, content in (files or {}).items():
                 (aside / name).write_bytes(content)
-            write_outputs(reading, aside, self.name, edition, _applied(self.path, aside) if reading.revision else ())
+            write_outputs(
+                reading, aside, self.name, edition, applied_drafts(self.path, aside) if reading.revision else ()
+            )
         return findings
 
     def supersedes_with(self, reading: Reading) -> bool:
@@ -153,7 +163,7 @@ class ScanFolder:
         shutil.rmtree(outdated, ignore_errors=True)
         outdated.mkdir()
         (self.path / FINDINGS).replace(outdated / f"{_OUTDATED}-{FINDINGS}")
-        for name in (MASK, TABLE, PICTURE, REPORT, DICOM):
+        for name in (MASK, ORGANS, TABLE, PICTURE, REPORT, PDF, TEXT, DICOM):
             if (self.path / name).exists():
                 (self.path / name).replace(outdated / name)
 
@@ -173,7 +183,7 @@ class ScanFolder:
         aside.mkdir(parents=True)
         try:
             yield aside
-            outlived = [DICOM, _OUTDATED] + [DECISIONS, FIRST_FINDINGS, FIRST_MASK] * (not findings.reviews)
+            outlived = [DICOM, ORGANS, _OUTDATED] + [DECISIONS, FIRST_FINDINGS, FIRST_MASK] * (not findings.reviews)
             outlived += [KEPT_STUDY] * (not last or last.source.voxels != findings.source.voxels)
             write_text(aside / _REMOVED, "\n".join(name for name in outlived if not (aside / name).exists()))
             write_text(aside / _DESTINATION, self._next_entry(last).name)
@@ -206,8 +216,10 @@ class ScanFolder:
         shutil.rmtree(aside, ignore_errors=True)
 
 
-def _applied(*folders: Path) -> Iterator[Decisions]:
+def applied_drafts(*folders: Path) -> Applied:
+    applied = []
     for folder in folders:
         for path in (*folder.glob(DECISIONS), *folder.glob(EARLIER_DECISIONS.format("*"))):
             with suppress(Refusal):
-                yield Decisions.read(path)
+                applied.append(Decisions.read(path))
+    return [(own.draft, own.saved) for own in applied if own.draft and own.saved]

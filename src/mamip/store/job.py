@@ -10,16 +10,18 @@ from mamip.detection.given import with_first_read
 from mamip.detection.pipeline import Pipeline
 from mamip.domain.reading import Reading
 from mamip.domain.study import DicomSeries, Study
+from mamip.io.ct import with_ct
 from mamip.io.inputs import Input
 from mamip.io.masks import read_mask
 from mamip.io.overrides import Overrides
-from mamip.io.tree import File, fingerprint
+from mamip.io.tree import File, fingerprint, walk
 from mamip.plumbing.errors import Incomplete, Refusal, Unreadable, one_line, spelled
-from mamip.plumbing.files import digest
-from mamip.store.edits import carried_over, with_mask_edits
+from mamip.plumbing.files import as_text, digest, real
+from mamip.store.carrying import carried_over
 from mamip.store.findings import Findings, Source
 from mamip.store.folder import ScanFolder
 from mamip.store.kept_study import kept_study
+from mamip.store.mask_edits import with_mask_edits
 from mamip.store.output import OutputFolder, Place
 from mamip.store.state import KEPT_STUDY, MASK, State
 
@@ -38,6 +40,8 @@ class Job:
     force: bool = False
     received: bool = False
     """Whether it came to the node: more slices may follow, a later copy corrects it, and its files will be removed."""
+    ct: Path | None = None
+    anatomy: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,7 @@ def _failure(error: Exception, received: bool) -> tuple[Failure, str]:
 
 def _load(job: Job) -> Study:
     study = job.item.load(job.overrides)
+    study = with_ct(study, job.ct) if job.ct else study
     return study.warned(_UNVERIFIED) if job.received and not study.counted else study
 
 
@@ -116,9 +121,10 @@ def _run(job: Job, folder: ScanFolder, load: Callable[[], Study], pipeline: Call
             return Outcome(folder.name, job.item.label, "skipped", "unchanged", current.findings)
         if current and current.has_readers_work():
             return _beside_a_reader(job, folder, current, load, pipeline)
-        reading = pipeline()(load())
+        reading = pipeline()(load(), job.anatomy)
         if job.first_read:
-            reading = with_first_read(reading, read_mask(job.first_read, reading.study, structures=job.structures))
+            first_read = read_mask(job.first_read, reading.study, structures=job.structures)
+            reading = with_first_read(reading, first_read, job.anatomy)
         return _written(job, folder, reading, stamp)
     except Exception:
         if current and not current.has_readers_work() and _has_changed(job.item, current.findings.source):
@@ -133,7 +139,9 @@ def _beside_a_reader(
     findings, stamp = current.findings, _input_stamp(job)
     note = "a reader has worked on it" if findings.reviews else f"its {MASK} is edited; `mamip review` applies that"
     skipped = Outcome(folder.name, job.item.label, "skipped", note, findings)
-    if findings.job.startswith(stamp) and findings.source.path == job.item.origin().path and folder.keeps_study():
+    unmoved = findings.source.path == job.item.origin().path
+    has_new_ct = job.ct and findings.source.ct != as_text(real(job.ct))
+    if findings.job.startswith(stamp) and unmoved and folder.keeps_study() and not has_new_ct:
         return skipped
     study, kept = load(), kept_study(folder.path / KEPT_STUDY, findings)
     if study.pet.digest != findings.source.voxels and not (job.received and kept):
@@ -148,7 +156,7 @@ def _beside_a_reader(
         return _written(job, folder, carried, _stamp(job, pipeline()), first_answer=fresh)
     if kept and not study.ct:
         study = replace(study, find_ct=kept.find_ct)
-    if (kept and _cited(study) != _cited(kept)) or study.patient_id != findings.source.patient_id:
+    if (kept and _cited(study) != _cited(kept)) or has_new_ct or study.patient_id != findings.source.patient_id:
         reading = with_mask_edits(current.reading(study), current)[0]
         outlived = {*kept.warnings} if kept else set()
         remarks = tuple(text for text in reading.remarks if text not in outlived and not text.startswith("The CT"))
@@ -194,7 +202,8 @@ def _input_stamp(job: Job) -> str:
 def _stamp(job: Job, pipeline: Pipeline) -> str:
     """It begins with the stamp of the input alone."""
     first_read = job.first_read and (fingerprint([File(job.first_read)]), job.structures)
-    return _input_stamp(job) + digest(job.dicom and bool(job.item.series), first_read, pipeline.digest)
+    beside = [fingerprint(walk(path).files) for path in (job.ct, job.anatomy) if path]
+    return _input_stamp(job) + digest(job.dicom and bool(job.item.series), first_read, pipeline.digest, *beside)
 
 
 def save_reading(output: OutputFolder, reading: Reading, name: str, dicom: bool = True) -> ScanFolder:

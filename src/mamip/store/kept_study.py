@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from mamip.domain.study import PREVIEW_MM, Ct, DicomSeries, Study
+from mamip.domain.study import Ct, DicomSeries, Study
 from mamip.imaging.grid import AxisOrder, Grid
 from mamip.imaging.image import Image
 from mamip.io.nifti import write_nifti, write_suv
@@ -19,6 +19,8 @@ from mamip.plumbing.files import write_text
 from mamip.store.findings import Findings
 
 _FACTS, _PET, _CT = "study.json", "suv.nii.gz", "ct.nii.gz"
+_CT_MARGIN = 16
+"""The voxels that are kept beyond the PET's body."""
 
 
 class _Facts(BaseModel):
@@ -36,11 +38,13 @@ class _Facts(BaseModel):
 
 
 def keep_study(study: Study, folder: Path) -> None:
-    """The PET in SUV without loss, the CT at about 2 mm, and what DICOM results must cite of both."""
+    """The PET in SUV without loss, the CT as it is shown, and what DICOM results must cite of both."""
     write_suv(study, folder / _PET)
     if study.ct:
-        ct = study.ct.load(PREVIEW_MM)
-        write_nifti(Image(np.rint(np.clip(ct.values, -32768, 32767)).astype(np.int16), ct.grid), folder / _CT, "HU")
+        ct = study.ct.preview
+        ct = ct.cropped(ct.grid.window_over(study.pet.without_air.grid, _CT_MARGIN) or (slice(None),) * 3)
+        hu = ct.values if ct.values.dtype == np.int16 else np.rint(np.clip(ct.values, -32768, 32767)).astype(np.int16)
+        write_nifti(Image(hu, ct.grid), folder / _CT, "HU")
     facts = _Facts(
         affine=study.grid.affine.tolist(),
         **asdict(study.stored_order),
@@ -77,6 +81,7 @@ def kept_study(folder: Path, findings: Findings) -> Study | None:
         nifti_forms=facts.nifti_forms,
         dicom=facts.dicom,
         find_ct=partial(_kept_ct, folder / _CT, facts.ct) if (folder / _CT).exists() else None,
+        kept_in=str(folder),
     )
     return study if study.pet.digest == source.voxels else None
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from mamip.domain.reading import TABLE_COLUMNS
 from mamip.domain.study import Origin, Study
 from mamip.io.csv_files import write_csv
 from mamip.plumbing.errors import Refusal, one_line
@@ -23,11 +24,13 @@ from mamip.store.folder import ScanFolder
 from mamip.store.kept_study import kept_study
 from mamip.store.state import FINDINGS, KEPT_STUDY, State
 
-SUMMARY, INDEX = "summary.csv", "index.html"
+SUMMARY, INDEX, LESIONS = "summary.csv", "index.html", "lesions.csv"
 _COLUMNS = (
     *("scan", "source", "patient_id", "date", "status", "lesion_count", "volume_ml", "tla", "suv_max", "suv_mean"),
-    *("dmax_mm", "message", "model"),
+    *("dmax_mm", "message", "model", "mitnm", "volume_rule", "to_check"),
 )
+_LESION_COLUMNS = ("scan", "patient_id", "date", *TABLE_COLUMNS)
+FOLLOW_UP = "follow-up"
 _LONGEST_NAME = 150
 Identity = tuple[str, ...]
 
@@ -97,6 +100,7 @@ class _Entry:
     version: tuple[int, ...] | None
     source: Source | None
     row: dict[str, Any] | None
+    lesions: Sequence[dict[str, Any]] = ()
 
 
 class OutputFolder:
@@ -146,17 +150,40 @@ class OutputFolder:
     def write_summary(self) -> None:
         """From what is on disk, so that it holds the scans of earlier and concurrent runs too."""
         with FileLock(self.path / ".lock"):
-            results = {name: entry.row for name, entry in self._refreshed().items() if entry.row}
-            rows = []
-            for name, failure in self._failures().items():
-                if name in results:
-                    stays = f"This is an earlier result. The last run {failure['status']}: {failure['message']}"
-                    results[name] = {**results[name], "message": f"{stays} {results[name]['message']}".strip()}
-                else:
-                    rows.append(failure)
-            rows += results.values()
+            rows = self.rows()
             write_csv(self.path / SUMMARY, _COLUMNS, rows)
+            write_csv(self.path / LESIONS, _LESION_COLUMNS, (x for own in self._entries.values() for x in own.lesions))
             write_page(INDEX, self.path / INDEX, rows=rows)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each scan, the failures first. A result's names the same patient's earlier scans."""
+        results = {name: entry.row for name, entry in self._refreshed().items() if entry.row}
+        rows = []
+        for name, failure in self._failures().items():
+            if name in results:
+                stays = f"This is an earlier result. The last run {failure['status']}: {failure['message']}"
+                results[name] = {**results[name], "message": f"{stays} {results[name]['message']}".strip()}
+            else:
+                rows.append(failure)
+        by_patient: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        for row in sorted(results.values(), key=lambda row: row["date"], reverse=True):
+            by_patient[row["patient_id"]] += [row] * bool(row["patient_id"] and row["date"] and "to_check" in row)
+        return [
+            *rows,
+            *({**row, "earlier": self._earlier(row, by_patient[row["patient_id"]])} for row in results.values()),
+        ]
+
+    def follow_up(self, later: str, earlier: str) -> Path:
+        """The folder in which the worklist and the node compare two scans."""
+        return self.path / later / FOLLOW_UP / earlier
+
+    def _earlier(self, row: dict[str, Any], same_patient: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The latest first."""
+        return [
+            {"name": own["scan"], "date": own["date"], "is_compared": self.follow_up(row["scan"], own["scan"]).exists()}
+            for own in same_patient
+            if own["date"] < row["date"]
+        ]
 
     def results(self) -> list[State]:
         """The finished scans in it, or the one that it is."""
@@ -196,7 +223,7 @@ class OutputFolder:
 
 
 def _entry(folder: ScanFolder, version: tuple[int, ...] | None) -> _Entry | None:
-    row = {"scan": folder.name, "source": "", "patient_id": "", "date": ""}
+    row: dict[str, Any] = {"scan": folder.name, "source": "", "patient_id": "", "date": ""}
     try:
         findings = folder.last_findings()
     except (Refusal, OSError) as error:
@@ -213,7 +240,9 @@ def _entry(folder: ScanFolder, version: tuple[int, ...] | None) -> _Entry | None
         return _Entry(None, source, None)
     status = "reviewed" if findings.is_complete_review else "partly reviewed" if findings.has_readers_work else "done"
     remarks = {"message": " ".join(findings.warnings), "model": findings.model.info().describe()}
-    return _Entry(version, source, {**row, "status": status, **findings.totals.model_dump(), **remarks})
+    remarks |= {"mitnm": findings.mitnm, "volume_rule": findings.volume_rule, "warnings": remarks["message"]}
+    row |= {"status": status, "to_check": findings.undecided, **findings.totals.model_dump(), **remarks}
+    return _Entry(version, source, row, [row | lesion.row() for lesion in findings.lesions])
 
 
 def _is_gone(source: Source) -> bool:
@@ -223,6 +252,6 @@ def _is_gone(source: Source) -> bool:
 def _folder_name(name: str) -> str:
     """One that every file system takes."""
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "scan"
-    if re.fullmatch(rf"con|prn|aux|nul|com\d|lpt\d|{SUMMARY}|{INDEX}", name, re.I):
+    if re.fullmatch(rf"con|prn|aux|nul|com\d|lpt\d|{SUMMARY}|{INDEX}|{LESIONS}", name, re.I):
         name += "_"
     return name if len(name.encode()) <= _LONGEST_NAME else f"{name[-40:]}_{digest(name)[:8]}"

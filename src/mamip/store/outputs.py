@@ -1,7 +1,7 @@
 """Every file that a reading gives, written into an empty folder."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
 from functools import partial
@@ -10,30 +10,32 @@ from pathlib import Path
 from mamip.domain.reading import TABLE_COLUMNS, Reading
 from mamip.imaging.image import Image
 from mamip.io.csv_files import write_csv
-from mamip.io.nifti import write_nifti
-from mamip.plumbing.files import digest
+from mamip.io.nifti import write_like, write_nifti
+from mamip.plumbing.files import digest, write_text
 from mamip.plumbing.jit import thread_map
+from mamip.report.pdf import write_pdf
 from mamip.report.picture import overview, picture_series
-from mamip.report.scan_page import write_report
-from mamip.store.decisions import Decisions
+from mamip.report.referral import Referral
+from mamip.report.scan_page import Applied, scan_page
 from mamip.store.findings import Edition
-from mamip.store.state import MASK, OUTLINES, write_outlines
+from mamip.store.state import MASK, ORGANS, OUTLINES, write_outlines
 from mamip.version import __version__
 
 TABLE, PICTURE, REPORT, DICOM = "lesions.csv", "mip.png", "report.html", "dicom"
+PDF, TEXT = "report.pdf", "report.txt"
 
 
-def write_outputs(
-    reading: Reading, folder: Path, title: str, edition: Edition | None, applied: Iterable[Decisions]
-) -> None:
+def write_outputs(reading: Reading, folder: Path, title: str, edition: Edition | None, applied: Applied) -> None:
     """All but findings.json. With an edition, the DICOM objects too."""
     write_outlines(reading, folder / OUTLINES)
     write_csv(folder / TABLE, TABLE_COLUMNS, reading.table())
-    picture, drafts = overview(reading), [(own.draft, own.saved) for own in applied if own.draft and own.saved]
-
+    picture, letter = overview(reading), Referral.of(reading, title)
+    write_text(folder / TEXT, letter.text())
     compressing: tuple[Callable[[], None], ...] = (
-        partial(write_report, reading, folder / REPORT, title, drafts),
+        partial(write_report, letter, folder / REPORT, title, applied),
+        partial(write_pdf, letter, folder / PDF),
         partial(write_mask, reading, folder / MASK),
+        partial(_write_organs, reading, folder / ORGANS),
         partial(picture.save, folder / PICTURE, compress_level=1),
     )
     thread_map(operator.call, compressing)
@@ -41,14 +43,26 @@ def write_outputs(
         from mamip.io.dicom_results import write_dicom
         from mamip.io.dicom_results.context import Predecessor
 
-        predecessors = [Predecessor(**uids) for uids in edition.supersedes]
-        write_dicom(reading, picture_series(reading, picture), folder / DICOM, predecessors, edition.made)
+        predecessors, pdf = [Predecessor(**uids) for uids in edition.supersedes], (folder / PDF).read_bytes()
+        write_dicom(reading, picture_series(reading, picture), pdf, folder / DICOM, predecessors, edition.made)
+
+
+def write_report(referral: Referral, path: Path, title: str, applied: Applied) -> None:
+    write_text(path, scan_page(referral, title, applied))
+
+
+def _write_organs(reading: Reading, path: Path) -> None:
+    if reading.anatomy:
+        write_like(
+            reading.anatomy.organs.values, reading.study, path, "research use; see organ_labels in findings.json"
+        )
 
 
 def write_mask(reading: Reading, path: Path) -> None:
     model, flag = reading.model, "UNLIKE TRAINING DATA; " * reading.unlike_training_data
     flag += "CROPPED SERIES; " * any("cropped" in warning for warning in reading.study.warnings)
-    description = f"{flag}research use; {model.name}; {'simulation' if model.simulated_only else model.trained_on}"
+    learnt, rule = "simulation" if model.simulated_only else model.trained_on, reading.recipe.volume_rule or "default"
+    description = f"{flag}research use; {model.name}; {learnt}; rule {rule}"
     write_nifti(Image(reading.mask(), reading.study.stored_grid), path, description, reading.study.nifti_forms)
 
 
@@ -61,10 +75,11 @@ def next_edition(reading: Reading, last: Edition | None, last_objects: Path, sen
     from mamip.io.dicom_results.context import SUPERSEDES
 
     study, last = reading.study, last or Edition()
-    said = [(x.row(), x.region.checksum) for x in reading.lesions]
+    said = [(reading.row(x), x.region.checksum) for x in reading.lesions]
+    whole = reading.letter, reading.references, reading.volume_rule
     warnings = sorted(set(reading.warnings) - {SUPERSEDES})
     cited = study.dicom, study.ct and study.ct.series
-    content = digest(reading.run, study.pet.digest, reading.state, said, warnings, cited, __version__)
+    content = digest(reading.run, study.pet.digest, reading.state, said, whole, warnings, cited, __version__)
     if content == last.content:
         return last
     earlier = as_predecessor(last_objects)

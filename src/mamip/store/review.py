@@ -5,17 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
+from mamip.clinical.staging import with_anatomy
 from mamip.domain.edit import Decide, edited
 from mamip.domain.reading import Reading
 from mamip.domain.study import Study
 from mamip.imaging.image import Image
+from mamip.io.masks import read_mask
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, real
+from mamip.store.carrying import carried_over, differences
 from mamip.store.decisions import Decisions
-from mamip.store.edits import carried_over, decisions_in, differences, with_decisions, with_mask_edits
+from mamip.store.edits import with_decisions
 from mamip.store.findings import Findings
 from mamip.store.folder import ScanFolder
 from mamip.store.kept_study import kept_study
+from mamip.store.mask_edits import with_mask_edits, with_outlines
 from mamip.store.output import OutputFolder
 from mamip.store.state import DECISIONS, EARLIER_DECISIONS, FINDINGS, FIRST_FINDINGS, FIRST_MASK, KEPT_STUDY, State
 
@@ -28,30 +32,45 @@ class Applied:
     """What the reader should know of how it was applied."""
 
 
-def apply_review(path: Path, decisions: Path | None, moved_to: Path | None = None, force: bool = False) -> Applied:
-    """`moved_to` is where the input is now. With `force`, older decisions may undo newer ones."""
-    folder, given = ScanFolder(real(path)), Decisions.read(decisions) if decisions else None
+@dataclass(frozen=True)
+class Review:
+    decisions: Decisions | None = None
+    mask: Path | None = None
+    """Outlines that were corrected in another program."""
+    structures: str | None = None
+    moved_to: Path | None = None
+    """Where the input is now."""
+    force: bool = False
+    """Whether older decisions may undo newer ones."""
+
+
+def apply_review(path: Path, review: Review) -> Applied:
+    folder = ScanFolder(real(path))
     if not folder.last_findings():
         raise Refusal(f"{path} has no {FINDINGS}: it is not a scan that `mamip detect` finished.")
     with folder.locked():
-        applied = _Review(folder, given, moved_to, force).apply()
+        applied = _Applying(folder, review).apply()
     OutputFolder(folder.path.parent).write_summary()
     return applied
 
 
-class _Review:
-    def __init__(self, folder: ScanFolder, given: Decisions | None, moved_to: Path | None, force: bool) -> None:
-        self.folder, self.given, self.force, self.current = folder, given, force, folder.current()
+class _Applying:
+    def __init__(self, folder: ScanFolder, review: Review) -> None:
+        self.folder, self.review, self.given, self.current = folder, review, review.decisions, folder.current()
         self.state = self._state_seen()
         self.notes: list[str] = []
         # A series that was exported again has the better SUVs and slices, so the decisions go over to it.
         self.target = self.current if self.current and _is_earlier_export(self.state, self.current) else self.state
-        self.study = self.target.study(moved_to)
-        if moved_to and not self.study.ct and (kept := kept_study(folder.path / KEPT_STUDY, self.target.findings)):
+        self.study = self.target.study(review.moved_to)
+        if (
+            review.moved_to
+            and not self.study.ct
+            and (kept := kept_study(folder.path / KEPT_STUDY, self.target.findings))
+        ):
             self.study = replace(self.study, find_ct=kept.find_ct)
 
     def apply(self) -> Applied:
-        before = self.target.reading(self.study)
+        before = with_anatomy(self.target.reading(self.study))
         if self.target is self.state:
             after = self._edited(before)
         else:
@@ -59,6 +78,11 @@ class _Review:
             seen = self.state.reading(self.study if self.state.grid.matches(self.study.grid) else blank)
             after = carried_over(self._edited(seen), self._with_mask_edits(before, self.target))
             self.notes.append("The decisions were made on an earlier export of this series, and go over to this one.")
+        if self.review.mask:
+            after, notes = with_outlines(
+                after, read_mask(self.review.mask, self.study, structures=self.review.structures)
+            )
+            self.notes += notes
         self._check_what_is_undone(before, after)
         after = replace(after, revision=before.revision + 1)
         if after.undecided:
@@ -105,10 +129,11 @@ class _Review:
         """What the reader had before them when they began these decisions."""
         given, last = self.given, self.state.decisions
         if given and given.revision == reading.revision:
-            return decisions_in(reading)
+            return Decisions.as_in(self.state.findings)
         if given and given.draft and not (last and last.draft == given.draft):
             self.notes.append("These decisions come from a report from before the last review, and are added to it.")
-            return None
+            shown = (own.findings for own in self.folder.history())
+            return next((Decisions.as_in(x) for x in shown if (x.run, x.reviews) == (given.run, given.revision)), None)
         return last
 
     def _with_mask_edits(self, reading: Reading, state: State) -> Reading:
@@ -125,7 +150,7 @@ class _Review:
             return
         last = (self.current or self.state).decisions
         saved, applied = self.given and self.given.saved, last and last.saved
-        if saved and applied and saved < applied and not self.force:
+        if saved and applied and saved < applied and not self.review.force:
             raise Refusal(
                 f"the decisions are older than those that were applied last, and would undo them: {'; '.join(lost)}. "
                 "Nothing was changed. To go back to the older ones, give `force=True`."

@@ -5,16 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mamip.domain.anatomy import EXCRETED, Anatomy
 from mamip.domain.reading import Reading
 from mamip.domain.study import Study
 from mamip.imaging.grid import Grid
+from mamip.imaging.image import Image
 from mamip.imaging.region import Region
+from mamip.io.ct import with_ct
 from mamip.io.discovery import find_inputs
 from mamip.io.masks import Mask, read_mask
 from mamip.io.overrides import Overrides
+from mamip.io.tree import File
+from mamip.io.volume import read_volume
 from mamip.plumbing.errors import Refusal, one_line
 from mamip.store.decisions import Decisions
 from mamip.store.findings import Findings
@@ -23,7 +29,7 @@ from mamip.store.kept_study import kept_study
 FINDINGS, MASK, OUTLINES, DECISIONS = "findings.json", "lesions.nii.gz", "outlines.npz", "decisions.json"
 FIRST_FINDINGS, FIRST_MASK = f"model-{FINDINGS}", f"model-{MASK}"
 EARLIER_DECISIONS = "decisions-earlier-{}.json"
-KEPT_STUDY = "study"
+KEPT_STUDY, ORGANS = "study", "organs.nii.gz"
 EARLIER = "earlier-"
 """Leads the names of the files in the history, so that nothing takes them for a result."""
 
@@ -56,14 +62,14 @@ class State:
             if not item.refusal and (not source.member or (item.file and item.file.member == source.member)):
                 with suppress(Refusal):
                     if (study := item.load(Overrides(**source.read_options))).pet.digest == source.voxels:
-                        return study
+                        return with_ct(study, Path(source.ct)) if Path(source.ct).is_file() else study
         raise Refusal(
             f"the scan that these findings came from is not at {path}, or has changed. "
             "Put it back, or give its new place with `scan=`."
         )
 
     def reading(self, study: Study) -> Reading:
-        reading = self.findings.reading(study, self.regions(study.grid))
+        reading = replace(self.findings.reading(study, self.regions(study.grid)), anatomy=self._anatomy(study))
         if self.findings.revision is not None or not self.decisions:
             return reading
         # Version 0.1.0 numbered the added lesions in the order of their points, and stored the points only there.
@@ -102,6 +108,16 @@ class State:
             return self.findings.has_readers_work or self.edited_mask() is not None
         return False
 
+    def _anatomy(self, study: Study) -> Anatomy | None:
+        """None for a state from before format 2, or in the history."""
+        with suppress(Refusal, OSError, KeyError), np.load(self.file(OUTLINES)) as stored:
+            grid = Grid(stored["place"].shape[1:], stored["place_affine"])
+            organs = read_volume(File(self.file(ORGANS))).image.upright()
+            if organs.grid.matches(study.grid) and organs.values.max() <= EXCRETED:
+                labels = Image(np.ascontiguousarray(organs.values, np.uint8), study.grid)
+                return Anatomy(labels, tuple(Image(axis, grid) for axis in stored["place"]))
+        return None
+
     @cached_property
     def _outlines(self) -> tuple[dict[int, np.ndarray], Grid | None]:
         try:
@@ -115,6 +131,10 @@ class State:
 
 def write_outlines(reading: Reading, path: Path) -> None:
     lesions, grid = reading.everything, reading.study.grid
+    axes = reading.anatomy.place if reading.anatomy else ()
+    place: dict[str, Any] = (
+        {"place": [axis.values for axis in axes], "place_affine": axes[0].grid.affine} if axes else {}
+    )
     np.savez(
         path,
         ids=np.array([lesion.id for lesion in lesions], int),
@@ -122,4 +142,5 @@ def write_outlines(reading: Reading, path: Path) -> None:
         voxels=np.concatenate([np.empty(0, int), *(lesion.region.flat for lesion in lesions)]).astype(np.uint32),
         shape=grid.shape,
         affine=grid.affine,
+        **place,
     )

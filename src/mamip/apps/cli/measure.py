@@ -12,6 +12,9 @@ def command(
     mask: Annotated[Path, Argument(help="The outlines: NIfTI, MHA, NRRD, SEG or RTSTRUCT.")],
     out: shared.Out,
     structures: shared.Structures = None,
+    volume_rule: shared.VolumeRule = None,
+    ct: shared.Ct = None,
+    anatomy: shared.Anatomy = None,
     series: shared.Series = None,
     **suv: Any,
 ) -> None:
@@ -19,5 +22,7 @@ def command(
     from mamip.apps.api.readings import measure
     from mamip.apps.cli import show
 
-    reading = measure(pet, mask, structures=structures, series=series, **suv)
+    reading = measure(
+        pet, mask, structures=structures, volume_rule=volume_rule, ct=ct, anatomy=anatomy, series=series, **suv
+    )
     show.reading(reading, reading.save(out))

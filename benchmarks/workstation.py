@@ -1,0 +1,109 @@
+"""The report and `compare` at full size, in Chromium: python -m benchmarks.workstation"""
+
+import shutil
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+import mamip
+from benchmarks.common import report, run_mamip, scratch, simulated_patients
+from mamip.apps.worklist.desk import Desk
+from mamip.apps.worklist.server import Server
+from mamip.io.nifti import write_nifti, write_suv
+from mamip.simulate import simulate
+from tests.support.browser import new_page, show
+
+FRAMES = """async (change) => {
+    const times = [], step = eval(change);
+    for (let n = 0; n < 40; n++) {
+        await new Promise(requestAnimationFrame);
+        const start = performance.now();
+        step(n);
+        drawNow();
+        for (const pane of panes) pane.context.getImageData(0, 0, 1, 1);
+        document.body.offsetHeight;
+        times.push(performance.now() - start);
+    }
+    return times.sort((a, b) => a - b);
+}"""
+CHANGES = {
+    "scrolling": "(n) => scroll(slices[0], n < 20 ? 1 : -1)",
+    "the live threshold": "(n) => setThreshold(20 + n, 'percent')",
+    "turning the MIP": "(n) => turn(n)",
+}
+
+
+def study_with_ct(folder):
+    """A usual PET, and a CT of 512 x 512 x 600 voxels with a real one's noise."""
+    settings = replace(simulated_patients(), shape=(192, 192, 300), voxels_mm=((3.64, 3.27),), partial_coverage=0)
+    body, rng = simulate(1, settings, 3), np.random.default_rng(0)
+    spacing = np.array([0.98, 0.98, 1.63])
+    grid = mamip.Grid.aligned((512, 512, 600), spacing, body.pet.grid.corners_mm().mean(0) - spacing * (256, 256, 300))
+    hu = body.simulated_ct.load((0, 0)).resample(grid, outside=-1000).values
+    hu += mamip.Image(rng.standard_normal(grid.shape, np.float32), grid).smoothed(0.55).values * 55
+    write_suv(body.study, folder / "pet.nii.gz")
+    write_nifti(mamip.Image(hu.astype(np.int16), grid), folder / "ct.nii.gz")
+    return body
+
+
+def with_300_lesions(body):
+    pet, rng = body.pet, np.random.default_rng(1)
+    labels = np.zeros(pet.grid.shape, np.uint16)
+    for number, (i, j, k) in enumerate(rng.permutation(np.argwhere(pet.values[::5, ::5, ::5] > 0.4))[:300] * 5, 1):
+        labels[i : i + 4, j : j + 4, k : k + 4] = number
+    suv = pet.values + 9 * mamip.Image(1.0 * (labels > 0), pet.grid).smoothed(3).values
+    return mamip.Study(mamip.Image(suv, pet.grid)), labels
+
+
+def in_browser(page, name, folder):
+    start = time.perf_counter()
+    show(page, folder)
+    report(
+        f"{name}: the report",
+        f"{(folder / 'report.html').stat().st_size / 1e6:.1f} MB, ready in {time.perf_counter() - start:.2f} s",
+    )
+    page.evaluate("select(lesionsOf(view.read).sort((a, b) => b.voxels.length - a.voxels.length)[0].id)")
+    for what, change in CHANGES.items():
+        times = page.evaluate(FRAMES, change)
+        report(f"  a frame of {what}", f"median {times[20]:.0f} ms, 9 in 10 under {times[36]:.0f} ms")
+    with Server(Desk(folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page.evaluate("stored.pending = 0")
+        show(page, f"{server.url}{folder.name}/report.html")
+        for which in ("the first Save", "a later Save"):
+            page.evaluate("setThreshold(30 + 10 * stored.reading.revision, 'percent')")
+            start = time.perf_counter()
+            page.evaluate("save()")
+            report(f"  {which} in `mamip open`", f"{time.perf_counter() - start:.2f} s")
+        server.shutdown()
+
+
+def main():
+    folder = scratch()
+    body = study_with_ct(folder)
+    report(
+        "detect with the CT",
+        run_mamip("detect", folder / "pet.nii.gz", "--ct", folder / "ct.nii.gz", "-o", folder / "few"),
+    )
+    crowded = with_300_lesions(body)
+    scans = {
+        "a usual scan": folder / "few/pet",
+        "300 lesions": mamip.measure(*crowded, ct=folder / "ct.nii.gz").save(folder / "many"),
+    }
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for name, own in scans.items():
+            in_browser(new_page(browser, (1920, 1080))[0], name, own)
+    for name, (study, labels) in (("3 lesions", (body.study, body.labels.values)), ("300 lesions", crowded)):
+        grid = study.grid.part((170, 170, 320), (1.12, 1.12, 0.92), (1.5, 1.5, 2))
+        later = mamip.Study(study.pet.resample(grid)), mamip.Image(labels, study.grid).resample(grid, "nearest").values
+        pair = [mamip.measure(*own).save(scratch()) for own in ((study, labels), later)]
+        runs = (run_mamip("compare", *pair, "-o", scratch()) for _ in range(2))
+        report(f"compare, {name} in each scan", min(runs, key=lambda run: run.seconds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`mamip open`: the worklist and the reports, for the user of this machine alone."""
