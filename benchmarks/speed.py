@@ -12,27 +12,28 @@ from scipy import ndimage
 import mamip
 from benchmarks.common import best_of, detect, public, report, run_mamip, scratch, usual_scan
 from mamip.detection.recheck import add_peaks, hidden_peaks
+from mamip.imaging.projection import project
 from mamip.io.nifti import write_suv
 from tests.support.scans import reading_with
 
 
 def stages(path):
     pipeline, scan = mamip.Pipeline(), mamip.read_scan(path)
-    finder, pet, reading = pipeline.finder, scan.pet, pipeline(scan)
-    views = finder.project(pet)
-    boxes = finder.detect(views)
+    finder, pet, reading = pipeline.finder, scan.pet.without_air, pipeline(scan)
+    seen = finder.look_at(pet)
 
     def lift():
-        return add_peaks(pet, finder.lift(pet, views, boxes), hidden_peaks(pet, views))
+        return add_peaks(pet, finder.lift(seen), hidden_peaks(pet, seen.views))
 
     candidates, osem = lift(), mamip.Pipeline(recipe=mamip.Recipe(lift="osem")).finder
     steps = {
         "read (.nii.gz)": lambda: mamip.read_scan(path),
-        "project": lambda: finder.project(pet),
-        "detect": lambda: finder.detect(views),
+        "project": lambda: project(pet),
+        "anatomy": lambda: finder.surveyor(pet).anatomy(scan.grid),
+        "detect": lambda: finder.detect(seen.views),
         "lift, with hidden peaks": lift,
-        "lift by OSEM instead": lambda: osem.lift(pet, views, boxes),
-        f"recheck ({len(candidates)} candidates)": lambda: finder.recheck(pet, views, boxes, candidates.voxels),
+        "lift by OSEM instead": lambda: osem.lift(seen),
+        f"recheck ({len(candidates)} candidates)": lambda: finder.recheck(seen, candidates.voxels),
         "compute, from project to measure": lambda: pipeline(replace(scan, pet=replace(pet))).table(),
         "write": lambda: reading.save(scratch()),
     }

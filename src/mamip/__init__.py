@@ -13,10 +13,12 @@ from mamip.version import __version__
 
 if TYPE_CHECKING:
     from mamip.apps.api.evaluation import evaluate
+    from mamip.apps.api.follow_up import compare
     from mamip.apps.api.images import convert, read_scan
     from mamip.apps.api.readings import Pipeline, Reading, detect, detect_all, measure, review
     from mamip.apps.api.research import simulate, train
     from mamip.domain.candidates import Candidates
+    from mamip.domain.comparison import Comparison
     from mamip.domain.lesion import Lesion
     from mamip.domain.recipe import Recipe
     from mamip.domain.study import Study
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "apps.api.evaluation": ("evaluate",),
+    "apps.api.follow_up": ("compare",),
+    "domain.comparison": ("Comparison",),
     "apps.api.images": ("convert", "read_scan"),
     "apps.api.readings": ("Pipeline", "Reading", "detect", "detect_all", "measure", "review"),
     "apps.api.research": ("simulate", "train"),
@@ -51,6 +55,7 @@ _HOMES = {name: f"mamip.{home}" for home, names in _NAMES.items() for name in na
 __all__ = [
     "Architecture",
     "Candidates",
+    "Comparison",
     "Finder",
     "Grid",
     "Image",
@@ -68,6 +73,7 @@ __all__ = [
     "Trained",
     "TrainingJob",
     "__version__",
+    "compare",
     "convert",
     "detect",
     "detect_all",

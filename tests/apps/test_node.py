@@ -19,7 +19,7 @@ from tests.support import dicom, scans
 from tests.support.pacs import Node, Pacs
 from tests.support.processes import running, until
 
-WHOLE = [("OT", 14), ("RTSTRUCT", 1), ("SEG", 1), ("SR", 1)]
+WHOLE = [("DOC", 1), ("OT", 14), ("RTSTRUCT", 1), ("SEG", 1), ("SR", 1)]
 PELVIS = replace(scans.QUICK, coverage_mm=(-90, 110))
 
 
@@ -68,7 +68,7 @@ def test_a_study_goes_in_and_its_results_arrive(node, pacs, tmp_path, tool, publ
         assert "FDG" in cli("status", node.out).out and pacs.results() == WHOLE
         cli("release", node.out, node.entries()[1].name)
         until(lambda: node.states() == ["done", "done"])
-        assert len(pacs.results()) == 8
+        assert len(pacs.results()) == 2 * len(WHOLE)
     assert (
         "ecret" not in node.log.read_text() + str(list(node.out.rglob("*"))) and "STS_001" not in node.log.read_text()
     )
@@ -108,7 +108,7 @@ def test_without_a_count_late_slices_supersede_the_result(node, tmp_path, pacs):
         for part in (files[:-4], files[-4:]):
             node.send(part)
             until(lambda: node.states() == ["done"])
-        assert len(pacs.results()) == 8
+        assert len(pacs.results()) == 2 * len(WHOLE)
     warnings = " ".join(scans.findings_in(node.out / node.entries()[0].name)["warnings"])
     assert "unverified" in warnings and "supersedes" in warnings
 

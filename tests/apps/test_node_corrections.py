@@ -9,6 +9,7 @@ import pytest
 
 from mamip.simulate import simulate
 from tests.support import dicom, scans
+from tests.support.browser import show
 from tests.support.pacs import Node, Pacs
 from tests.support.processes import until
 
@@ -100,3 +101,29 @@ def test_spect_that_is_stored_as_pet_is_held(department):
     lutetium = {"Radiopharmaceutical": "Lu-177 PSMA-617", "RadionuclideHalfLife": 574300}
     pet = dicom.of_scan(STUDY, PatientID="spect", RadiopharmaceuticalStartDateTime="20250131100000", **lutetium)
     assert "Lu-177" in department.send(pet, "held").reason and not department.pacs.current("spect", "SR")
+
+
+def test_a_scan_that_is_upside_down_is_held(department):
+    body = scans.body().study
+    pet = dicom.of_scan(scans.with_suv(body, body.suv[..., ::-1]), PatientID="turned")
+    assert "turned over" in department.send(pet, "held").reason and not department.pacs.current("turned", "SR")
+
+
+def test_save_offers_to_send_and_the_earlier_scan_is_compared(department, page, serving):
+    names = [
+        department.send(dicom.of_scan(STUDY, PatientID="twice", **dicom.on_day(day))).name
+        for day in ("20250131", "20250731")
+    ]
+    until((department.node.out / names[1] / "follow-up" / names[0] / "report.html").exists)
+    show(page, f"{serving(department.node.out)}{names[1]}/report.html")
+    page.click("#accept-rest")
+    page.click("#save")
+    page.wait_for_selector("#send")
+    department.settled("held")
+    page.click("#send")
+    page.wait_for_selector("#send", state="hidden")
+    department.settled()
+    assert sorted(" reviewed" in own.SeriesDescription for own in department.pacs.current("twice", "SR")) == [
+        False,
+        True,
+    ]

@@ -33,6 +33,8 @@ class Batch:
     structures: str | None = None
     dicom: bool = True
     force: bool = False
+    ct: Path | None = None
+    anatomy: Path | None = None
 
     def run(self, workers: Workers, on_outcome: Callable[[Outcome, int], None] | None = None) -> list[Outcome]:
         """Returns each scan's outcome, without its findings; `on_outcome` gets them whole, with the batch's size."""
@@ -64,13 +66,26 @@ class Batch:
         matched = with_figures(found.inputs, self.overrides, self.patients)
         places = output.places([(item.name, item.origin(), item.patient_id) for item, _ in matched])
         return [
-            Job(item, place, overrides, self.dicom, self.first_read, self.structures, self.force)
+            Job(
+                item,
+                place,
+                overrides,
+                self.dicom,
+                self.first_read,
+                self.structures,
+                self.force,
+                ct=self.ct,
+                anatomy=self.anatomy,
+            )
             for (item, overrides), place in zip(matched, places)
         ]
 
     def _check(self, scans: int) -> None:
-        if scans > 1 and self.first_read:
-            raise Misuse(f"`first_read=` belongs to one scan, and the input holds {scans}. Run them one at a time.")
+        for name in (name for name in ("first_read", "ct", "anatomy") if getattr(self, name)):
+            if scans > 1:
+                raise Misuse(f"`{name}=` belongs to one scan, and the input holds {scans}. Run them one at a time.")
+            if not getattr(self, name).exists():
+                raise Refusal(f"the {name.replace('_', ' ')} {getattr(self, name)} does not exist. Check the path.")
         if self.first_read and not self.first_read.is_file():
             raise Refusal(f"the first read {self.first_read} is not a file. Check the path.")
         if scans > 1 and (personal := [name for name in self.overrides.figures() if name != "half_life"]):

@@ -17,6 +17,7 @@ from mamip.domain import reading as domain
 from mamip.domain.recipe import Lift, Recipe, RecipeName
 from mamip.domain.study import Study
 from mamip.imaging.image import Image
+from mamip.io.ct import with_ct
 from mamip.io.masks import mask_of_volume, read_mask
 from mamip.io.overrides import Overrides, SuvOptions
 from mamip.io.volume import Volume, stem
@@ -27,9 +28,10 @@ from mamip.plumbing.files import digest, real
 from mamip.plumbing.progress import say
 from mamip.plumbing.workers import Workers
 from mamip.report.picture import overview
+from mamip.store.decisions import Decisions
 from mamip.store.job import Outcome, save_reading
 from mamip.store.output import OutputFolder
-from mamip.store.review import apply_review
+from mamip.store.review import Review, apply_review
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -73,8 +75,19 @@ class Pipeline(pipeline.Pipeline):
         recipe: How to read. By default, as the model was tuned.
     """
 
-    def __call__(self, study: "Study | ImageLike") -> Reading:
-        return Reading._of(super().__call__(read_scan(study)))
+    def __call__(self, study: "Study | ImageLike", anatomy: str | Path | None = None) -> Reading:
+        return Reading._of(super().__call__(read_scan(study), _path(anatomy)))
+
+
+def _path(path: str | Path | None) -> Path | None:
+    return Path(path) if path else None
+
+
+def _given_ct(study: Study, ct: "ImageLike | None") -> Study:
+    if ct is None:
+        return study
+    volume = volume_in_memory(ct, None)
+    return with_ct(study, volume.image if volume else Path(ct))  # type: ignore[arg-type]
 
 
 def detect(
@@ -90,6 +103,9 @@ def detect(
     outline: str | None = None,
     medsam: str | None = None,
     outline_fraction: float | None = None,
+    volume_rule: str | None = None,
+    ct: "ImageLike | None" = None,
+    anatomy: str | Path | None = None,
     series: str | None = None,
     ras_affine: np.ndarray | None = None,
     **suv: Unpack[SuvOptions],
@@ -108,6 +124,9 @@ def detect(
         outline: "threshold", "medsam", or a plug-in's outliner.
         medsam: MedSAM's weights: a hub name, a folder, a checkpoint or a fine-tuned model.
         outline_fraction: The outline's share of a lesion's height above its background.
+        volume_rule: A published outline rule in place of the default: "suv3", "suv4", "40%", "41%", "50%" or "liver".
+        ct: A CT in HU for a PET that has none: a volume file, or a nibabel or SimpleITK image.
+        anatomy: TotalSegmentator's labels of the CT, as its folder or its one file.
         series: As for `read_scan`.
         ras_affine: As for `read_scan`.
         suv: See `SuvOptions`.
@@ -124,9 +143,10 @@ def detect(
         outline=outline,
         medsam=medsam,
         outline_fraction=outline_fraction,
+        volume_rule=volume_rule,
     )
     study = read_scan(image, series, ras_affine=ras_affine, **suv)
-    return Pipeline(opened, chosen)(study)
+    return Pipeline(opened, chosen)(_given_ct(study, ct), anatomy)
 
 
 def recipe_for(model: Model, recipe: RecipeName | Recipe, **choices: object) -> Recipe:
@@ -147,6 +167,9 @@ def detect_all(
     model: str | Path | Model | None = None,
     recipe: RecipeName | Recipe = "fast",
     min_score: float | None = None,
+    volume_rule: str | None = None,
+    ct: str | Path | None = None,
+    anatomy: str | Path | None = None,
     patients: str | Path | None = None,
     series: str | None = None,
     tracer: str | None = None,
@@ -167,6 +190,9 @@ def detect_all(
         model: As for `detect`.
         recipe: As for `detect`.
         min_score: As for `detect`.
+        volume_rule: As for `detect`.
+        ct: A volume file with the CT of the one scan.
+        anatomy: As for `detect`, of the one scan.
         patients: A CSV or .xlsx table of the SUV's figures, by patient and date.
         series: As for `read_scan`.
         tracer: Of a mixed cohort, "psma", "fdg" or "all".
@@ -184,15 +210,17 @@ def detect_all(
         [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs)),
         Path(out),
         opened,
-        recipe_for(opened, recipe, min_score=min_score),
+        recipe_for(opened, recipe, min_score=min_score, volume_rule=volume_rule),
         Overrides(**suv),
-        Path(patients) if patients else None,
+        _path(patients),
         series,
         tracer,
-        Path(first_read) if first_read else None,
+        _path(first_read),
         structures,
         dicom,
         force,
+        _path(ct),
+        _path(anatomy),
     )
     return batch.run(Workers(workers, scheduler), on_outcome)
 
@@ -202,6 +230,9 @@ def measure(
     mask: ImageLike,
     *,
     structures: str | None = None,
+    volume_rule: str | None = None,
+    ct: "ImageLike | None" = None,
+    anatomy: str | Path | None = None,
     series: str | None = None,
     ras_affine: np.ndarray | None = None,
     **suv: Unpack[SuvOptions],
@@ -213,20 +244,30 @@ def measure(
         mask: A NIfTI, MHA, NRRD, SEG or RTSTRUCT file, a nibabel or SimpleITK image, or an array. An array lies on
             the PET's own grid, as `Reading.mask` gives it.
         structures: A pattern for the names of the structures or segments to read.
+        volume_rule: As for `detect`. Each outline is then drawn again by it.
+        ct: As for `detect`.
+        anatomy: As for `detect`.
         series: As for `read_scan`.
         ras_affine: As for `read_scan`.
         suv: See `SuvOptions`.
     """
-    study = read_scan(image, series, ras_affine=ras_affine, **suv)
+    recipe = Recipe(volume_rule=volume_rule)
+    study = _given_ct(read_scan(image, series, ras_affine=ras_affine, **suv), ct)
     if isinstance(mask, np.ndarray) and mask.shape != study.stored_grid.shape:
         raise Misuse(f"the mask has the shape {mask.shape}, and the PET {study.stored_grid.shape}.")
     volume = Volume(Image(mask, study.stored_grid)) if isinstance(mask, np.ndarray) else volume_in_memory(mask, None)
     outlines = mask_of_volume(volume, study.grid) if volume else read_mask(Path(mask), study, structures=structures)  # type: ignore[arg-type]
-    return Reading._of(reading_of(study, outlines))
+    return Reading._of(reading_of(study, outlines, recipe, _path(anatomy)))
 
 
 def review(
-    folder: str | Path, decisions: str | Path | None = None, scan: str | Path | None = None, *, force: bool = False
+    folder: str | Path,
+    decisions: str | Path | None = None,
+    scan: str | Path | None = None,
+    *,
+    mask: str | Path | None = None,
+    structures: str | None = None,
+    force: bool = False,
 ) -> Reading:
     """Apply a reader's decisions, and any correction of the folder's lesions.nii.gz, and rewrite its outputs.
 
@@ -234,9 +275,12 @@ def review(
         folder: A scan's folder in the output of `detect`.
         decisions: The JSON file that its report saved.
         scan: Where the input is now, if it has moved before the first review.
+        mask: Outlines that were corrected in another program, as for `measure`. They take the place of the lesions.
+        structures: As for `measure`.
         force: Let decisions undo ones that were saved later.
     """
-    applied = apply_review(Path(folder), Path(decisions) if decisions else None, Path(scan) if scan else None, force)
+    given = Decisions.read(Path(decisions)) if decisions else None
+    applied = apply_review(Path(folder), Review(given, _path(mask), structures, _path(scan), force))
     for note in (*applied.notes, *queue_review(real(folder), applied.reading.reviewed)):
         say(note, "yellow")
     return Reading._of(applied.reading)

@@ -10,6 +10,7 @@ import typer
 from mamip.apps.cli import (
     architectures,
     benchmark,
+    compare,
     convert,
     demo,
     detect,
@@ -17,6 +18,7 @@ from mamip.apps.cli import (
     inspect,
     measure,
     nndetection,
+    open,
     release,
     review,
     serve,
@@ -27,10 +29,11 @@ from mamip.apps.cli import (
 )
 from mamip.apps.cli.options import Command
 from mamip.plumbing.errors import Misuse, Refusal, one_line
+from mamip.plumbing.imports import import_lightly
 from mamip.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_READING = (demo, detect, inspect, convert, review, measure)
+_READING = (demo, detect, open, inspect, convert, review, measure, compare)
 _RESEARCH = (views, simulate, train, architectures, evaluate, benchmark)
 for _module in (*_READING, *_RESEARCH, serve, status, release):
     app.command(_module.__name__.rpartition(".")[2], cls=Command)(_module.command)
@@ -53,10 +56,15 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if arguments is None and sys.argv[1:2] == ["detect"]:
+    if (
+        arguments is None
+        and sys.argv[1:2] in (["detect"], ["compare"], ["review"], ["measure"])
+        and "--help" not in sys.argv
+    ):
         # A sixth of one scan's time would go to searching the libraries' objects for garbage, at import and at exit.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        import_lightly()
     try:
         app(arguments, prog_name="mamip")
     except (Refusal, OSError) as error:

@@ -23,6 +23,9 @@ def command(
     outline: shared.Outline = None,
     medsam: shared.MedSam = None,
     outline_fraction: Annotated[float | None, Option(help="The outline's share of a lesion's height.")] = None,
+    volume_rule: shared.VolumeRule = None,
+    ct: shared.Ct = None,
+    anatomy: shared.Anatomy = None,
     first_read: Annotated[Path | None, Option(help="Compare with your own mask: NIfTI, SEG or RTSTRUCT.")] = None,
     structures: shared.Structures = None,
     dicom: Annotated[bool, Option(help="For DICOM input, write SEG, SR, RTSTRUCT and pictures.")] = True,
@@ -66,12 +69,16 @@ def command(
             show.lesions(outcome.findings)
         show.warnings(outcome.findings.warnings)
         models.add(outcome.findings.model.info().describe())
+        models.update(show.volume_rule(outcome.findings))
 
     outcomes = detect_all(
         inputs,
         out,
         model=opened,
         recipe=chosen,
+        volume_rule=volume_rule,
+        ct=ct,
+        anatomy=anatomy,
         patients=patients,
         series=series,
         tracer=tracer,
@@ -85,7 +92,7 @@ def command(
         **suv,
     )
     failed = sum(not outcome.ok for outcome in outcomes)
-    for description in models:
+    for description in sorted(models):
         show.line(description, "dim")
     if len(outcomes) > 1:
         show.line(f"{len(outcomes) - failed} of {len(outcomes)} scans are done. Open {out / 'index.html'}")

@@ -47,6 +47,9 @@ def command(
     }
     keys |= {"dice": "Dice", "hd95_mm": "HD95 mm"}
     show.table(keys.values(), [[metrics["summary"][key] for key in keys]])
+    if sites := metrics["sites"]:
+        stage = ", ".join(f"{name.upper()} {own['accuracy']:.2f}" for name, own in metrics["stage"].items() if own)
+        show.line(f"Right site: {sites['accuracy']:.2f} of {sites['count']} lesions. Right stage: {stage}.")
     show.line(f"Rule: {metrics['matching']}.", "dim")
     show.warnings(metrics["warnings"])
     show.line(f"Open {out / 'report.html'}")

@@ -12,7 +12,8 @@ from mamip.domain.measurements import Point
 from mamip.domain.reading import Reading
 from mamip.plumbing.errors import spelled
 from mamip.plumbing.progress import printable, say
-from mamip.store.findings import Findings, StoredLesion
+from mamip.store.findings import Findings
+from mamip.store.stored_parts import StoredLesion
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -43,11 +44,11 @@ def place(mm: Point) -> str:
 def lesions(findings: Findings) -> None:
     def remark(lesion: StoredLesion) -> str:
         flags = {"edge": lesion.touches_edge, "new": lesion.in_first_read is False, "added": lesion.origin != "model"}
-        return " ".join(flag for flag, applies in flags.items() if applies)
+        return " ".join([lesion.place.describe(), *(flag for flag, applies in flags.items() if applies)])
 
     if findings.lesions:
         table(
-            ("#", "Score", "SUVmax", "SUVmean", "SUVpeak", "mL", "TLA", "LPS mm", ""),
+            ("#", "Score", "SUVmax", "SUVmean", "SUVpeak", "mL", "TLA", "LPS mm", "Place"),
             (
                 (
                     x.id,
@@ -63,14 +64,21 @@ def lesions(findings: Findings) -> None:
                 for x in findings.lesions
             ),
         )
+    if findings.mitnm:
+        line(findings.mitnm)
     if findings.first_read_only is not None:
         new = sum(lesion.in_first_read is False for lesion in findings.lesions)
         line(f"Only mamip found {new} (marked new); only the first read has {len(findings.first_read_only)}.")
 
 
+def volume_rule(findings: Findings) -> list[str]:
+    return [f"Volume rule: {findings.volume_rule}."] if findings.volume_rule else []
+
+
 def reading(shown: Reading, folder: Path, remark: str = "") -> None:
     line(shown.summary() + remark, "bold")
-    lesions(Findings.of(shown))
+    lesions(findings := Findings.of(shown))
+    line(" ".join(volume_rule(findings)), "dim")
     warnings(shown.warnings)
     line(f"Open {folder / 'report.html'}")
 

@@ -14,6 +14,8 @@ from mamip.io.overrides import Overrides
 from mamip.io.patients import PatientSheet
 from mamip.io.tree import walk
 from mamip.plumbing.errors import Refusal, spelled, spelling
+from mamip.store.comparison import compare_folders
+from mamip.store.folder import ScanFolder
 from mamip.store.job import Job, record, run_job
 from mamip.store.output import OutputFolder
 
@@ -36,6 +38,18 @@ def read_entry(entry: Entry, queue: Queue, settings: NodeSettings, pipeline: Pip
         return
     if queue.update(entry, **changes):
         log.info("%s: %s", entry.name, changes["state"])
+        _compare_with_earlier(changes.get("name"), output)
+
+
+def _compare_with_earlier(name: str | None, output: OutputFolder) -> None:
+    """With the same patient's last scan, if the node has it. The result is on its way meanwhile."""
+    for earlier in next((row.get("earlier", []) for row in output.rows() if row["scan"] == name), [])[:1]:
+        try:
+            folders = [ScanFolder(output.path / str(own)) for own in (earlier["name"], name)]
+            compare_folders(folders, output.follow_up(str(name), earlier["name"]))
+            log.info("%s: compared with %s", name, earlier["name"])
+        except Refusal as error:
+            log.warning("%s: not compared with %s: %s", name, earlier["name"], error)
 
 
 def _as_column(name: str, value: str) -> str:

@@ -1,13 +1,14 @@
 """What a person tells the node's queue, while the node runs or not."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
-from mamip.apps.node.queue import Queue, Stage, is_node_folder
+from mamip.apps.node.queue import Entry, Queue, Stage, is_node_folder
 from mamip.plumbing.errors import Refusal
 from mamip.store.folder import ScanFolder
 
-PARTLY_REVIEWED = "it is partly reviewed"
+_WAITS = {False: "it is partly reviewed", True: "it is reviewed, and waits to be sent"}
 _AFTER_RELEASE: dict[Stage, Stage] = {"held": "unsent", "unsent": "unsent", "done": "waiting"}
 
 
@@ -29,19 +30,35 @@ def release(out: Path, name: str, discard: bool = False) -> str:
 
 def queue_review(folder: Path, complete: bool) -> list[str]:
     """If the folder is a node's, have its review supersede what the PACS has. Returns what to tell the reader."""
-    if not is_node_folder(folder.parent):
+    held = hold_review(folder, complete)
+    if not held:
         return []
+    if complete and (held.state != "held" or held.first_sent_images or held.reason in _WAITS.values()):
+        with closing(Queue(folder.parent)) as queue:
+            queue.update(
+                replace(held, version=held.version + 1), state="unsent", reason="reviewed", tries=0, next_try=0
+            )
+        return ["The node sends this review, and it supersedes the earlier result."]
+    return [f"The node holds this result. To send it, run: mamip release {folder.parent} {folder.name}"]
+
+
+def hold_review(folder: Path, complete: bool) -> Entry | None:
+    """If the folder is a node's, keep its new result back until it is released. Returns its entry as it was."""
+    if not is_node_folder(folder.parent):
+        return None
     with closing(Queue(folder.parent)) as queue:
         entry = queue.of_scan(folder.name)
         if not entry or entry.state not in ("done", "unsent", "held"):
-            return []
-        if complete and (entry.state != "held" or entry.first_sent_images or entry.reason == PARTLY_REVIEWED):
-            queue.update(entry, version=entry.version + 1, state="unsent", reason="reviewed", tries=0, next_try=0)
-            return ["The node sends this review, and it supersedes the earlier result."]
+            return None
+        is_flagged = entry.state == "held" and entry.reason not in _WAITS.values()
         queue.update(
-            entry,
-            version=entry.version + 1,
-            state="held",
-            reason=entry.reason if entry.state == "held" else PARTLY_REVIEWED,
+            entry, version=entry.version + 1, state="held", reason=entry.reason if is_flagged else _WAITS[complete]
         )
-        return [f"The node holds this result. To send it, run: mamip release {folder.parent} {folder.name}"]
+        return entry
+
+
+def held_scans(out: Path) -> set[str]:
+    if not is_node_folder(out):
+        return set()
+    with closing(Queue(out)) as queue:
+        return {entry.name for entry in queue.entries("state = 'held'")}

@@ -48,8 +48,8 @@ class NodeSettings(BaseModel):
     allowed_callers: list[str] = []
     quiet_seconds: float = Field(default=30, ge=0)
     send_to: str | None = None
-    send_objects: list[Literal["seg", "sr", "rtstruct", "pictures"]] = Field(
-        ["seg", "sr", "rtstruct", "pictures"], min_length=1
+    send_objects: list[Literal["seg", "sr", "rtstruct", "pictures", "pdf"]] = Field(
+        ["seg", "sr", "rtstruct", "pictures", "pdf"], min_length=1
     )
     send_flagged: bool = False
     patients: Path | None = None

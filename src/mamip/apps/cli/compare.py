@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from mamip.apps.cli import options as shared
+
+
+def command(
+    scans: Annotated[
+        list[Path],
+        Argument(metavar="EARLIER LATER...", help="Scan folders of `detect`, or inputs, the earliest first."),
+    ],
+    out: shared.Out,
+    model: Annotated[Path | None, Option(help="A model folder, for the scans that have not been read yet.")] = None,
+    volume_rule: shared.VolumeRule = None,
+    links: Annotated[Path | None, Option(help="The JSON file that a comparison's page saved.")] = None,
+) -> None:
+    """Match each lesion with the last scan's, and give the response."""
+    from mamip.apps.api.follow_up import compare
+    from mamip.apps.cli import show
+    from mamip.report.follow_up import MATCH_COLUMNS, match_row, with_follow_up
+
+    if len(scans) < 2:
+        raise BadParameter("give two or more scans.")
+    comparison = compare(*scans, out=out, model=model, volume_rule=volume_rule, links=links)
+    if comparison.matches:
+        show.table(MATCH_COLUMNS, (match_row(match, comparison) for match in comparison.matches), text_columns=4)
+    for heading, text in with_follow_up(comparison, "").follow_up:
+        show.line(f"{heading}: {text}", {"RECIP 1.0": "bold", "Caution": "yellow"}.get(heading))
+    show.line(f"Volume rule: {comparison.later.volume_rule}. {comparison.later.model.caveat()}", "dim")
+    show.line(f"Open {out / 'report.html'}")
