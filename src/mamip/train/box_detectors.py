@@ -25,10 +25,12 @@ class BoxDetectorTask(BoxTask):
         batch = options.batch or (min(spec.batch, 16) if size == "paper" else 8)
         together = batch * options.devices * options.nodes
         scaled_rate = spec.learning_rate * (together / spec.batch if spec.optimiser == "sgd" else 1)
-        rate = (scaled_rate if size == "paper" else network.small_rate) / (10 if options.base_model else 1)
+        is_slim = size != "paper" and network.backbone.is_slim
+        small_rate = network.small_rate / (1 if is_slim else 4)  # the full rate would erase ImageNet's features
+        rate = (scaled_rate if size == "paper" else small_rate) / (10 if options.base_model else 1)
         steps = math.ceil(scans * options.preprocessing.views / together)
         schedule = options.schedule(12, steps, batch, rate, clip_norm=network.clip_norm)
-        super().__init__(network, schedule, options, _CROP_MM[size], 160 if size == "paper" else 24)
+        super().__init__(network, schedule, options, _CROP_MM[size], 24 if is_slim else 160)
 
     def on_train_epoch_start(self) -> None:
         self.network.set_epoch(self.current_epoch)

@@ -68,6 +68,8 @@ def build(
         raise Misuse(f"mmDetection's settings belong to the size paper, not to {size}.")
     kind = KINDS[name]
     chosen = {"frozen": False} | kind.paper | (kind.small if size != "paper" else kind.coco if mmdetection else {})
+    if size != "paper" and backbone and "slim" not in backbone:
+        chosen |= kind.small_on_timm
     if unknown := sorted(options.keys() - chosen.keys()):
         raise Misuse(f"{name} has no option {', '.join(unknown)}. It has: {', '.join(sorted(chosen))}.")
     chosen |= options | {"size": size, "backbone": backbone or chosen["backbone"]}

@@ -20,6 +20,7 @@ class FreeAnchor(DenseDetector):
     name = "freeanchor"
     paper: ClassVar = PAPER | {"backbone": "resnext101_32x4d", "groups": 0, "min_side": 0, "scale": 1.5, "bag": 50}
     small: ClassVar = SMALL | {"levels": [2, 3], "width": 24, "min_side": 0, "scale": 1, "bag": 12}
+    small_on_timm: ClassVar = {"levels": [2, 3, 4], "width": 48, "depth": 2, "scale": 1.5, "bag": 20}
     coco: ClassVar = COCO | {"scale": 4}
     nms_iou = 0.5
     above = "input"

@@ -39,6 +39,10 @@ class Backbone(nn.Module):
     def colour(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.spread).contiguous(memory_format=torch.channels_last)
 
+    @property
+    def is_slim(self) -> bool:
+        return "slim" in self.name
+
     def load_imagenet(self) -> bool:
         """Whether there were weights to load."""
         say(f"The backbone {self.name} has no ImageNet weights: it starts from random ones.")

@@ -27,6 +27,8 @@ class BoxDetector(nn.Module):
     paper: ClassVar[Options]
     small: ClassVar[Options]
     coco: ClassVar[Options]
+    small_on_timm: ClassVar[Options] = {}
+    """What differs again when a small size is given one of timm's backbones, whose cost dwarfs a slim head's."""
     clip_norm = 35.0
     nms_iou: float | None = 0.5
     clips_first = True
