@@ -49,3 +49,18 @@ def test_the_lesions_do_not_depend_on_how_far_osem_has_converged(seed):
 
     usual = found()
     assert len(usual) >= 2 and found(subsets=1) >= usual and found(iterations=8, subsets=9) >= usual
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("lift", "threshold"), [(backproject, 0.35), (osem, 0.1)])
+def test_crossing_rays_leave_no_ghost(lift, threshold, seed):
+    """Nine lesions in one slice of noisy tissue."""
+    rng = np.random.default_rng(seed)
+    centers = [(x + rng.uniform(-6, 6), y + rng.uniform(-6, 6), 20) for x in (30, 70, 110) for y in (30, 70, 110)]
+    scan = scans.spheres(*((center, 12, 8) for center in centers), shape=(48, 48, 14), spacing=3.0, fwhm_mm=6).pet
+    scan = Image(scan.values * rng.lognormal(0, 0.03, scan.grid.shape).astype(np.float32), scan.grid)
+    labels = sum(number * scans.ball(scan.grid, center, 12) for number, center in enumerate(centers, 1))
+    views = project(scan)
+    boxes = visible_boxes(views, Image(labels, scan.grid))[0]
+    candidates = lift(scan, views, boxes, LiftTuning(threshold=threshold, subsets=2))
+    assert sorted(labels[tuple(candidates.voxels.T)]) == list(range(1, 10))

@@ -11,21 +11,38 @@ from mamip.plumbing.jit import kernel
 
 
 def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
-    """Each box votes for the peak at the depth of its maximum. A score is the mean of the best third of the views."""
+    """Each box votes for the peak at the depth of its maximum."""
     camera = views.camera
     boxes = boxes[boxes.view < camera.unique]
     if not len(boxes):
         return Candidates.empty()
     row, column = _box_maxima(views.mips, boxes.view, boxes.corners.astype(float))
-    size_mm = (boxes.corners[:, 2:] - boxes.corners[:, :2]).max(1) * camera.pixel_mm
     voxels = camera.unproject(boxes.view, column, row, views.depths_mm[boxes.view, row, column])
-    voxels = settle(pet, voxels, np.maximum(0.6 * size_mm, 9))
+    voxels = settle(pet, voxels, reach_mm(views, boxes))
     leaders, group = group_peaks(pet, voxels)
-    votes = np.zeros((len(leaders), camera.unique))
-    np.maximum.at(votes, (group, boxes.view), boxes.score)
+    candidates = tally(pet, views, voxels[leaders], boxes, group)
+    return candidates[candidates.score >= tuning.threshold]
+
+
+def tally(pet: Image, views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: np.ndarray) -> Candidates:
+    """The peaks that have a vote, each box being one. A score is the mean of the best third of the views."""
+    camera = views.camera
+    votes = np.zeros((len(peaks), camera.unique))
+    np.maximum.at(votes, (voted_for, boxes.view), boxes.score)
     score = np.sort(votes)[:, -max(1, camera.unique // 3) :].mean(1)
-    size = np.bincount(group, size_mm * boxes.score) / np.bincount(group, boxes.score)
-    return Candidates.around(pet.grid, voxels[leaders], score, size)[score >= tuning.threshold]
+    weight, size_mm = (
+        np.bincount(voted_for, own, len(peaks)) for own in (boxes.score, boxes.score * _sizes_mm(views, boxes))
+    )
+    return Candidates.around(pet.grid, peaks, score, size_mm / np.maximum(weight, 1e-9))
+
+
+def reach_mm(views: Views, boxes: Boxes) -> np.ndarray:
+    """How far from where each box points its peak may lie."""
+    return np.maximum(0.6 * _sizes_mm(views, boxes), 9)
+
+
+def _sizes_mm(views: Views, boxes: Boxes) -> np.ndarray:
+    return (boxes.corners[:, 2:] - boxes.corners[:, :2]).max(1) * views.camera.pixel_mm
 
 
 @kernel

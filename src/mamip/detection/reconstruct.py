@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from mamip.detection import tomography
+from mamip.detection.lift import reach_mm, tally
 from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image
-from mamip.imaging.peaks import group_peaks, settle
+from mamip.imaging.peaks import group_peaks, settle, tops_of
 from mamip.imaging.views import Boxes, Camera, Views
 from mamip.models.card import LiftTuning
 from mamip.plumbing.jit import thread_count, thread_map
@@ -16,7 +16,10 @@ from mamip.plumbing.jit import thread_count, thread_map
 _FINEST_MM = 3.0
 """Reconstructing finer than this costs time, and finds nothing more in an image blurred by 5 mm."""
 _ROWS_AT_ONCE = 64
-_USUAL_BOX_MM = 15.0
+_FAINT = 0.1
+"""A slice whose reconstruction stays under this holds only a stray box, and is not scaled up to 1."""
+_MIDDLE, _SHOWN = 0.3, 0.85
+"""A box's middle reaches this share of its sides from its centre. A peak shows at this share of the MIP's value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +29,11 @@ class Reconstruction:
     camera: Camera
     rows: np.ndarray
     values: np.ndarray
-    support: np.ndarray
-    """The mean, over the views, of the score of the box that each voxel falls in."""
 
 
 def backproject(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
     """Smear each box's score back along its rays, and average the views."""
-    return regions(pet, reconstruct(views.camera, boxes, tuning, iterate=False), tuning.threshold)
+    return regions(pet, views, boxes, reconstruct(views.camera, boxes, tuning, iterate=False), tuning.threshold)
 
 
 def osem(
@@ -45,27 +46,16 @@ def osem(
 ) -> Candidates:
     """The paper's lift: reconstruct the volume whose projections are the boxes as binary masks.
 
-    The threshold was chosen for the tuning's own iterations and subsets. With others, OSEM has converged more or less
-    far, so the threshold moves as the level of a lone lesion does. Many updates also erase a lesion that some views
-    hide, so whatever the tuned ones find is kept.
+    Many updates erase a lesion that some views hide, so whatever the tuned iterations and subsets find is kept.
     """
     asked = tuning.model_copy(
         update={"iterations": iterations or tuning.iterations, "subsets": subsets or tuning.subsets}
     )
-    tuned = regions(pet, reconstruct(views.camera, boxes, tuning, iterate=True), tuning.threshold)
+    tuned = regions(pet, views, boxes, reconstruct(views.camera, boxes, tuning, iterate=True), tuning.threshold)
     if asked == tuning:
         return tuned
-    threshold = tuning.threshold * _lone_lesion_level(views.camera, asked) / _lone_lesion_level(views.camera, tuning)
-    both = regions(pet, reconstruct(views.camera, boxes, asked, iterate=True), threshold) + tuned
+    both = regions(pet, views, boxes, reconstruct(views.camera, boxes, asked, iterate=True), tuning.threshold) + tuned
     return both[np.unique(group_peaks(pet, both.voxels)[1], return_index=True)[1]]
-
-
-def _lone_lesion_level(camera: Camera, tuning: LiftTuning) -> float:
-    """What a small lesion on the axis reaches when every view has its box."""
-    middle, half = np.array([camera.columns, camera.rows]) / 2, _USUAL_BOX_MM / 2 / camera.pixel_mm
-    corners = np.tile(np.r_[middle - half, middle + half], (camera.unique, 1))
-    boxes = Boxes(np.arange(camera.unique), corners, np.ones(camera.unique))
-    return float(reconstruct(camera, boxes, tuning, iterate=True).values.max())
 
 
 def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -> Reconstruction:
@@ -81,11 +71,11 @@ def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -
     rows = np.flatnonzero(scores.any((0, 1)))
     projector = tomography.Projector(camera)
 
-    def slab(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slab(own: np.ndarray) -> np.ndarray:
         views = np.arange(camera.unique)
         support = projector.backward(scores[..., own], views) / camera.unique
         if not iterate:
-            return support, support
+            return support
         density = tomography.osem(
             projector, (scores[..., own] > 0).astype(np.float32), tuning.iterations, tuning.subsets
         )
@@ -93,35 +83,49 @@ def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -
         width = (
             projector.backward(scores[..., own] * widths[..., own], views) / camera.unique / np.maximum(support, 1e-6)
         )
-        return density * width, support
+        # OSEM converges more slowly in a crowded slice, so each is scaled by its own highest value.
+        return density * width / (density * width).max((0, 1), initial=_FAINT)
 
     slabs = thread_map(slab, np.array_split(rows, max(thread_count(), len(rows) // _ROWS_AT_ONCE)))
-    return Reconstruction(camera, rows, *(np.concatenate(parts, 2) for parts in zip(*slabs)))
+    return Reconstruction(camera, rows, np.concatenate(slabs, 2))
 
 
-def regions(pet: Image, reconstruction: Reconstruction, threshold: float) -> Candidates:
-    """A candidate for each connected region over the threshold, with its bounding cuboid."""
-    camera, rows = reconstruction.camera, reconstruction.rows
-    middle = (np.array(reconstruction.values.shape[:2]) - 1) / 2
-    found = []
-    for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []:
-        part = np.s_[..., run[0] : run[-1] + 1]
-        labels, _ = ndimage.label(reconstruction.values[part] >= threshold)
-        for label, window in enumerate(ndimage.find_objects(labels), 1):
-            inside = labels[window] == label
-            cells = np.argwhere(inside) + [side.start for side in window]
-            across, deep = (cells[:, :2] - middle).T
-            column = across + (camera.columns - 1) / 2
-            voxels = camera.unproject(np.zeros(1, int), column, rows[run][cells[:, 2]], deep * camera.pixel_mm)
-            support = reconstruction.support[part][window][inside]
-            core = support >= 0.8 * support.max()  # the region's rim may reach into a hotter neighbour
-            peak = voxels[core][pet.values[tuple(voxels[core].T)].argmax()]
-            size_mm = (np.ptp(cells[core], axis=0).max() + 1) * camera.pixel_mm
-            found.append((peak, min(float(support.max()), 1.0), size_mm, [voxels.min(0), voxels.max(0)]))
-    if not found:
+def regions(pet: Image, views: Views, boxes: Boxes, reconstruction: Reconstruction, threshold: float) -> Candidates:
+    """A candidate for each peak of the PET in the reconstruction over the threshold, scored by the boxes that show it.
+
+    Where the rays of different lesions cross, the reconstruction has a ghost. No box shows what lies there.
+    """
+    camera = reconstruction.camera
+    x, y, row = np.nonzero(reconstruction.values >= threshold)
+    across, deep = np.array([x, y]) - (np.array(reconstruction.values.shape[:2])[:, None] - 1) / 2
+    column = across + (camera.columns - 1) / 2
+    voxels = camera.unproject(np.zeros(1, int), column, reconstruction.rows[row], deep * camera.pixel_mm)
+    peaks = tops_of(pet, voxels)
+    boxes = boxes[boxes.view < views.camera.unique]
+    box, peak = _sightings(pet, views, boxes, peaks)
+    if not len(box):
         return Candidates.empty()
-    peaks, score, size_mm, cuboids = (np.array(column) for column in zip(*found))
-    peaks = settle(pet, peaks, np.maximum(0.6 * size_mm, 9))
-    _, group = group_peaks(pet, peaks)
-    by_score = np.argsort(-score, kind="stable")
-    return Candidates(peaks, score, size_mm, cuboids)[by_score[np.unique(group[by_score], return_index=True)[1]]]
+    settled = settle(pet, peaks[peak], reach_mm(views, boxes[box]))
+    leaders, group = group_peaks(pet, settled)
+    return tally(pet, views, settled[leaders], boxes[box], group)
+
+
+def _sightings(pet: Image, views: Views, boxes: Boxes, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a box and the peak that it shows: the hottest one behind its middle, if nothing there is much hotter."""
+    columns, rows, _ = views.camera.project(peaks)
+    by_row, suv = np.argsort(rows[0], kind="stable"), pet.at(peaks)
+    middles = (boxes.corners[:, :2] + boxes.corners[:, 2:]) / 2 - 0.5
+    reach = np.maximum(
+        _MIDDLE * (boxes.corners[:, 2:] - boxes.corners[:, :2]), pet.grid.spacing_mm.max() / views.camera.pixel_mm
+    )
+    spans = np.searchsorted(rows[0, by_row], middles[:, 1:] + reach[:, 1:] * (-1, 1))
+    pairs = []
+    for box, (view, span) in enumerate(zip(boxes.view, spans)):
+        behind = by_row[slice(*span)]
+        behind = behind[np.abs(columns[view, behind] - middles[box, 0]) <= reach[box, 0]]
+        if len(behind):
+            peak = behind[suv[behind].argmax()]
+            if suv[peak] >= _SHOWN * views.mips[view, round(rows[view, peak]), round(columns[view, peak])]:
+                pairs.append((box, peak))
+    box_numbers, peak_numbers = np.array(pairs, int).reshape(-1, 2).T
+    return box_numbers, peak_numbers

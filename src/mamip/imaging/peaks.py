@@ -94,6 +94,13 @@ def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
     )
 
 
+def tops_of(pet: Image, voxels: np.ndarray) -> np.ndarray:
+    """The distinct local maxima that lie among (n, 3) voxels, or beside one."""
+    beside = np.array(voxels, np.int64, order="C")
+    is_top = _step_up(pet.values, beside)
+    return np.unique(beside[is_top], axis=0)
+
+
 def uphill(suv: np.ndarray, voxel: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """A voxel, and those on the steepest ascent from it."""
     yield voxel
@@ -126,6 +133,17 @@ def highest_neighbour(suv: np.ndarray, i: int, j: int, k: int) -> tuple[int, int
                 if suv[a, b, c] > suv[best]:
                     best = (a, b, c)
     return best
+
+
+@kernel
+def _step_up(suv: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    """Move each voxel to its highest neighbour, and tell which have reached a top."""
+    is_top = np.empty(len(voxels), np.bool_)
+    for n in range(len(voxels)):
+        i, j, k = highest_neighbour(suv, voxels[n, 0], voxels[n, 1], voxels[n, 2])
+        voxels[n, 0], voxels[n, 1], voxels[n, 2] = i, j, k
+        is_top[n] = highest_neighbour(suv, i, j, k) == (i, j, k)
+    return is_top
 
 
 @kernel
