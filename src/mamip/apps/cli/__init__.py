@@ -10,6 +10,7 @@ import typer
 from mamip.apps.cli import (
     architectures,
     benchmark,
+    challenge,
     compare,
     convert,
     demo,
@@ -34,7 +35,7 @@ from mamip.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _READING = (demo, detect, open, inspect, convert, review, measure, compare)
-_RESEARCH = (views, simulate, train, architectures, evaluate, benchmark)
+_RESEARCH = (views, simulate, train, architectures, evaluate, benchmark, challenge)
 for _module in (*_READING, *_RESEARCH, serve, status, release):
     app.command(_module.__name__.rpartition(".")[2], cls=Command)(_module.command)
 app.add_typer(nndetection.app, name="nndetection")

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+def command(
+    inputs: Annotated[Path, Option("--input", help="The folder that holds images/.")] = Path("/input"),
+    out: Annotated[Path, Option("--output", "-o", help="The folder for images/.")] = Path("/output"),
+    model: Annotated[str | None, Option(help="A model folder. By default, the bundled model.")] = None,
+    pet_socket: Annotated[str, Option(help="The folder of the PET in SUV, under images/.")] = "pet",
+    ct_socket: Annotated[str, Option(help="The folder of the CT, under images/.")] = "ct",
+    mask_socket: Annotated[str, Option(help="The folder for the mask.")] = "automated-petct-lesion-segmentation",
+) -> None:
+    """Run as an algorithm on grand-challenge.org. The defaults are autoPET's."""
+    from mamip.apps.challenge import run_entry
+    from mamip.apps.cli import show
+    from mamip.detection.pipeline import Pipeline
+
+    images = inputs / "images"
+    for path in run_entry(Pipeline(model), images / pet_socket, images / ct_socket, out / "images" / mask_socket):
+        show.line(f"Wrote {path}")
