@@ -20,7 +20,7 @@ from tests.support.scans import reading_with
 def stages(path):
     pipeline, scan = mamip.Pipeline(), mamip.read_scan(path)
     finder, pet, reading = pipeline.finder, scan.pet.without_air, pipeline(scan)
-    seen = finder.look_at(pet)
+    seen = finder.look_at(scan)
 
     def lift():
         return add_peaks(pet, finder.lift(seen), hidden_peaks(pet, seen.views))

@@ -72,14 +72,16 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
-    """Seven simulated pelvic scans with clear lesions, in nnU-Net's layout."""
+    """Seven simulated pelvic scans with clear lesions and a CT, in nnU-Net's layout."""
     from dataclasses import replace
 
     from mamip.apps.simulation import simulate_cohort
     from tests.support.scans import QUICK
 
     folder = tmp_path_factory.mktemp("cohorts") / "pelvis"
-    simulate_cohort(7, folder, replace(QUICK, coverage_mm=(-70, 70), burdens=("many",), voxels_mm=((5.0, 4.0),)))
+    simulate_cohort(
+        7, folder, replace(QUICK, coverage_mm=(-70, 70), burdens=("many",), voxels_mm=((5.0, 4.0),)), ct=True
+    )
     return folder
 
 

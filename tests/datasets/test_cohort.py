@@ -167,7 +167,7 @@ def test_splits_go_by_patient():
     assert [len(split.train), len(split.validation), len(split.test)] == [14, 3, 3]
     assert len({*split.train, *split.validation, *split.test}) == 20 and len(split.cases(everyone, "test")) == 6
     assert split == Split.of(everyone[::-1], seed=1) and split.test != Split.of(everyone, seed=2).test
-    folds = [Split.of(everyone, fold=fold, folds=4) for fold in range(4)]
+    folds = [Split.of_fold(everyone, fold, folds=4) for fold in range(4)]
     assert sorted(patient for fold in folds for patient in fold.test) == sorted(f"p{n}" for n in range(20))
     assert not any(set(fold.test) & {*fold.train, *fold.validation} for fold in folds)
 

@@ -81,7 +81,7 @@ def test_a_3d_model_gives_ordinary_results(cli, cohort, tmp_path, name):
 def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
     cli("train", cohort, "-o", tmp_path / "m", "--arch", "nnunet", "--size", "small", "--epochs", 1, "--steps", 3)
     plans, dataset = (json.loads((tmp_path / "m" / name).read_text()) for name in ("plans.json", "dataset.json"))
-    weights = load_file(tmp_path / "m/network.safetensors")
+    weights, dataset["channel_names"] = load_file(tmp_path / "m/network.safetensors"), {"0": "PET"}
 
     def users(name, **more):
         (tmp_path / name / "fold_0").mkdir(parents=True)
@@ -98,8 +98,9 @@ def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
     from mamip.models.nnunet.network import NnUNet
 
     scan = scans.spheres(((70, 30, 44), 20, 9), shape=(36, 30, 24), spacing=4.0, fwhm_mm=8)
-    ours, theirs = (NnUNet(open_model(folder))(scan) for folder in (tmp_path / "m", users("plain")))
-    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    theirs = NnUNet(open_model(users("plain")))
+    encoded = scans.with_suv(scan, np.log1p(2 * scan.suv) / 2)
+    np.testing.assert_allclose(NnUNet(open_model(tmp_path / "m"))(scan), theirs(encoded), atol=1e-6)
     check_finder(tmp_path / "plain", scan)
     with pytest.raises(Refusal, match="more than tensors"):
         mamip.detect(scan, users("hostile", extra=os.getcwd))
@@ -118,7 +119,9 @@ def test_nnunet_ours_and_a_users(cli, cohort, tmp_path):
     dicom.save(dicom.ct_beside(pet, np.full((80, 70, 60), 40), (2, 2, 2), (-4, -4, -4)), tmp_path / "study/ct")
     study = mamip.read_scan(tmp_path / "study")
     np.testing.assert_allclose(study.ct.on(study.grid).values, 40, atol=0.1)
-    np.testing.assert_allclose(NnUNet(open_model(both))(study), ours, atol=0.01)  # nnU-Net sums in half precision
+    np.testing.assert_allclose(
+        NnUNet(open_model(both))(study), theirs(scan), atol=0.01
+    )  # nnU-Net sums in half precision
 
 
 def box_round(inside):

@@ -146,7 +146,7 @@ def simulation_settings(
 ) -> Settings:
     """A preset, with the given ranges in place of its own."""
     ranges = {"psf_fwhm_mm": blur, "liver_cov": noise, "calibration": uptake, "coverage_mm": coverage}
-    changes: dict[str, Any] = {name: tuple(sorted(pair)) for name, pair in ranges.items() if pair}
+    changes: dict[str, Any] = {name: tuple(sorted(map(float, pair))) for name, pair in ranges.items() if pair}
     changes |= {name: (value,) for name, value in (("burdens", burden), ("tracers", tracer)) if value}
     if burden == "spreading":
         changes |= {"burdens": ("usual",), "spreading": 1.0}

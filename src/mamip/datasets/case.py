@@ -67,3 +67,5 @@ class Case:
     tracer: str = ""
     aliases: tuple[str, ...] = ()
     """Other names that a prediction for it may have, such as `detect`'s folder for its image."""
+    fold: int | None = None
+    """Which of the cohort's own folds holds it out."""

@@ -10,6 +10,7 @@ from mamip.datasets.case import Case, LabelledStudy
 from mamip.datasets.cohort_table import read_pairs
 from mamip.domain.place import Site
 from mamip.imaging.region import label_map
+from mamip.io.ct import ct_files
 from mamip.io.discovery import find_inputs, find_one
 from mamip.io.inputs import Input
 from mamip.io.layouts import Pair, choose_tracer, find_layout, other_tracers
@@ -58,14 +59,14 @@ class Cohort:
         return replace(self, cases=cases, skipped=skipped, simulated=simulated, name=as_text(real(root).name))
 
 
-def read_cohort(root: Path, tracer: str | None = None, structures: str | None = None, own_fold: int = 0) -> Cohort:
-    """Only names and headers are read. `own_fold` picks the fold of an nnU-Net folder's own split."""
+def read_cohort(root: Path, tracer: str | None = None, structures: str | None = None) -> Cohort:
+    """Only names and headers are read."""
     if not root.exists():
         raise Refusal(f"{root} does not exist. Check the path.")
     if root.suffix.lower() in TABLE_ENDINGS and root.is_file():
         return _from_table(root, structures).settled(root, tracer)
     volumes = [file for file in walk(root).files if is_volume(file.name)]
-    if layout := find_layout(root, volumes, own_fold):
+    if layout := find_layout(root, volumes):
         cohort = _from_pairs(layout.name, layout.pairs, structures)
         strays = [file for file in volumes if file.path not in layout.companions | {p.image for p in layout.pairs}]
         cohort.skipped += [f"{file}, which is no part of that layout." for file in strays]
@@ -124,9 +125,11 @@ def _from_pairs(layout: str, pairs: list[Pair], structures: str | None) -> Cohor
         else:
             mask = File(pair.mask)
             load = partial(load_labelled, pair.image, mask, structures, pair.sites, pair.classes)
-            stamp = digest(file_stamp(*walk(pair.image).files, mask), pair.classes, structures)
+            stamp = digest(
+                file_stamp(*walk(pair.image).files, *ct_files(File(pair.image)), mask), pair.classes, structures
+            )
             aliases = (as_text(real(pair.image)), stem(pair.image.name), stem(pair.mask.name))
-            cohort.cases.append(Case(pair.name, pair.patient, load, stamp, pair.part, pair.tracer, aliases))
+            cohort.cases.append(Case(pair.name, pair.patient, load, stamp, pair.part, pair.tracer, aliases, pair.fold))
     return cohort
 
 

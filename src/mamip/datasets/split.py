@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -27,42 +27,48 @@ class Split(BaseModel):
     test: list[str] = []
     earlier: list[str] = []
     """Patients that the models it was fine-tuned from learned from."""
+    held_out: list[str] = []
+    """In cross-validation, the patients of this fold. They are the test part too, unless the cohort has its own."""
 
     @classmethod
-    def of(cls, cases: list[Case], seed: int = 0, fold: int | None = None, folds: int = 5) -> Self:
-        """Honour the cohort's own parts, and deal out the other patients at random.
-
-        With `fold`, the patients outside the cohort's own test part are dealt into `folds` groups: that one tests
-        (or validates, if the cohort has a test part), and validation is drawn from the rest.
-        """
-        given: dict[str, set[Part]] = defaultdict(set)
-        for case in cases:
-            given[case.patient].update([case.part] if case.part else [])
-        if both := [patient for patient, parts in given.items() if len(parts) > 1]:
-            raise Refusal(f"the cohort's split puts patient {both[0]} in several parts. Keep each patient in one.")
-        train, validation, test = ([p for p in sorted(given) if part in given[p]] for part in PARTS)
-        free = sorted(patient for patient, parts in given.items() if not parts)
-        if fold is not None:
-            free, train, validation = sorted(free + train + validation), [], []
-            if not 0 <= fold < folds <= len(free):
-                raise Refusal(f"fold {fold} of {folds} does not exist among {len(free)} patients. Folds count from 0.")
+    def of(cls, cases: list[Case], seed: int = 0) -> Self:
+        """Honour the cohort's own parts, and deal out the other patients at random."""
+        train, validation, test, free = _own_parts(cases)
+        everyone = sum(map(len, (train, validation, test, free)))
         random.Random(seed).shuffle(free)
-        if fold is not None:
-            (validation if test else test).extend(free[fold::folds])
-            del free[fold::folds]
-        elif len(free) == len(given) and len(free) >= 5:
+        if len(free) == everyone >= 5:
             count = max(1, round(_HELD_OUT * len(free)))
             test, free = free[:count], free[count:]
         random.Random(seed).shuffle(train)
-        train += free
+        return cls._with_validation(train + free, validation, everyone, seed=seed, test=sorted(test))
+
+    @classmethod
+    def of_fold(cls, cases: list[Case], fold: int, folds: int = 5, seed: int = 0) -> Self:
+        """Hold out one fold of the patients outside the cohort's own test part, and draw validation from the rest.
+
+        The folds are the cohort's own where it has them, and are otherwise dealt at random.
+        """
+        test = sorted({case.patient for case in cases if case.part == "test"})
+        others = sorted({case.patient for case in cases} - set(test))
+        random.Random(seed).shuffle(others)
+        own = own_folds(cases)
+        folds = len(own) or folds
+        if not 0 <= fold < folds <= len(others):
+            raise Refusal(f"fold {fold} of {folds} does not exist among {len(others)} patients. Folds count from 0.")
+        held_out = sorted(own[fold] if own else others[fold::folds])
+        rest = [patient for patient in others if patient not in held_out]
+        return cls._with_validation(rest, [], len(others), seed=seed, test=test or held_out, held_out=held_out)
+
+    @classmethod
+    def _with_validation(cls, train: list[str], validation: list[str], everyone: int, **fields: Any) -> Self:
         if not validation:
-            count = max(1, round(_HELD_OUT * len(given)))
+            count = max(1, round(_HELD_OUT * everyone))
             validation, train = train[:count], train[count:]
         if not train or not validation:
             raise Refusal(
-                f"training needs at least 2 patients outside the test part; the cohort has {len(given)} in all."
+                f"training needs at least 2 patients outside the test part; the cohort has {everyone} in all."
             )
-        return cls(seed=seed, train=sorted(train), validation=sorted(validation), test=sorted(test))
+        return cls(train=sorted(train), validation=sorted(validation), **fields)
 
     @classmethod
     def with_test(cls, cases: list[Case], seed: int = 0) -> Self:
@@ -87,9 +93,26 @@ class Split(BaseModel):
     def seen(self) -> list[str]:
         return sorted({*self.train, *self.validation, *self.earlier})
 
-    def cases(self, cases: list[Case], part: Part) -> list[Case]:
+    def cases(self, cases: list[Case], part: Part | Literal["held_out"]) -> list[Case]:
         patients = set(getattr(self, part))
         return [case for case in cases if case.patient in patients]
+
+
+def _own_parts(cases: list[Case]) -> list[list[str]]:
+    """The patients of each part, and then those without one."""
+    given: dict[str, set[Part]] = defaultdict(set)
+    for case in cases:
+        given[case.patient].update([case.part] if case.part else [])
+    if both := [patient for patient, parts in given.items() if len(parts) > 1]:
+        raise Refusal(f"the cohort's split puts patient {both[0]} in several parts. Keep each patient in one.")
+    return [[patient for patient in sorted(given) if given[patient] == {part} - {None}] for part in (*PARTS, None)]
+
+
+def own_folds(cases: list[Case]) -> list[set[str]]:
+    """The patients of each of the cohort's own folds. One whose scans lie in several is held out with the first."""
+    known = sorted(((case.fold, case.patient) for case in cases if case.fold is not None), reverse=True)
+    first = {patient: fold for fold, patient in known}
+    return [{patient for patient in first if first[patient] == fold} for fold in sorted(set(first.values()))]
 
 
 def patient_hash(patient: str) -> str:

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mamip.imaging.image import Image
 from mamip.imaging.views import Boxes, Views, body_columns
-from mamip.models.inputs import encode_views
+from mamip.models.inputs import encode_views, view_planes
 from mamip.plumbing.jit import thread_map
 
 ViewReader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From one encoded view, (1, channels, rows, columns), to its (n, 4) corners and n scores."""
+
+
+def padded_to(planes: np.ndarray, tile: int) -> np.ndarray:
+    return np.pad(planes, [(0, 0), *((0, -side % tile) for side in planes.shape[1:])])
 
 
 def with_mirrors(boxes: Boxes, views: Views) -> Boxes:
@@ -33,14 +38,13 @@ class Detector:
     threaded: bool = True
     """Whether to search several views at once. PyTorch spreads one view over the cores by itself."""
 
-    def __call__(self, views: Views) -> Boxes:
-        highest = float(views.mips.max())
+    def __call__(self, views: Views, ct: Image | None = None) -> Boxes:
+        highest, planes = float(views.mips.max()), view_planes(views, ct)
 
         def search(view: int) -> Boxes:
             columns = body_columns(views.mips[view])
-            mip = views.mips[view][:, columns]
-            padded = np.pad(mip, [(0, -side % self.tile) for side in mip.shape])[None]
-            corners, score = self.read(encode_views(padded, self.channels, highest))
+            padded = padded_to(planes[view][..., columns], self.tile)
+            corners, score = self.read(encode_views(padded, self.channels, highest)[None])
             corners[:, ::2] += columns.start
             corners = np.clip(corners, 0, np.tile(views.mips.shape[:0:-1], 2)).astype(np.float32)
             has_area = np.flatnonzero((corners[:, 2:] > corners[:, :2]).all(1))

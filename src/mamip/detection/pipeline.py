@@ -1,6 +1,5 @@
 """From a study to a reading: find (project, detect, lift, recheck), calibrate, outline, measure, place."""
 
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from mamip.clinical.staging import with_anatomy, with_places
 from mamip.clinical.volume_rules import under_rule
 from mamip.datasets.split import Split
+from mamip.detection.ensemble import Ensemble
 from mamip.detection.familiarity import unfamiliar
 from mamip.detection.large import large_disease, with_large
 from mamip.detection.normal_organs import clear_of_organs
@@ -24,7 +24,7 @@ from mamip.imaging.region import Region
 from mamip.models.card import BUNDLED, LiftTuning, Model
 from mamip.models.compact.survey import Surveyor
 from mamip.models.inputs import check_inputs
-from mamip.models.protocol import Finder, Outliner, Proposals, probability
+from mamip.models.protocol import Finder, Outliner, Proposals
 from mamip.models.registry import THRESHOLD, architecture, open_model
 from mamip.plumbing.errors import Misuse, Refusal
 from mamip.plumbing.files import digest
@@ -41,8 +41,7 @@ class Pipeline:
     def __init__(self, model: str | Path | Model | None = None, recipe: Recipe | None = None) -> None:
         self.model = open_model(model)
         self.recipe, self.tuning = completed(recipe or Recipe(), self.model)
-        check_inputs(self.model)
-        self.finder: Finder = architecture(self.model.card.architecture).call("load", self.model, self.recipe)
+        self.finder = _load_finder(self.model, recipe or Recipe())
         self.threshold = ThresholdOutliner.of(self.recipe)
         self.outliner = _load_outliner(self.recipe)
         self.digest = digest(self.model.digest, self.recipe, self.outliner.digest, __version__)
@@ -52,11 +51,6 @@ class Pipeline:
 
     def __call__(self, study: Study, anatomy: Path | None = None) -> Reading:
         """`anatomy` holds TotalSegmentator's labels of the study's CT."""
-        if "ct" in self.model.card.inputs["study"] and not study.ct:
-            raise Refusal(
-                "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder. "
-                + " ".join(study.ct_warnings)
-            )
         return self._reading(study, self.finder.find(study), anatomy)
 
     def _reading(self, study: Study, proposals: Proposals, labels: Path | None) -> Reading:
@@ -85,8 +79,8 @@ class Pipeline:
         self, pet: Image, proposals: Proposals, anatomy: Anatomy, remarks: list[str]
     ) -> tuple[_Scored, _Scored]:
         """Of the findings, and of the candidates under the threshold."""
-        score = probability(self.tuning.slope * proposals.as_logits() + self.tuning.offset)
-        min_score, candidates = self.recipe.min_score or 0, replace(proposals.candidates, score=score)
+        min_score, candidates = self.recipe.min_score or 0, proposals.calibrated(self.tuning).candidates
+        score = candidates.score
         over = np.flatnonzero(score >= min_score)
         near = np.flatnonzero((score < min_score) & (score >= _CANDIDATE_SHARE * min_score))
         if proposals.regions is not None:
@@ -152,6 +146,13 @@ def completed(recipe: Recipe, model: Model) -> tuple[Recipe, LiftTuning]:
     if recipe.lift == "osem":
         own |= {"iterations": tuning.iterations, "subsets": tuning.subsets}
     return recipe.model_copy(update=own | recipe.model_dump(exclude_none=True)), tuning
+
+
+def _load_finder(model: Model, asked: Recipe) -> Finder:
+    if members := model.members():
+        return Ensemble([(_load_finder(open_model(own.folder), asked), completed(asked, own)[1]) for own in members])
+    check_inputs(model)
+    return architecture(model.card.architecture).call("load", model, completed(asked, model)[0])
 
 
 def _load_outliner(recipe: Recipe) -> Outliner:

@@ -12,11 +12,11 @@ from mamip.detection.recheck.context import Seen
 from mamip.domain.candidates import Candidates
 from mamip.domain.recipe import Recipe
 from mamip.domain.study import Study
-from mamip.imaging.image import Image
 from mamip.imaging.projection import project
 from mamip.models.card import Model
 from mamip.models.compact.heat_map import boxes_in
 from mamip.models.compact.survey import Surveyor
+from mamip.models.inputs import ct_over_air
 from mamip.models.protocol import Proposals, probability
 from mamip.models.runtime import load_network
 from mamip.plumbing.errors import require_extra
@@ -32,8 +32,8 @@ class ViewFinder:
         """Whether it cuts off the air first. Earlier recheckers learnt from whole scans."""
 
     def find(self, study: Study) -> Proposals:
-        pet = study.pet.without_air if self.trims else study.pet
-        seen = self.look_at(pet)
+        seen = self.look_at(study)
+        pet = seen.pet
         candidates, logits = self.lift(seen), None
         if self.rechecker:
             candidates = add_peaks(pet, candidates, hidden_peaks(pet, seen.views))
@@ -44,12 +44,13 @@ class ViewFinder:
         shown = None if self.card.preprocessing.cubic else seen.views
         return Proposals(candidates, logits=logits, views=shown, survey=seen.survey)
 
-    def look_at(self, pet: Image) -> Seen:
-        own = self.card.preprocessing
+    def look_at(self, study: Study) -> Seen:
+        own, pet = self.card.preprocessing, study.pet.without_air if self.trims else study.pet
+        ct = ct_over_air(study, pet.grid) if self.card.takes_ct else None
         with ThreadPoolExecutor(1) as beside:
             survey = beside.submit(self.surveyor, pet) if self.surveyor else None
             views = project(pet, self.recipe.views or own.views, own.pixel_mm, own.cubic)
-            return Seen(pet, views, self.detect(views), survey.result() if survey else None)
+            return Seen(pet, views, self.detect(views, ct), survey.result() if survey else None)
 
     def lift(self, seen: Seen) -> Candidates:
         given = seen.pet, seen.views, seen.boxes, self.card.thresholds.of(self.recipe.lift)

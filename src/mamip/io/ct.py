@@ -28,13 +28,18 @@ def with_ct(study: Study, ct: Path | Image) -> Study:
     return replace(study, origin=origin, find_ct=lambda: (found, ()))
 
 
-def ct_beside(file: File) -> tuple[Ct | None, tuple[str, ...]]:
+def ct_files(file: File) -> list[File]:
+    """Where cohorts' layouts would have the CT of a PET file."""
     name = stem(file.name)
     if re.search(r"_000[01]$", name):
         others = [name[:-1] + str(1 - int(name[-1]))]
     else:
         others = ["CTres", "CT"] if name.upper() in ("PET", "SUV") else []
-    for other in (file.with_ending(file.name, other + file.name[len(name) :]) for other in others):
+    return [file.with_ending(file.name, other + file.name[len(name) :]) for other in others]
+
+
+def ct_beside(file: File) -> tuple[Ct | None, tuple[str, ...]]:
+    for other in ct_files(file):
         try:
             if other.exists() and (image := read_volume(other).image).values.min() < AIR_HU / 2:
                 return Ct.of(image), ()

@@ -35,6 +35,7 @@ class Pair:
     """By the mask's value; 0 stands for every lesion."""
     classes: dict[int, str] | None = None
     """Where the mask's values are classes and not single lesions, their names."""
+    fold: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,14 @@ def other_tracers(scans: list[Any], tracer: str | None) -> list[str]:
     ]
 
 
-def find_layout(root: Path, volumes: list[File], fold: int = 0) -> Layout | None:
+def find_layout(root: Path, volumes: list[File]) -> Layout | None:
     """The layout of a folder, given the volume files below it. The folder may be a cohort, or lie above or in one."""
     paths = [file.path for file in volumes if not file.member and file.path != root]
     datasets = sorted({path.parent.parent for path in paths if path.parent.name in ("imagesTr", "imagesTs")})
     if root.is_dir() and root.resolve().name in ("imagesTr", "imagesTs") and not datasets:
         datasets = [root / ".."]
     if datasets := [folder for folder in datasets if (folder / "dataset.json").exists()]:
-        pairs = [pair for folder in datasets for pair in _nnunet(folder, paths, fold)]
+        pairs = [pair for folder in datasets for pair in _nnunet(folder, paths)]
         parts = {
             real(folder / f"{kind}{part}")
             for folder in datasets
@@ -110,7 +111,7 @@ def _json(path: Path) -> Any:
         raise Refusal(f"{path} is not valid JSON ({one_line(error)}). Download it again.") from error
 
 
-def _nnunet(folder: Path, paths: list[Path], fold: int) -> list[Pair]:
+def _nnunet(folder: Path, paths: list[Path]) -> list[Pair]:
     description = _json(folder / "dataset.json")
     channels = description.get("channel_names") or description.get("modality") or {}
     pet = [int(key) for key, name in channels.items() if is_pet_name(name)]
@@ -120,11 +121,10 @@ def _nnunet(folder: Path, paths: list[Path], fold: int) -> list[Pair]:
     channel = pet[0] if len(pet) == 1 else _channel_by_values(folder, by_name)
     classes = label_names(description)
     parts: dict[str, Part] = {}
-    if (folder / "splits_final.json").exists():
-        if fold >= len(splits := _json(folder / "splits_final.json")):
-            raise Refusal(f"{folder / 'splits_final.json'} has {len(splits)} folds, from 0. Give another `fold=`.")
-        split = splits[fold]
+    splits = _json(folder / "splits_final.json") if (folder / "splits_final.json").exists() else []
+    for split in splits[:1]:
         parts = {**dict.fromkeys(split["train"], "train"), **dict.fromkeys(split["val"], "validation")}
+    folds = {case: fold for fold, split in enumerate(splits) for case in split["val"] if len(splits) > 1}
     sites = _json(folder / "sites.json") if (folder / "sites.json").exists() else {}
     pairs = []
     for image in by_name:
@@ -143,6 +143,7 @@ def _nnunet(folder: Path, paths: list[Path], fold: int) -> list[Pair]:
                     "test" if part == "imagesTs" else parts.get(case),
                     own,
                     classes if classes and case not in sites else None,
+                    folds.get(case),
                 )
             )
     return pairs

@@ -30,6 +30,8 @@ class Architecture:
     """Whether the finder gives regions, so that no outliner runs."""
     takes_backbone: bool = False
     """Whether it can be trained with another backbone, from an mmDetection checkpoint, and on the paper's grid."""
+    may_take_ct: bool = False
+    """Whether it can be trained with the CT as one more channel."""
     groups: tuple[str, ...] = ()
     """The words by which a benchmark asks for it among others."""
     tune: Hook = "mamip.train.tuning:tune_finder"

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from mamip.plumbing.errors import Refusal, first_problem
-from mamip.plumbing.files import write_text
+from mamip.plumbing.files import digest, write_text
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 CARD = "model.json"
@@ -75,6 +75,8 @@ class Training(BaseModel):
     """The noise, as `Image.noise` measures it, past which a scan is unlike the training data."""
     psma_pattern: bool = True
     """Whether the training scans show PSMA's normal distribution, so that a scan without it can be flagged."""
+    validation_chose: bool = True
+    """False where the validation set was too small to choose the epoch and the thresholds by."""
 
 
 class ModelCard(BaseModel):
@@ -89,11 +91,21 @@ class ModelCard(BaseModel):
     thresholds: Thresholds = Thresholds()
     training: Training
     validation: dict[str, Any] = {}
+    folds: int = Field(default=0, ge=0, le=1000)
+    """For an ensemble, how many members it has. They are the model folders fold_0, fold_1 and so on inside its own."""
+
+    @property
+    def takes_ct(self) -> bool:
+        return "ct" in self.inputs.get("study", ())
 
     @property
     def surveys(self) -> bool:
         """Whether it has an anatomy network."""
         return "anatomy" in self.inputs.get("study", ())
+
+
+def fold_folder(ensemble: Path, fold: int) -> Path:
+    return ensemble / f"fold_{fold}"
 
 
 @dataclass(frozen=True)
@@ -128,6 +140,9 @@ class Model:
     def save_card(self) -> None:
         write_text(self.folder / CARD, self.card.model_dump_json(indent=2) + "\n")
 
+    def members(self) -> "list[Model]":
+        return [Model.read(fold_folder(self.folder, fold)) for fold in range(self.card.folds)]
+
     def files(self) -> list[Path]:
         """What it needs to run, beside its card."""
         own = (path for path in self.folder.iterdir() if path.is_file() and path.name not in _BOOKKEEPING)
@@ -136,7 +151,10 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Changes whenever the weights or the card do. The inputs follow from the weights."""
-        total = hashlib.sha256(self.card.model_dump_json(exclude={"inputs"}).encode())
+        card = self.card.model_dump_json(exclude={"inputs": True, "folds": True, "training": {"validation_chose"}})
+        total = hashlib.sha256(card.encode())
+        if self.card.folds:
+            return digest(total.hexdigest(), [member.digest for member in self.members()])
         weights = self.weights
         if weights is None:
             weights = tuple(

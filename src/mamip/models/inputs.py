@@ -4,6 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from mamip.domain.study import AIR_HU, Study
+from mamip.imaging.grid import Grid
+from mamip.imaging.image import AIR_SUV, Image
+from mamip.imaging.views import Views
 from mamip.models.card import Model
 from mamip.plumbing.errors import Refusal
 
@@ -27,15 +31,42 @@ _VIEW_CHANNELS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 }
 _KNOWN: dict[str, Collection[str]] = {
     "study": ("pet", "ct", "anatomy"),
-    "views": _VIEW_CHANNELS,
+    "views": (*_VIEW_CHANNELS, "ct"),
     "cubes": CUBE_VOXEL_MM,
     "features": FEATURE_COUNTS,
 }
 
 
-def encode_views(mips: np.ndarray, channels: Sequence[str], highest: float = _PAPER_CLIP_SUV) -> np.ndarray:
-    """(n, rows, columns) SUV to (n, channels, rows, columns). `highest` is the whole scan's highest SUV."""
-    return np.stack([_VIEW_CHANNELS[name](mips, highest) for name in channels], 1).astype(np.float32)
+def encode_views(planes: np.ndarray, channels: Sequence[str], highest: float = _PAPER_CLIP_SUV) -> np.ndarray:
+    """One view's planes, as `view_planes` gives them, to its channels. `highest` is the whole scan's highest SUV."""
+    encoded = [encode_ct(planes[1]) if name == "ct" else _VIEW_CHANNELS[name](planes[0], highest) for name in channels]
+    return np.array(encoded, np.float32)
+
+
+def view_planes(views: Views, ct: Image | None) -> np.ndarray:
+    """(distinct views, planes, rows, columns): the MIP, and given `ct_over_air`, its value where each maximum lies."""
+    camera = views.camera
+    mips = views.mips[: camera.unique]
+    if ct is None:
+        return mips[:, None]
+    rows, columns = np.meshgrid(*map(np.arange, mips.shape[1:]), indexing="ij")
+    at_maxima = [ct.at(camera.unproject(np.array(n), columns, rows, views.depths_mm[n])).T for n in range(len(mips))]
+    return np.stack([mips, np.where(mips > AIR_SUV, at_maxima, 0)], 1, dtype=np.float32)
+
+
+def ct_over_air(study: Study, grid: Grid) -> Image:
+    """In HU above those of air, so that padding with zeros is padding with air."""
+    if not study.ct:
+        raise Refusal(
+            "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder. "
+            + " ".join(study.ct_warnings)
+        )
+    return Image(np.maximum(study.ct.on(grid).values - np.float32(AIR_HU), 0), grid)
+
+
+def encode_ct(over_air: np.ndarray) -> np.ndarray:
+    """From 0 to 1, steepest between fat and bone."""
+    return 0.5 + 0.5 * np.tanh((over_air.astype(np.float32) + AIR_HU) / 250)
 
 
 def check_inputs(model: Model) -> None:

@@ -1,6 +1,6 @@
 """What the pipeline asks of a model. mamip's own families and a user's keep the same two protocols."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -10,6 +10,7 @@ from mamip.domain.study import Study
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
 from mamip.imaging.views import Views
+from mamip.models.card import LiftTuning
 from mamip.models.compact.survey import Survey
 
 
@@ -28,6 +29,10 @@ class Proposals:
 
     def as_logits(self) -> np.ndarray:
         return logit(self.candidates.score) if self.logits is None else self.logits
+
+    def calibrated(self, tuning: LiftTuning) -> "Proposals":
+        score = probability(tuning.slope * self.as_logits() + tuning.offset)
+        return replace(self, candidates=replace(self.candidates, score=score), logits=None)
 
 
 @runtime_checkable

@@ -16,10 +16,15 @@ def save_weights(network: nn.Module, folder: Path, name: str) -> None:
         partial.chmod(0o644)
 
 
-def load_weights(network: nn.Module, folder: Path, name: str) -> None:
+def load_weights(network: nn.Module, folder: Path, name: str, new_channel: bool = False) -> None:
+    """With `new_channel`, the network may take one input more than the stored one. It starts without effect."""
     path = folder / f"{name}.safetensors"
     try:
-        network.load_state_dict(load_file(path))
+        stored = load_file(path)
+        for key, wanted in network.state_dict().items() if new_channel else ():
+            if wanted.ndim > 1 and wanted.shape[1] > stored[key].shape[1]:
+                stored[key] = torch.cat([stored[key], torch.zeros_like(wanted[:, stored[key].shape[1] :])], 1)
+        network.load_state_dict(stored)
     except Exception as error:
         raise Refusal(f"{path} cannot be loaded ({one_line(error)[:200]}). Copy the model folder again.") from error
 

@@ -17,13 +17,11 @@ from mamip.store.output import SUMMARY, OutputFolder
 from mamip.store.state import FINDINGS, MASK, OUTLINES, State
 
 
-def open_cohort(
-    path: str | Path, tracer: str | None = None, structures: str | None = None, own_fold: int = 0
-) -> Cohort:
+def open_cohort(path: str | Path, tracer: str | None = None, structures: str | None = None) -> Cohort:
     """An output folder's reviewed scans, or a cohort of any other layout."""
     root = Path(path)
     if not (states := OutputFolder(root).results()):
-        return read_cohort(root, tracer, structures, own_fold)
+        return read_cohort(root, tracer, structures)
     cohort = Cohort("reviewed results")
     for state in states:
         findings, source, name = state.findings, state.findings.source, state.scan_folder.name

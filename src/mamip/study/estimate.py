@@ -42,7 +42,11 @@ def box_detector_seconds(options: TrainingOptions, scans: int) -> Seconds:
     from mamip.models.detectors.networks import build
     from mamip.train.box_detectors import BoxDetectorTask
 
-    return _on_views(BoxDetectorTask(build(options.architecture.name, size=options.size), options, scans))
+    return _on_views(
+        BoxDetectorTask(
+            build(options.architecture.name, size=options.size, channels=1 + options.takes_ct), options, scans
+        )
+    )
 
 
 def segmenter_seconds(options: TrainingOptions, scans: int) -> Seconds:

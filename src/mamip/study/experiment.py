@@ -11,23 +11,32 @@ from mamip.evaluate.matching import Matching
 from mamip.models.architecture import Architecture, Size
 from mamip.models.registry import architecture, architectures, open_model
 from mamip.plumbing.errors import Misuse
+from mamip.plumbing.files import real
 from mamip.train.options import TrainingOptions
 
 BUNDLED_METHOD = "bundled"
 
 
-def method_architecture(name: str) -> Architecture:
-    return architecture(open_model().card.architecture if name == BUNDLED_METHOD else name)
+def is_folder(method: str) -> bool:
+    """A model folder stands among the methods as its whole path."""
+    return Path(method).is_absolute()
+
+
+def method_architecture(method: str) -> Architecture:
+    is_ready = method == BUNDLED_METHOD or is_folder(method)
+    return architecture(open_model(method).card.architecture if is_ready else method)
 
 
 def expand_methods(text: str) -> list[str]:
-    """Names and groups, separated by commas."""
+    """Names, groups and model folders, separated by commas."""
     names = []
     for word in filter(None, (part.strip() for part in text.split(","))):
         if group := [entry.name for entry in architectures() if word.lower() in entry.groups]:
             names += group
         elif word.lower() == BUNDLED_METHOD:
             names.append(BUNDLED_METHOD)
+        elif Path(word).is_dir() and word.lower() not in (entry.name for entry in architectures()):
+            names.append(str(real(word)))
         elif (kind := architecture(word)).role == "finder":
             names.append(kind.name)
         else:
@@ -49,6 +58,7 @@ class Experiment(BaseModel):
     epochs: int | None = None
     steps: int | None = None
     pretrained: bool = True
+    ct: bool = False
     seed: int = 0
     split: Split | None = None
     cases: dict[str, str] = {}
@@ -60,7 +70,7 @@ class Experiment(BaseModel):
 
     def training_options(self, method: str) -> TrainingOptions:
         recipe = self.recipe if architecture(method).takes_backbone else None
-        own = self.model_dump(include={"size", "pretrained", "epochs", "steps", "seed"})
+        own = self.model_dump(include={"size", "pretrained", "epochs", "steps", "seed", "ct"})
         return TrainingOptions(method, recipe=recipe, **own)
 
     def recipe_for(self, kind: Architecture) -> Recipe:
@@ -71,12 +81,14 @@ class Experiment(BaseModel):
 
 
 class Entry(BaseModel):
-    """One row: a method to train, the bundled model, predictions made elsewhere, or an ablation of a method."""
+    """One row: a method to train, a trained model, predictions made elsewhere, or an ablation of a method."""
 
     name: str
-    kind: Literal["trained", "bundled", "external", "ablation"]
+    kind: Literal["trained", "bundled", "model", "external", "ablation"]
     source: str = ""
-    """An external row's folder, or the name of the method that an ablation varies."""
+    """A model's or an external row's folder, or the name of the method that an ablation varies."""
+    digest: str = ""
+    """Of a model's folder, so that a row is scored again when its model has changed."""
     changes: dict[str, str | int] = {}
 
     def folder(self, out: Path) -> Path:

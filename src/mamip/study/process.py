@@ -20,6 +20,7 @@ from safetensors import safe_open
 
 from mamip.datasets.case import Case
 from mamip.datasets.cohort import Cohort
+from mamip.datasets.split import Split
 from mamip.detection.pipeline import Pipeline
 from mamip.evaluate.scoring import Prediction, Reference, score_scan
 from mamip.evaluate.sources import Expected, pair_up
@@ -30,7 +31,7 @@ from mamip.models.registry import architecture, open_model
 from mamip.plumbing.errors import Refusal, one_line
 from mamip.plumbing.files import write_text
 from mamip.store.cohort import find_predictions, open_cohort
-from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, method_folder
+from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, is_folder, method_folder
 
 _NOT_PARAMETERS = re.compile(r"running_(mean|var)$|num_batches_tracked$|_index$|all_modules|^decoder\.encoder\.")
 """Buffers, and the second names under which nnU-Net stores its layers."""
@@ -70,12 +71,11 @@ def _cohort(experiment: Experiment) -> Cohort:
 
 
 def train_step(experiment: Experiment, entry: Entry, out: Path) -> None:
-    from mamip.train.cohort import claim, train_on
+    from mamip.train.cohort import train_cohort
 
     assert experiment.split
-    folder = entry.folder(out) / "model"
-    claim(folder)
-    train_on(_cohort(experiment), experiment.split, folder, experiment.training_options(entry.name), out / "cache")
+    folder, options = entry.folder(out) / "model", experiment.training_options(entry.name)
+    train_cohort(_cohort(experiment), folder, options, experiment.split, out / "cache")
 
 
 def _predicted(pipeline: Pipeline, case: Case, truth: Reference) -> Prediction:
@@ -84,8 +84,9 @@ def _predicted(pipeline: Pipeline, case: Case, truth: Reference) -> Prediction:
 
 
 def _model(entry: Entry, out: Path) -> Model:
-    name = entry.source if entry.kind == "ablation" else entry.name
-    return open_model(None if name == BUNDLED_METHOD else method_folder(out, name) / "model")
+    method = entry.source or entry.name
+    is_trained_here = method != BUNDLED_METHOD and not is_folder(method)
+    return open_model(method_folder(out, method) / "model" if is_trained_here else method)
 
 
 def _external(experiment: Experiment, folder: Path, cohort: Cohort, cases: list[Case]) -> Predictor:
@@ -104,7 +105,7 @@ def _external(experiment: Experiment, folder: Path, cohort: Cohort, cases: list[
 
 
 def _parameters(model: Model) -> int:
-    count = 0
+    count = sum(map(_parameters, model.members()))
     for path in model.folder.glob("*.safetensors"):
         with safe_open(path, "numpy") as stored:
             everything = stored.keys()
@@ -137,7 +138,18 @@ def score_step(experiment: Experiment, entry: Entry, out: Path) -> None:
         seconds.append(time.perf_counter() - start)
         scored.append(asdict(score_scan(prediction, truth, experiment.matching)))
     cost = {"seconds_per_scan": sorted(seconds)[len(seconds) // 2], "parameters": _parameters(model)} if model else {}
-    write_text(entry.folder(out) / "result.json", json.dumps({**cost, "scored": scored}))
+    result = {**cost, "warning": _leak(entry, model, experiment.split.test), "scored": scored}
+    write_text(entry.folder(out) / "result.json", json.dumps(result))
+
+
+def _leak(entry: Entry, model: Model | None, test: list[str]) -> str:
+    split = Split.load(model.folder) if model and entry.kind == "model" else None
+    if not split or not (seen := set(test) & set(split.seen())):
+        return ""
+    return (
+        f"{len(seen)} test patients, such as {min(seen)}, were in the training or validation split of {entry.name}, "
+        "so its figures are too good."
+    )
 
 
 def main(out: Path, name: str, step: str) -> None:

@@ -11,17 +11,17 @@ from filelock import FileLock
 from mamip.datasets.cohort import Cohort
 from mamip.datasets.split import PARTS, Split
 from mamip.evaluate.scoring import Row
-from mamip.models.card import Preprocessing
 from mamip.models.detectors import PAPERS_BEST
-from mamip.models.registry import THRESHOLD, architectures
+from mamip.models.registry import THRESHOLD, architectures, open_model
 from mamip.plumbing.errors import Misuse, Refusal, one_line
 from mamip.plumbing.files import last_line, write_text
 from mamip.plumbing.progress import say
 from mamip.plumbing.workers import Workers
 from mamip.store.cohort import open_cohort
-from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, method_architecture
+from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, expand_methods, is_folder, method_architecture
 from mamip.study.report import write_results
 from mamip.train.cohort import checked
+from mamip.train.options import TrainingOptions
 
 _ABLATIONS = {"views": (4, 8, 18, 36, 72), "lift": ("depth", "backproject", "osem")}
 
@@ -39,8 +39,10 @@ def benchmark(
 ) -> list[Row]:
     """Returns a row for each method and ablation. Run again, it does only what is unfinished or failed."""
     out, workers = Path(out).resolve(), workers or Workers()
-    entries = [Entry(name=name, kind="bundled" if name == BUNDLED_METHOD else "trained") for name in methods]
-    taken = {BUNDLED_METHOD, *(kind.name for kind in architectures() if kind.train)}
+    entries = list(map(_entry, methods))
+    if len({entry.name for entry in entries}) < len(entries):
+        raise Misuse("two of the model folders have one name. Rename one.")
+    taken = {BUNDLED_METHOD, *(entry.name for entry in entries), *(kind.name for kind in architectures() if kind.train)}
     for name, folder in (predictions or {}).items():
         if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() in taken or not folder.is_dir():
             raise Misuse(
@@ -59,16 +61,26 @@ def benchmark(
     return write_results(experiment, cohort, out, [entry.name for entry in entries + ablations])
 
 
+def _entry(method: str) -> Entry:
+    if not is_folder(method):
+        return Entry(name=method, kind="bundled" if method == BUNDLED_METHOD else "trained")
+    folder = Path(method)
+    return Entry(name=f"model-{folder.name}", kind="model", source=method, digest=open_model(folder).digest)
+
+
 def _ablations(experiment: Experiment, methods: list[str], ablate: str | None) -> list[Entry]:
     detectors = [name for name in methods if method_architecture(name).uses_views]
     if ablate == "none" or (ablate is None and not detectors):
         return []
+    ablate = ablate and expand_methods(ablate)[0]
     if ablate is not None and ablate not in detectors:
         raise Misuse(f"`ablate=` takes none, or one of the 2D methods of this run: {', '.join(detectors)}.")
     source = ablate or (PAPERS_BEST if PAPERS_BEST in detectors else detectors[0])
     outlines = tuple(dict.fromkeys((THRESHOLD.name, experiment.reading.outline)))
     return [
-        Entry(name=f"{source}--{setting}-{value}", kind="ablation", source=source, changes={setting: value})
+        Entry(
+            name=f"{_entry(source).name}--{setting}-{value}", kind="ablation", source=source, changes={setting: value}
+        )
         for setting, values in {**_ABLATIONS, "outline": outlines}.items()
         for value in values
     ]
@@ -79,7 +91,7 @@ def _prepare(experiment: Experiment, out: Path, skip_broken: bool) -> tuple[Expe
         raise Refusal(f"{out} is not empty, and is not a benchmark's folder. Choose another.")
     cohort = open_cohort(experiment.cohort, experiment.tracer, experiment.structures)
     (out / "methods").mkdir(parents=True, exist_ok=True)
-    cohort = checked(cohort, Preprocessing(), out / "cache", skip_broken)
+    cohort = checked(cohort, TrainingOptions(ct=experiment.ct), out / "cache", skip_broken)
     split = Split.with_test(cohort.cases, experiment.seed)
     cases = {case.name: case.fingerprint for case in cohort.cases}
     experiment = experiment.model_copy(

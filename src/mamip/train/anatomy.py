@@ -22,7 +22,7 @@ from mamip.train.export import export_anatomy
 from mamip.train.job import TrainingJob
 from mamip.train.loop import Task, fit
 from mamip.train.muon import Muon
-from mamip.train.options import Schedule, TrainingOptions
+from mamip.train.options import TrainingOptions
 
 _HOT_SUV, _COLD_SHARE = 1.8, 0.12
 """The loss takes every cell with a hot voxel, and this share of the body's others."""
@@ -107,7 +107,7 @@ def train_anatomy(job: TrainingJob) -> AnatomyTask:
         train, validation = ([_with_organs(path, surveyor, job) for path in own] for own in (train, validation))
     epochs, steps = options.new_anatomy or fine_tuning(options, len(train))
     rate = _RATE if options.new_anatomy else _FINE_RATE
-    schedule = Schedule(epochs, steps, BATCH, rate, options.patience, options.seed, 2.0)
+    schedule = options.fixed_schedule(epochs, steps, BATCH, rate, clip_norm=2.0)
     task = AnatomyTask(network, schedule)
     fit(
         task,

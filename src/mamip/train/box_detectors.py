@@ -59,6 +59,7 @@ def train_box_detector(job: TrainingJob) -> Trained:
     options = job.options
     torch.manual_seed(options.seed)
     network = load_detector(options.base_model) if options.base_model else _new_detector(options)
+    network.options["channels"] = 1 + options.takes_ct
     task = BoxDetectorTask(network, options, len(job.data.train))
     fit_detector(task, job)
     save_weights(network, job.folder, "detector")

@@ -78,7 +78,7 @@ def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path) -> 
         return path
     labelled = case.load().without_air()
     pet, rng = labelled.pet, np.random.default_rng(int(labelled.pet.digest, 16))
-    seen = finder.look_at(pet)
+    seen = finder.look_at(labelled.study)
     candidates = add_peaks(pet, finder.lift(seen), hidden_peaks(pet, seen.views))
     candidates = candidates[~on_flank(labelled, candidates.voxels)]
     voxels = candidates.voxels

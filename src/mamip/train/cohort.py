@@ -6,33 +6,38 @@ from pathlib import Path
 from mamip.datasets.case import Case
 from mamip.datasets.cohort import Cohort
 from mamip.datasets.split import PARTS, Split
-from mamip.models.card import Model, Preprocessing
+from mamip.models.card import Model
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.progress import say, track
-from mamip.train.job import TrainingData, train_model
+from mamip.train.job import TrainingData, cached_views, train_model
 from mamip.train.options import TrainingOptions
-from mamip.train.views_data import cache_views, cached_fact
+from mamip.train.views_data import cached_fact
 
 
-def train_cohort(
-    cohort: Cohort,
-    out: Path,
-    options: TrainingOptions,
-    *,
-    fold: int | None = None,
-    folds: int = 5,
-    skip_broken: bool = False,
-    cache: Path | None = None,
-) -> Model:
+def train_cohort(cohort: Cohort, out: Path, options: TrainingOptions, split: Split, cache: Path) -> Model:
+    """On a cohort that has been checked. The test patients' files are not opened."""
     claim(out)
-    cache = cache or out / "work" / "cache"
-    cohort = checked(cohort, options.preprocessing, cache, skip_broken)
-    split = split_of(cohort, options.seed, fold, folds)
+    if options.base_model and (earlier := Split.load(options.base_model.folder)):
+        split = split.model_copy(update={"earlier": earlier.seen()})
+        if leaked := set(split.earlier) & {*split.validation, *split.test, *split.held_out}:
+            say(f"{len(leaked)} held-out patients were seen by the model that this one starts from.", "yellow")
+    training, validation = split.cases(cohort.cases, "train"), split.cases(cohort.cases, "validation")
+    return train_model(
+        TrainingData(training, validation, cache, described(cohort, len(training)), cohort.simulated, split),
+        options,
+        out,
+    )
+
+
+def described(cohort: Cohort, scans: int) -> str:
+    return f"{scans} {'simulated' if cohort.simulated else 'labelled'} scans of the cohort {cohort.name}"
+
+
+def say_split(cohort: Cohort, split: Split, options: TrainingOptions, cache: Path) -> None:
     for part in PARTS:
         own = split.cases(cohort.cases, part)
-        lesions = sum(cached_fact([cache_views(case, options.preprocessing, cache) for case in own], "lesions"))
+        lesions = sum(cached_fact([cached_views(case, options, cache) for case in own], "lesions"))
         say(f"{part}: {len(getattr(split, part))} patients, {len(own)} scans, {lesions} lesions")
-    return train_on(cohort, split, out, options, cache)
 
 
 def claim(out: Path) -> None:
@@ -46,7 +51,7 @@ def claim(out: Path) -> None:
     marker.touch()
 
 
-def checked(cohort: Cohort, preprocessing: Preprocessing, cache: Path, skip_broken: bool) -> Cohort:
+def checked(cohort: Cohort, options: TrainingOptions, cache: Path, skip_broken: bool) -> Cohort:
     """Read and project every scan, so that a bad one is named before training starts."""
     for line in cohort.describe():
         say(line)
@@ -54,7 +59,7 @@ def checked(cohort: Cohort, preprocessing: Preprocessing, cache: Path, skip_brok
     broken = list(cohort.broken)
     for case in track(cohort.cases, "Checking and projecting"):
         try:
-            for note in cached_fact([cache_views(case, preprocessing, cache)], "notes")[0]:
+            for note in cached_fact([cached_views(case, options, cache)], "notes")[0]:
                 say(f"{case.name}: {note}", "yellow")
             cases.append(case)
         except Refusal as error:
@@ -66,19 +71,3 @@ def checked(cohort: Cohort, preprocessing: Preprocessing, cache: Path, skip_brok
             f"{len(broken)} scans, named above, cannot be used. Mend them, or leave them out with `skip_broken=True`."
         )
     return replace(cohort, cases=cases)
-
-
-def split_of(cohort: Cohort, seed: int, fold: int | None = None, folds: int = 5) -> Split:
-    has_own_folds = cohort.layout.startswith("nnU-Net") and any(case.part == "validation" for case in cohort.cases)
-    return Split.of(cohort.cases, seed, None if has_own_folds else fold, folds)
-
-
-def train_on(cohort: Cohort, split: Split, out: Path, options: TrainingOptions, cache: Path) -> Model:
-    """The test patients' files are not opened."""
-    if options.base_model and (earlier := Split.load(options.base_model.folder)):
-        split = split.model_copy(update={"earlier": earlier.seen()})
-        if leaked := set(split.earlier) & {*split.validation, *split.test}:
-            say(f"{len(leaked)} held-out patients were seen by the model that this one starts from.", "yellow")
-    training, validation = split.cases(cohort.cases, "train"), split.cases(cohort.cases, "validation")
-    description = f"{len(training)} {'simulated' if cohort.simulated else 'labelled'} scans of the cohort {cohort.name}"
-    return train_model(TrainingData(training, validation, cache, description, cohort.simulated, split), options, out)

@@ -26,7 +26,7 @@ from mamip.train.detector import Batch, BoxTask, fit_detector
 from mamip.train.export import export_detector, export_rechecker
 from mamip.train.job import Trained, TrainingJob
 from mamip.train.muon import Muon
-from mamip.train.options import Schedule, TrainingOptions
+from mamip.train.options import TrainingOptions
 from mamip.train.rechecker import Pairs, fit_rechecker
 
 _ROUNDS, _FINE_TUNING = ((4, 3e-3), (14, 3e-3)), (12, 5e-4)
@@ -38,9 +38,9 @@ _MIN_CANDIDATES = 150
 
 class CompactTask(BoxTask):
     def __init__(self, options: TrainingOptions, scans: int) -> None:
-        network = CompactNetwork().to(memory_format=torch.channels_last)
+        network = CompactNetwork(2 + options.takes_ct).to(memory_format=torch.channels_last)
         if base := options.base_model:
-            load_weights(network, base.folder, "detector")
+            load_weights(network, base.folder, "detector", new_channel=options.takes_ct)
         schedule = options.schedule(10 if base else 20, int(np.clip(3 * scans, 20, 400)), 16, 5e-4 if base else 4e-3)
         super().__init__(network, schedule, options, crop_mm=384, validation_views=160)
 
@@ -102,7 +102,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
         say(f"Training the 3D rechecker on {true} true and {len(train) - true} false candidates.")
         steps = options.recheck_steps or options.steps or int(np.clip(math.ceil(len(train) / _PAIRS), 10, 1000))
         epochs, seed = min(options.epochs or epochs, epochs), options.seed + number - 1
-        schedule = Schedule(epochs, steps, _PAIRS, rate, options.patience, seed)
+        schedule = options.fixed_schedule(epochs, steps, _PAIRS, rate, seed=seed)
         rows = fit_rechecker(network, train, validation, schedule, job.scratch / f"rechecker-{number}.ckpt")
         history += [{**row, "epoch": len(history) + row["epoch"]} for row in rows]
         export_rechecker(network, job.folder)

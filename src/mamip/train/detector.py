@@ -30,7 +30,10 @@ class BoxTask(Task):
     ) -> None:
         super().__init__(network, schedule)
         self.preprocessing = options.preprocessing.model_copy(update={"tile": self.network.size_multiple})
-        self.channels, self.validation_views = options.architecture.inputs["views"], validation_views
+        self.channels, self.validation_views = (
+            options.with_ct(dict(options.architecture.inputs))["views"],
+            validation_views,
+        )
         self.crop = self.preprocessing.tile * math.ceil(crop_mm / self.preprocessing.pixel_mm / self.preprocessing.tile)
 
     def quality(self, outputs: list[Any]) -> float:

@@ -37,7 +37,7 @@ def export_anatomy(network: AnatomyNetwork, folder: Path) -> None:
 
 
 def export_detector(network: CompactNetwork, folder: Path) -> None:
-    _export(network, {"views": torch.zeros(1, 2, 64, 64)}, [0, 2, 3], folder, "detector")
+    _export(network, {"views": torch.zeros(1, network.channels, 64, 64)}, [0, 2, 3], folder, "detector")
 
 
 def export_rechecker(network: Rechecker, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from mamip.datasets.case import Case
 from mamip.datasets.split import Split
-from mamip.models.card import Inputs, Model, ModelCard, Preprocessing, Training
+from mamip.models.card import Inputs, Model, ModelCard, Preprocessing, Thresholds, Training
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, real, write_text
 from mamip.plumbing.progress import say, track_map
@@ -19,6 +20,9 @@ from mamip.train.tuning import validate
 from mamip.train.views_data import cache_views, cached_fact
 
 _NOISE_MARGIN = 1.15
+_LEAST_LESIONS = 10
+"""With fewer validation lesions, one of them moves F1 by more than the settings that are chosen among."""
+_MOST_CALIBRATED = 40
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,7 @@ class TrainingJob:
 
     def cached(self, cases: list[Case]) -> list[Path]:
         """Each case's views, boxes and facts."""
-        return track_map(
-            lambda case: cache_views(case, self.options.preprocessing, self.data.cache), cases, "Projecting"
-        )
+        return track_map(partial(cached_views, options=self.options, cache=self.data.cache), cases, "Projecting")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Trained:
         card = ModelCard(
             name="",
             architecture=kind.name,
-            inputs={**kind.inputs, **self.inputs},
+            inputs=job.options.with_ct({**kind.inputs, **self.inputs}),
             options=self.options,
             recheck="cubes" in self.inputs,
             preprocessing=self.preprocessing,
@@ -83,23 +85,29 @@ class Trained:
         return Model(job.folder, card)
 
 
+def cached_views(case: Case, options: TrainingOptions, cache: Path) -> Path:
+    return cache_views(case, options.preprocessing, cache, options.takes_ct)
+
+
 def train_model(data: TrainingData, options: TrainingOptions, out: Path) -> Model:
     """Train, choose the thresholds, and write the model folder. After a kill, it goes on."""
-    kind, base = options.architecture, options.base_model
+    kind = options.architecture
     cases = [[case.fingerprint for case in part] for part in (data.train, data.validation)]
-    job = TrainingJob(
-        data, options, out / "work" / digest(cases, replace(options, devices=1, nodes=1), base and base.digest)
-    )
+    job = TrainingJob(data, options, out / "work" / digest(cases, options.identity))
     if not any(cached_fact(job.cached(data.train), "lesions")):
         raise Refusal("no training scan has a lesion, so there is nothing to learn. Check the masks.")
-    if not any(cached_fact(job.cached(data.validation), "lesions")):
-        raise Refusal("no validation scan has a lesion, so no threshold can be chosen. Try another `seed=` or split.")
+    if (lesions := sum(cached_fact(job.cached(data.validation), "lesions"))) < _LEAST_LESIONS:
+        say(
+            f"The validation set is too small to choose by: it has {lesions} lesions, of the {_LEAST_LESIONS} needed. "
+            "The last epoch is kept, and the thresholds come from the model that it began as, or the training scans.",
+            "yellow",
+        )
+        job = replace(job, options=replace(options, validation_chooses=False))
     job.folder.mkdir(parents=True, exist_ok=True)
     trained: Trained = kind.call("train", job)
     model = trained.as_model(job)
     if kind.role == "finder":
-        say("Choosing thresholds on validation.")
-        model = _better_of(model.with_card(thresholds=kind.call("tune", model, data.validation)), base, data.validation)
+        model = _validated(model.with_card(thresholds=_thresholds(model, job)), job)
     return _publish(model, data.split, trained.history, out)
 
 
@@ -112,17 +120,30 @@ def _training(job: TrainingJob, first_weights: str) -> Training:
         scans=len(data.train),
         tracers=sorted({*(case.tracer for case in data.train), *earlier.tracers} - {""}),
         noise_limit=max(_NOISE_MARGIN * np.quantile(cached_fact(paths, "noise"), 0.98), earlier.noise_limit or 0),
+        validation_chose=job.options.validation_chooses,
         psma_pattern=bool(np.mean(cached_fact(paths, "psma")) > 0.8),
     )
 
 
-def _better_of(model: Model, base: Model | None, cases: list[Case]) -> Model:
-    """The fine-tuned model, or the one that it began as if that validates better."""
+def _thresholds(model: Model, job: TrainingJob) -> Thresholds:
+    options, data = job.options, job.data
+    if options.validation_chooses:
+        say("Choosing thresholds on validation.")
+        return options.architecture.call("tune", model, data.validation)
+    if (base := options.base_model) and base.card.recheck == model.card.recheck:
+        return base.card.thresholds
+    return options.architecture.call("tune", model, data.train[:: -(-len(data.train) // _MOST_CALIBRATED)])
+
+
+def _validated(model: Model, job: TrainingJob) -> Model:
+    """With its figures. In place of a fine-tuned model, the one that it began as if that validates better."""
+    base, cases = job.options.base_model, job.data.validation
     after = validate(model, cases)
     if not base:
         return model.with_card(validation={"after": after})
     before = validate(base, cases)
-    if (after["f1"], after["lesion_dice"]) >= (before["f1"], before["lesion_dice"]):
+    is_worse = (after["f1"], after["lesion_dice"]) < (before["f1"], before["lesion_dice"])
+    if not is_worse or not job.options.validation_chooses:
         return model.with_card(validation={"before": before, "after": after})
     say(
         f"Fine-tuning reached a validation F1 of {after['f1']:.3f}, no better than {before['f1']:.3f} before it. "

@@ -73,7 +73,7 @@ class Task(lightning.LightningModule):
         self._outputs, self._losses = [], []
         if not math.isfinite(loss) and not self.best:
             raise Refusal("the training diverged in its first epoch. Give a lower `learning_rate=`.")
-        if math.isfinite(loss) and quality >= self.best_quality:
+        if math.isfinite(loss) and (quality >= self.best_quality or not self.schedule.keeps_best):
             self.start_from(quality)
         self.history.append(
             {"epoch": self.current_epoch + 1, "loss": loss, "validation": quality, "validated": len(outputs)}
@@ -159,7 +159,8 @@ def fit(
         raise Refusal(f"`devices=` is {schedule.devices}, and this machine has {torch.cuda.device_count()} GPUs.")
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     gpu = torch.cuda.is_available()
-    callbacks = [EarlyStopping("quality", patience=task.schedule.patience, mode="max"), _Checkpoint(checkpoint)]
+    stopping = [EarlyStopping("quality", patience=schedule.patience, mode="max")] if schedule.keeps_best else []
+    callbacks = [*stopping, _Checkpoint(checkpoint)]
     trainer = lightning.Trainer(
         accelerator="cuda" if gpu else "cpu",
         devices=schedule.devices,

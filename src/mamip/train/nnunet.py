@@ -12,6 +12,7 @@ from mamip.datasets.case import Case
 from mamip.imaging.image import Image
 from mamip.io.nifti import write_nifti
 from mamip.io.nnunet import DATASET
+from mamip.models.volumes.candidates import encode_volume, volume_planes
 from mamip.plumbing.errors import Misuse, Refusal, require_extra
 from mamip.plumbing.files import last_line, real, write_text
 from mamip.plumbing.progress import say, track
@@ -33,7 +34,7 @@ def train_nnunet(job: TrainingJob) -> Trained:
             "nnU-Net is trained from scratch and on one device. For more, use its own commands, and give "
             "their folder to `mamip detect` as the model."
         )
-    _export(data.train + data.validation, work / "raw" / DATASET)
+    _export(data.train + data.validation, options.takes_ct, work / "raw" / DATASET)
     names = [f"case_{n:05d}" for n in range(len(data.train) + len(data.validation))]
     split = [{"train": names[: len(data.train)], "val": names[len(data.train) :]}]
     write_text(work / "preprocessed" / DATASET / "splits_final.json", json.dumps(split))
@@ -57,17 +58,20 @@ def train_nnunet(job: TrainingJob) -> Trained:
     if failed:
         raise Refusal(f"nnU-Net failed: {last_line(log_path)} See {log_path}")
     outcome = json.loads((work / "outcome.json").read_bytes())
-    return Trained(outcome["options"], history={"nnunet": outcome["history"]})
+    return Trained(outcome["options"] | {"encoded": True}, history={"nnunet": outcome["history"]})
 
 
-def _export(cases: list[Case], raw: Path) -> None:
+def _export(cases: list[Case], ct: bool, raw: Path) -> None:
     """Every scan in one axis order, which nnU-Net takes for granted."""
     for number, case in enumerate(track(cases, "Exporting for nnU-Net")):
         mask = raw / "labelsTr" / f"case_{number:05d}.nii.gz"
         if not mask.exists():
             labelled = case.load()
-            write_nifti(labelled.pet, raw / "imagesTr" / f"case_{number:05d}_0000.nii.gz")
-            write_nifti(Image((labelled.labels.values > 0).astype(np.uint8), labelled.pet.grid), mask)
-    # Named CT, a channel is normalised by the whole data set's figures, which keeps SUVs comparable between scans.
-    description = {"channel_names": {"0": "CT"}, "labels": {"background": 0, "lesion": 1}, "numTraining": len(cases)}
+            grid = labelled.pet.grid
+            for channel, values in enumerate(encode_volume(volume_planes(labelled.study, grid, ct))):
+                write_nifti(Image(values, grid), raw / "imagesTr" / f"case_{number:05d}_{channel:04d}.nii.gz")
+            write_nifti(Image((labelled.labels.values > 0).astype(np.uint8), grid), mask)
+    # Its scheme for CT would clip all that is fainter than the lesions, and its z-score would lose the SUV's scale.
+    channels = {str(channel): "noNorm" for channel in range(1 + ct)}
+    description = {"channel_names": channels, "labels": {"background": 0, "lesion": 1}, "numTraining": len(cases)}
     write_text(raw / "dataset.json", json.dumps({**description, "file_ending": ".nii.gz"}))

@@ -1,17 +1,18 @@
 """What to train and for how long, as the user says it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mamip.domain.recipe import RecipeName
 from mamip.models.architecture import Architecture, Size
-from mamip.models.card import PAPER_PREPROCESSING, Model, Preprocessing
+from mamip.models.card import PAPER_PREPROCESSING, Inputs, Model, Preprocessing
 from mamip.models.compact import COMPACT
 from mamip.models.detectors import PAPERS_BEST
 from mamip.models.registry import architecture, open_model
 from mamip.plumbing.errors import Misuse
+from mamip.plumbing.files import digest
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,19 @@ class TrainingOptions:
     seed: int = 0
     devices: int = 1
     nodes: int = 1
+    ct: bool = False
+    """Whether the network is given the CT too. A model that takes it keeps it when it is fine-tuned."""
+    validation_chooses: bool = True
+    """Off where the validation set is too small. The last epoch is then kept."""
 
     def __post_init__(self) -> None:
         kind, base = self.architecture, self.base_model
         if kind.train is None:
             raise Misuse(f"{kind.name} cannot be trained here.")
+        if base and base.card.folds:
+            raise Misuse(f"{self.base} is an ensemble. Fine-tune one of its folds, such as {base.members()[0].folder}.")
+        if self.ct and not kind.may_take_ct:
+            raise Misuse(f"{kind.name} cannot be given a CT, so it takes no `ct=`.")
         if base and (self.backbone or (self.arch and architecture(self.arch).name != kind.name)):
             raise Misuse(f"{self.base} is a {kind.name} model, which `arch=` and `backbone=` cannot change.")
         if base and self.recipe and (self.recipe == "paper") != base.card.preprocessing.cubic:
@@ -70,6 +79,21 @@ class TrainingOptions:
         return architecture(self.arch or (PAPERS_BEST if self.recipe == "paper" else COMPACT.name))
 
     @property
+    def identity(self) -> str:
+        """Changes with whatever bears on the model. A training may go on with other devices."""
+        return digest(replace(self, devices=1, nodes=1), self.base_model and self.base_model.digest)
+
+    @property
+    def takes_ct(self) -> bool:
+        return self.ct or bool(self.base_model and self.base_model.card.takes_ct)
+
+    def with_ct(self, inputs: Inputs) -> Inputs:
+        """The CT comes last among the study's inputs, and among the views' channels."""
+        return {
+            kind: (*own, "ct") if self.takes_ct and kind in ("study", "views") else own for kind, own in inputs.items()
+        }
+
+    @property
     def preprocessing(self) -> Preprocessing:
         if self.base_model:
             return self.base_model.card.preprocessing
@@ -79,8 +103,11 @@ class TrainingOptions:
     def schedule(self, epochs: int, steps: int, batch: int, learning_rate: float, **more: Any) -> "Schedule":
         """A family's own figures, with the user's in their place."""
         chosen = self.epochs or epochs, self.steps or steps, self.batch or batch, self.learning_rate or learning_rate
-        more = {"patience": self.patience, "seed": self.seed, "devices": self.devices, "nodes": self.nodes} | more
-        return Schedule(*chosen, **more)
+        return self.fixed_schedule(*chosen, **{"devices": self.devices, "nodes": self.nodes} | more)
+
+    def fixed_schedule(self, epochs: int, steps: int, batch: int, learning_rate: float, **more: Any) -> "Schedule":
+        more = {"patience": self.patience, "seed": self.seed, "keeps_best": self.validation_chooses} | more
+        return Schedule(epochs, steps, batch, learning_rate, **more)
 
 
 @dataclass(frozen=True)
@@ -97,6 +124,8 @@ class Schedule:
     clip_norm: float = 10.0
     devices: int = 1
     nodes: int = 1
+    keeps_best: bool = True
+    """Whether validation chooses the epoch, and may stop the training."""
 
     @property
     def processes(self) -> int:

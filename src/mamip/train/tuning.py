@@ -31,11 +31,9 @@ from mamip.train.candidates import labels_at, on_flank
 _DEPTH_THRESHOLDS = (0.03, 0.06, 0.12)
 # For each reconstruction that is tried, its settings and the thresholds that are tried on it
 _RECONSTRUCTIONS = (
-    ("backproject", LiftTuning(threshold=0), (0.08, 0.14, 0.22, 0.35, 0.5)),
-    ("backproject", LiftTuning(threshold=0, box=0.3), (0.08, 0.14, 0.22, 0.35, 0.5)),
-    ("osem", LiftTuning(threshold=0, box=0.2, iterations=1, subsets=2), (0.2, 0.35, 0.55)),
-    ("osem", LiftTuning(threshold=0, box=0.3, iterations=1, subsets=2), (0.2, 0.35, 0.55)),
-    ("osem", LiftTuning(threshold=0, box=0.2, iterations=2, subsets=3), (0.2, 0.35, 0.55)),
+    ("backproject", LiftTuning(threshold=0), (0.03, 0.08, 0.2)),
+    ("osem", LiftTuning(threshold=0, iterations=1, subsets=2), (0.05, 0.15, 0.35)),
+    ("osem", LiftTuning(threshold=0, box=0.2, iterations=2, subsets=3), (0.05, 0.15, 0.35)),
 )
 _PROBABILITIES = (0.5, 0.3, 0.15)
 _WORTHWHILE_F1 = 0.003
@@ -84,7 +82,7 @@ def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
         labelled = case.load().without_air() if finder.trims else case.load()
         pet = labelled.pet
         lesions += len(labelled.regions)
-        seen = finder.look_at(pet)
+        seen = finder.look_at(labelled.study)
         tried = _every_lift(pet, seen.views, seen.boxes)
         if finder.rechecker:
             hidden = hidden_peaks(pet, seen.views)
@@ -154,7 +152,10 @@ def _every_lift(pet: Image, views: Views, boxes: Boxes) -> dict[tuple[str, LiftT
     tried = {("depth", LiftTuning(threshold=t)): votes[votes.score >= t] for t in _DEPTH_THRESHOLDS}
     for name, tuning, thresholds in _RECONSTRUCTIONS:
         volume = reconstruct(views.camera, boxes, tuning, iterate=name == "osem")
-        tried |= {(name, tuning.model_copy(update={"threshold": t})): regions(pet, volume, t) for t in thresholds}
+        tried |= {
+            (name, tuning.model_copy(update={"threshold": t})): regions(pet, views, boxes, volume, t)
+            for t in thresholds
+        }
     return tried
 
 

@@ -11,31 +11,33 @@ from torch.utils.data import Dataset
 
 from mamip.datasets.case import Case
 from mamip.detection.boxes import visible_boxes
+from mamip.detection.detect import padded_to
 from mamip.detection.familiarity import shows_psma_pattern
 from mamip.imaging.projection import project
 from mamip.imaging.views import body_columns
 from mamip.models.card import Preprocessing
+from mamip.models.inputs import ct_over_air, view_planes
 from mamip.plumbing.files import digest, replacing
 from mamip.train.bodies_data import coarse_body
 from mamip.version import __version__
 
-_LAYOUT = 2
+_LAYOUT = 3
 Sample = tuple[Tensor, Tensor]
 Encoder = Callable[[np.ndarray], np.ndarray]
 
 
-def cache_views(case: Case, preprocessing: Preprocessing, folder: Path) -> Path:
-    """Project a case unless that is done. The MIPs go to a .npy file; the rest to an .npz beside it, written last."""
-    path = folder / f"{digest(case.fingerprint, preprocessing, __version__, _LAYOUT)}.npy"
+def cache_views(case: Case, preprocessing: Preprocessing, folder: Path, ct: bool = False) -> Path:
+    """Project a case unless that is done. The views go to a .npy file; the rest to an .npz beside it, written last."""
+    path = folder / f"{digest(case.fingerprint, preprocessing, ct, __version__, _LAYOUT)}.npy"
     if not path.with_suffix(".npz").exists():
         labelled = case.load()
         views = project(labelled.pet, preprocessing.views, preprocessing.pixel_mm, preprocessing.cubic)
         boxes, _ = visible_boxes(views, labelled.labels)
         boxes = boxes[boxes.view < views.camera.unique]
-        mips = views.mips[: views.camera.unique]
-        columns = body_columns(mips.max(0))
+        planes = view_planes(views, ct_over_air(labelled.study, labelled.pet.grid) if ct else None)
+        columns = body_columns(planes[:, 0].max(0))
         with replacing(path) as partial:
-            np.save(partial, np.minimum(mips[..., columns], 1e4).astype(np.float16))
+            np.save(partial, np.minimum(planes[..., columns], 1e4).astype(np.float16))
         with replacing(path.with_suffix(".npz")) as partial:
             np.savez(
                 partial,
@@ -67,31 +69,32 @@ class Crops(Dataset[Sample]):
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng(index)
         scan = rng.integers(len(self.paths))
-        mips, boxes = np.load(self.paths[scan], mmap_mode="r"), self.boxes[scan]
+        views, boxes = np.load(self.paths[scan], mmap_mode="r"), self.boxes[scan]
         span = np.rint(self.size * rng.lognormal(0, 0.06, 2)).astype(int)
-        room = np.array(mips.shape[:0:-1]) - span
+        room = np.array(views.shape[:1:-1]) - span
         if len(boxes) and rng.random() < 0.5:
             chosen = boxes[rng.integers(len(boxes))]
             view, corner = int(chosen[0]), (chosen[1:3] + chosen[3:]) / 2 - span * rng.uniform(0.15, 0.85, 2)
             corner = np.clip(corner, np.minimum(room, 0) - 8, np.maximum(room, 0) + 8)
         else:
-            view, corner = int(rng.integers(len(mips))), rng.uniform(0, 1, 2) * (room + 16) - 8
+            view, corner = int(rng.integers(len(views))), rng.uniform(0, 1, 2) * (room + 16) - 8
         left, top = corner.astype(int)
-        crop = np.zeros(span[::-1], np.float32)
-        part = mips[view, max(top, 0) : max(top + span[1], 0), max(left, 0) : max(left + span[0], 0)]
-        crop[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+        crop = np.zeros((views.shape[1], *span[::-1]), np.float32)
+        part = views[view, :, max(top, 0) : max(top + span[1], 0), max(left, 0) : max(left + span[0], 0)]
+        crop[:, max(-top, 0) :, max(-left, 0) :][:, : part.shape[1], : part.shape[2]] = part
         corners = (boxes[boxes[:, 0] == view, 1:] - (left, top) * 2) * np.tile(self.size / span, 2)
         if rng.random() < 0.5:
-            crop = F.interpolate(torch.from_numpy(crop)[None, None], self.size, mode="bilinear")[0, 0].numpy()
+            crop = F.interpolate(torch.from_numpy(crop)[None], self.size, mode="bilinear")[0].numpy()
         else:  # interpolation smooths the noise, so half of the crops keep their own pixels
             corners *= np.tile(span / self.size, 2)
-            crop = np.pad(crop, [(0, max(self.size - side, 0)) for side in crop.shape])[: self.size, : self.size]
+            crop = padded_to(crop[:, : self.size, : self.size], self.size)
         if rng.random() < 0.5:
-            crop = crop[:, ::-1]
+            crop = crop[..., ::-1]
             corners[:, [0, 2]] = self.size - corners[:, [2, 0]]
         corners = np.clip(corners, 0, self.size)
         corners = corners[(corners[:, 2:] - corners[:, :2] >= 0.8).all(1)]
-        return torch.from_numpy(self.encode(crop[None] * rng.lognormal(0, 0.1))[0]), torch.from_numpy(corners).float()
+        crop[0] *= rng.lognormal(0, 0.1)
+        return torch.from_numpy(self.encode(crop)), torch.from_numpy(corners).float()
 
 
 class WholeViews(Dataset[Sample]):
@@ -107,10 +110,10 @@ class WholeViews(Dataset[Sample]):
 
     def __getitem__(self, index: int) -> Sample:
         scan, turn = divmod(index, self.each)
-        mips, boxes = np.load(self.paths[scan], mmap_mode="r"), self.boxes[scan]
-        view = (scan + turn * len(mips) // self.each) % len(mips)
-        padded = np.pad(mips[view].astype(np.float32), [(0, -side % self.tile) for side in mips.shape[1:]])
-        return torch.from_numpy(self.encode(padded[None])[0]), torch.from_numpy(boxes[boxes[:, 0] == view, 1:])
+        views, boxes = np.load(self.paths[scan], mmap_mode="r"), self.boxes[scan]
+        view = (scan + turn * len(views) // self.each) % len(views)
+        padded = padded_to(views[view].astype(np.float32), self.tile)
+        return torch.from_numpy(self.encode(padded)), torch.from_numpy(boxes[boxes[:, 0] == view, 1:])
 
 
 def collate(samples: list[Sample]) -> tuple[Tensor, list[Tensor]]:

@@ -14,7 +14,7 @@ from mamip.evaluate.boxes import mean_average_precision
 from mamip.imaging.image import Image
 from mamip.imaging.region import regions_of
 from mamip.models.card import Preprocessing
-from mamip.models.volumes.candidates import encode_volume, even_grid
+from mamip.models.volumes.candidates import encode_volume, even_grid, volume_planes
 from mamip.models.volumes.networks.retinanet import RetinaNet3d, boxes_of
 from mamip.models.volumes.networks.running import build_segmenter
 from mamip.models.volumes.networks.segmenters import VOXEL_MM
@@ -30,22 +30,18 @@ _HOT_PLACES = 300
 _HOT_SUV = 2.0
 
 
-def _cache_volume(case: Case, voxel_mm: float, folder: Path) -> Path:
-    """SUV and labels as one array, and beside it each lesion's centre and a sample of the hot normal uptake."""
-    path = folder / f"{digest(case.fingerprint, voxel_mm)}.volume.npy"
+def _cache_volume(case: Case, voxel_mm: float, ct: bool, folder: Path) -> Path:
+    """The planes and the labels as one array, and beside it the lesions' centres and some hot normal uptake."""
+    path = folder / f"{digest(case.fingerprint, voxel_mm, ct)}.volume.npy"
     if not path.with_suffix(".npz").exists():
         labelled = case.load()
         grid = even_grid(labelled.pet, voxel_mm)
-        suv, labels = labelled.pet.resample(grid).values, labelled.labels.resample(grid, "nearest").values
+        planes, labels = volume_planes(labelled.study, grid, ct), labelled.labels.resample(grid, "nearest").values
         lesions = [region.voxels.mean(0) for region in regions_of(Image(labels, grid)).values()]
-        hot = np.argwhere(suv >= min(_HOT_SUV, suv.max()))
+        hot = np.argwhere(planes[0] >= min(_HOT_SUV, planes[0].max()))
         with replacing(path) as partial:
-            np.save(
-                partial,
-                np.stack([np.minimum(suv, 1e4), np.where(labels, (labels.astype(np.int32) - 1) % 2000 + 1, 0)]).astype(
-                    np.float16
-                ),
-            )
+            exact_in_half = np.where(labels, (labels.astype(np.int32) - 1) % 2000 + 1, 0)
+            np.save(partial, np.array([*np.minimum(planes, 1e4), exact_in_half], np.float16))
         with replacing(path.with_suffix(".npz")) as partial:
             np.savez(partial, lesions=np.reshape(lesions, (-1, 3)), hot=hot[:: max(1, len(hot) // _HOT_PLACES)])
     return path
@@ -74,7 +70,7 @@ class _Patches(Dataset[tuple[Tensor, Tensor]]):
         if not self.count:
             patch = patch[:, :: rng.choice([-1, 1])].copy()
             patch[0] *= rng.lognormal(0, 0.1)
-        return torch.from_numpy(encode_volume(patch[0])), torch.from_numpy(patch[1:])
+        return torch.from_numpy(encode_volume(patch[:-1])), torch.from_numpy(patch[-1:])
 
 
 class _SegmenterTask(Task):
@@ -117,12 +113,13 @@ def volume_schedule(network: Any, options: TrainingOptions) -> Schedule:
 def train_segmenter(job: TrainingJob) -> Trained:
     require_extra("train", "A 3D network", "einops")
     torch.manual_seed(job.options.seed)
-    return _train(build_segmenter(job.options.architecture.name, _size(job.options)), _SegmenterTask, job)
+    network = build_segmenter(job.options.architecture.name, _size(job.options), 1 + job.options.takes_ct)
+    return _train(network, _SegmenterTask, job)
 
 
 def train_retinanet(job: TrainingJob) -> Trained:
     torch.manual_seed(job.options.seed)
-    return _train(RetinaNet3d(_size(job.options)), _DetectorTask, job)
+    return _train(RetinaNet3d(_size(job.options), 1 + job.options.takes_ct), _DetectorTask, job)
 
 
 def _size(options: TrainingOptions) -> str:
@@ -132,9 +129,9 @@ def _size(options: TrainingOptions) -> str:
 def _train(network: Any, kind: type[Task], job: TrainingJob) -> Trained:
     options, size = job.options, _size(job.options)
     if options.base_model:
-        load_weights(network, options.base_model.folder, "network")
+        load_weights(network, options.base_model.folder, "network", new_channel=options.takes_ct)
     train, validation = (
-        [_cache_volume(case, VOXEL_MM[size], job.data.cache) for case in track(cases, "Resampling")]
+        [_cache_volume(case, VOXEL_MM[size], options.takes_ct, job.data.cache) for case in track(cases, "Resampling")]
         for cases in (job.data.train, job.data.validation)
     )
     task = kind(network, volume_schedule(network, options))

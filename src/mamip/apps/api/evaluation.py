@@ -1,25 +1,19 @@
 """`mamip evaluate`: scores every reference, and writes JSON, CSV and a page."""
 
-import json
 from pathlib import Path
 from typing import Literal
 
 from mamip.datasets.cohort import TABLE_ENDINGS, Cohort, Unlabelled
 from mamip.datasets.split import Split, patient_hash
 from mamip.evaluate.matching import Matching, Rule
-from mamip.evaluate.scoring import Prediction, Reference, Row, Scored, score_scan
+from mamip.evaluate.scoring import Prediction, Row
 from mamip.evaluate.sources import Expected, Predicted, pair_up, reference_masks
-from mamip.evaluate.summary import SIMULATED, summarise
-from mamip.io.csv_files import write_csv
+from mamip.evaluate.summary import SIMULATED
 from mamip.plumbing.errors import Refusal, spelled
-from mamip.plumbing.files import write_text
+from mamip.plumbing.files import as_text, real
 from mamip.plumbing.progress import say, track
-from mamip.report import figures
-from mamip.report.pages import write_page
+from mamip.report.evaluation import Evaluation
 from mamip.store.cohort import find_predictions, open_cohort
-
-_GALLERY = 24
-"""The most misses, and the most false findings, that the page shows: those with the highest TLA."""
 
 
 def evaluate(
@@ -74,8 +68,7 @@ def evaluate(
             )
         warnings.append(f"{len(lacking)} scans have no prediction, and their lesions count as missed: {names}.")
 
-    scored: list[Scored] = []
-    gallery: dict[str, list[Row]] = {"fn": [], "fp": []}
+    evaluation = Evaluation(matching, shows_pictures=bool(out))
     for expected, own in track(pairs, "Scoring"):
         try:
             truth = expected.load()
@@ -87,19 +80,13 @@ def evaluate(
         predicted = own.load(truth, structures) if own else Prediction({}, missing=True)
         warnings += [f"{expected.name}: {note}" for note in truth.notes]
         warnings += [f"{expected.name}, its prediction: {note}" for note in predicted.notes]
-        scored.append(score_scan(predicted, truth, matching))
-        _add_to_gallery(gallery, scored[-1], predicted, truth)
-    if not scored:
+        evaluation.add(predicted, truth)
+    if not evaluation.scored:
         raise Refusal(f"{reference} has no scan that can be scored.")
-    metrics = {
-        "format": 1,
-        "matching": matching.describe(),
-        "models": sorted({own.model.describe() for _, own in pairs if own and own.model}),
-        "warnings": warnings + _model_warnings(pairs),
-        **summarise(scored),
-    }
+    models = sorted({own.model.describe() for _, own in pairs if own and own.model})
+    metrics = evaluation.metrics(models, warnings + _model_warnings(pairs))
     if out:
-        _write(metrics, gallery, Path(out))
+        evaluation.write(metrics, as_text(real(prediction).name), Path(out))
     return metrics
 
 
@@ -120,7 +107,8 @@ def _held_out(pairs: list[tuple[Expected, Predicted | None]], model: Path) -> li
     split = Split.load(model.parent if model.is_file() else model)
     if not split:
         raise Refusal(f"{model} has no split.json. Give a folder that `mamip train` wrote.")
-    wanted = set(split.test or split.validation)
+    if not (wanted := set(split.test or split.validation)):
+        raise Refusal(f"between them, the folds of {model} have seen every patient. Its own report pools their scores.")
     if absent := wanted - {expected.patient for expected, _ in pairs}:
         raise Refusal(
             f"{len(absent)} of the model's held-out patients, such as {min(absent)}, are not in the reference."
@@ -140,27 +128,3 @@ def _model_warnings(pairs: list[tuple[Expected, Predicted | None]]) -> list[str]
         "scans are unlike the model's training data.": sum(own.unlike_training_data for _, own in found),
     }
     return [f"{count} {text}" for text, count in counts.items() if count]
-
-
-def _add_to_gallery(gallery: dict[str, list[Row]], scored: Scored, predicted: Prediction, truth: Reference) -> None:
-    if not truth.pet:
-        return
-    for outcome, side, lesions in (("fn", "reference", truth.lesions), ("fp", "predicted", predicted.lesions)):
-        new = [{**row, "tla": row[f"{side}_tla"], "side": side} for row in scored.lesions if row["outcome"] == outcome]
-        gallery[outcome] = sorted(gallery[outcome] + new, key=lambda row: -row["tla"])[:_GALLERY]
-        for row in gallery[outcome]:
-            if "picture" not in row:
-                row["picture"] = figures.close_up(truth.pet, lesions[row[f"{side}_id"]])
-
-
-def _write(metrics: Row, gallery: dict[str, list[Row]], out: Path) -> None:
-    for name in ("scans", "lesions"):
-        columns = list(dict.fromkeys(key for row in metrics[name] for key in row)) or ["scan"]
-        write_csv(out / f"{name}.csv", columns, metrics[name])
-    plots = {
-        "errors": figures.error_plot({"": metrics["scans"]}),
-        "agreement": figures.agreement_plot(metrics["scans"]),
-        "froc": figures.froc_plot({"": metrics["froc"]["curve"]}),
-    }
-    write_page("evaluation.html", out / "report.html", **metrics, plots=plots, gallery=gallery)
-    write_text(out / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False))

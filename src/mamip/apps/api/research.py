@@ -77,7 +77,8 @@ def train(
     batch: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
-    fold: int | None = None,
+    ct: bool = False,
+    fold: int | Literal["all"] | None = None,
     folds: int = 5,
     tracer: str | None = None,
     structures: str | None = None,
@@ -102,8 +103,10 @@ def train(
         batch: Items in a batch, on each device.
         learning_rate: By default, the architecture's own.
         seed: Of the split and the training.
-        fold: For cross-validation, the fold to hold out, from 0.
-        folds: How many there are.
+        ct: Whether the network is given the CT too.
+        fold: For cross-validation, the fold to hold out, from 0. "all" trains each, pools their scores, and returns
+            their ensemble.
+        folds: How many there are, unless the cohort has its own.
         tracer: Of a mixed cohort, "psma", "fdg" or "all".
         structures: A pattern for the names of the structures or segments to read.
         skip_broken: Whether to go on without the scans that cannot be read.
@@ -112,7 +115,9 @@ def train(
         nodes: Machines.
     """
     require_extra("train", "Training", "torch", "lightning", "safetensors", "onnx")
-    from mamip.train.cohort import train_cohort
+    from mamip.datasets.split import Split
+    from mamip.study.cross_validation import cross_validate
+    from mamip.train.cohort import checked, claim, say_split, train_cohort
     from mamip.train.options import TrainingOptions
 
     options = TrainingOptions(
@@ -129,6 +134,16 @@ def train(
         seed=seed,
         devices=devices,
         nodes=nodes,
+        ct=ct,
     )
-    found, cached = open_cohort(cohort, tracer, structures, own_fold=fold or 0), Path(cache) if cache else None
-    return train_cohort(found, Path(out), options, fold=fold, folds=folds, skip_broken=skip_broken, cache=cached)
+    if fold == "all" and options.architecture.role != "finder":
+        raise Misuse(f"{options.architecture.name} finds no lesions, so its folds cannot be pooled. Give one `fold=`.")
+    found, out = open_cohort(cohort, tracer, structures), Path(out)
+    claim(out)
+    cache = Path(cache or out / "work" / "cache")
+    found = checked(found, options, cache, skip_broken)
+    if fold == "all":
+        return cross_validate(found, out, options, folds, cache)
+    split = Split.of(found.cases, seed) if fold is None else Split.of_fold(found.cases, fold, folds, seed)
+    say_split(found, split, options, cache)
+    return train_cohort(found, out, options, split, cache)

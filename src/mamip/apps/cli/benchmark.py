@@ -12,7 +12,7 @@ def command(
     cohort: shared.Cohort,
     out: shared.Out,
     methods: Annotated[
-        str, Option(help="Architectures, bundled, or the groups paper, detectors and 3d, separated by commas.")
+        str, Option(help="Architectures, model folders, bundled, or the groups paper, detectors and 3d, with commas.")
     ] = "bundled,compact,freeanchor,unet",
     predictions: Annotated[list[str] | None, Option(help="NAME=FOLDER: predictions made elsewhere, as a row.")] = None,
     size: shared.Size = "paper",
@@ -29,6 +29,7 @@ def command(
     epochs: shared.Epochs = None,
     steps: shared.Steps = None,
     pretrained: shared.Pretrained = True,
+    ct: shared.TakesCt = False,
     seed: shared.Seed = 0,
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
@@ -57,6 +58,7 @@ def command(
         epochs=epochs,
         steps=steps,
         pretrained=pretrained,
+        ct=ct,
         seed=seed,
     )
     rows = benchmark(
@@ -73,5 +75,6 @@ def command(
         keys = {"tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "dice": "Dice", "seconds_per_scan": "s a scan"}
         cells = ([row["method"] + " (failed)" * bool(row["failed"]), *map(row.get, keys)] for row in rows)
         show.table(["Method", *keys.values()], cells, text_columns=1)
+        show.warnings([row["warning"] for row in rows if row.get("warning")])
         show.line(f"Rule: {experiment.matching.describe()}. Open {out / 'report.html'}")
     raise typer.Exit(int(any(row["failed"] for row in rows)))

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from mamip.apps.cli import options as shared
 
@@ -24,7 +24,8 @@ def command(
     batch: Annotated[int | None, Option(min=1, help="Items in a batch, on each device.")] = None,
     learning_rate: Annotated[float | None, Option(min=0)] = None,
     seed: shared.Seed = 0,
-    fold: Annotated[int | None, Option(min=0, help="For cross-validation: the fold to hold out, from 0.")] = None,
+    ct: shared.TakesCt = False,
+    fold: Annotated[str | None, Option(help="For cross-validation: the fold to hold out, from 0, or all.")] = None,
     folds: Annotated[int, Option(min=2)] = 5,
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
@@ -38,6 +39,8 @@ def command(
     from mamip.apps.cli import show
     from mamip.models.registry import architecture
 
+    if fold is not None and not (fold.isdecimal() or fold.lower() == "all"):
+        raise BadParameter("give a fold's number, from 0, or all.", param_hint="--fold")
     model = train(
         cohort,
         out,
@@ -54,7 +57,8 @@ def command(
         seed=seed,
         devices=devices,
         nodes=nodes,
-        fold=fold,
+        ct=ct,
+        fold=None if fold is None else int(fold) if fold.isdecimal() else "all",
         folds=folds,
         tracer=tracer,
         structures=structures,
@@ -62,13 +66,15 @@ def command(
         cache=cache,
     )
     show.table(
-        ("Validation", "TP", "FP", "FN", "F1", "Dice of found"),
+        ("Held out" if model.card.folds else "Validation", "TP", "FP", "FN", "F1", "Dice of found"),
         (
             [name, *(row.get(key) for key in ("tp", "fp", "fn", "f1", "lesion_dice"))]
             for name, row in model.card.validation.items()
         ),
         text_columns=1,
     )
+    if model.card.folds:
+        show.line(f"Open {out / 'pooled' / 'report.html'}")
     kind = architecture(model.card.architecture)
     use = f"--outline {kind.name} --medsam" if kind.role == "outliner" else "--model"
     show.line(f"Wrote the model. Run it with: mamip detect INPUT -o OUT {use} {out}")

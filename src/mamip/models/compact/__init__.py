@@ -21,5 +21,6 @@ COMPACT = Architecture(
     family="2D heat map, anatomy, 3D recheck",
     backbone="its own U-Net",
     parameters=1_436_797,
+    may_take_ct=True,
 )
 ARCHITECTURES = (COMPACT,)

@@ -16,6 +16,7 @@ ARCHITECTURES = tuple(
         parameters=spec.parameters,
         small_parameters=spec.small_parameters,
         takes_backbone=True,
+        may_take_ct=True,
         groups=("paper", "detectors"),
     )
     for spec in DETECTORS.values()

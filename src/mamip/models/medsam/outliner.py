@@ -32,9 +32,8 @@ def embed(sam: SamModel, pet: Image, index: int) -> Tensor:
     """One slice's (1, channels, rows, columns) embedding. It is scaled from 0 to 1, as MedSAM's own pictures were."""
     side = sam.prompt_encoder.input_image_size
     width, height = np.rint(_extent(pet.grid) * side).astype(int).tolist()
-    grey = torch.from_numpy(encode_views(pet.values[..., index].T[None], ("grey",), float(pet.values.max()))).to(
-        sam.device
-    )
+    encoded = encode_views(pet.values[..., index].T[None], ("grey",), float(pet.values.max()))
+    grey = torch.from_numpy(encoded[None]).to(sam.device)
     picture = F.interpolate(grey, (height, width), mode="bicubic").clamp(0, 1)
     return sam.get_image_embeddings(F.pad(picture, (0, side - width, 0, side - height)).expand(1, 3, -1, -1))
 

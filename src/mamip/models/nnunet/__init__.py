@@ -23,6 +23,7 @@ ARCHITECTURES = (
         family="3D segmentation",
         backbone="planned from the cohort",
         draws_outlines=True,
+        may_take_ct=True,
         groups=("paper", "3d"),
     ),
 )

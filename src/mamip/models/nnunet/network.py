@@ -14,11 +14,12 @@ from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from safetensors.torch import load_file
 
-from mamip.domain.study import Study
+from mamip.domain.study import AIR_HU, Study
 from mamip.imaging.grid import AxisOrder
 from mamip.io.nnunet import label_names
 from mamip.io.structures import Structure
 from mamip.models.card import Model
+from mamip.models.volumes.candidates import encode_volume, volume_planes
 from mamip.models.weights import device
 from mamip.plumbing.errors import Refusal, one_line
 
@@ -66,7 +67,7 @@ class NnUNet:
                 raise Refusal(
                     f"{folder / 'plans.json'} names {named}, which is not one of nnU-Net's own networks or layers."
                 )
-        self.channels = model.card.inputs["study"]
+        self.channels, self.encodes = model.card.inputs["study"], options.get("encoded", False)
         network = get_network_from_plans(
             configuration.network_arch_class_name,
             arguments,
@@ -101,10 +102,12 @@ class NnUNet:
         return model.weights is None
 
     def __call__(self, study: Study) -> np.ndarray:
-        order, images = self.order or study.stored_order, {"pet": study.pet}
-        if "ct" in self.channels and study.ct:
-            images["ct"] = study.ct.on(study.grid)
-        image = np.stack([order.undo(images[name].values).T for name in self.channels])
+        order, planes = self.order or study.stored_order, volume_planes(study, study.grid, "ct" in self.channels)
+        if self.encodes:
+            channels = list(encode_volume(planes))
+        else:
+            channels = [planes[0] if name == "pet" else planes[1] + AIR_HU for name in self.channels]
+        image = np.stack([order.undo(channel).T for channel in channels])
         spacing = order.undo_grid(study.grid).spacing_mm[::-1].tolist()
         with contextlib.redirect_stdout(io.StringIO()):
             _, probabilities = self.predictor.predict_single_npy_array(image, {"spacing": spacing}, None, None, True)

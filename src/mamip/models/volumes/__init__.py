@@ -16,6 +16,7 @@ _SEGMENTER = Architecture(
     estimate="mamip.study.estimate:segmenter_seconds",
     family="3D segmentation",
     draws_outlines=True,
+    may_take_ct=True,
     groups=("paper", "3d"),
 )
 ARCHITECTURES = (
@@ -41,6 +42,7 @@ ARCHITECTURES = (
         backbone="ResNet-50",
         parameters=20_902_741,
         small_parameters=90_342,
+        may_take_ct=True,
         groups=("paper", "3d"),
     ),
 )

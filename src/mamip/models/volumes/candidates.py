@@ -11,6 +11,7 @@ from mamip.imaging.grid import Grid
 from mamip.imaging.image import AIR_SUV, Image
 from mamip.imaging.peaks import group_peaks, settle
 from mamip.imaging.region import Region
+from mamip.models.inputs import ct_over_air, encode_ct
 from mamip.models.protocol import Proposals
 
 
@@ -23,9 +24,15 @@ def even_grid(pet: Image, voxel_mm: float) -> Grid:
     return pet.grid.part(np.ceil((high - low) / step) + 1, step, low)
 
 
-def encode_volume(suv: np.ndarray) -> np.ndarray:
-    """A 3D network's one input channel."""
-    return (np.log1p(2 * suv.astype(np.float32)) / 2)[None]
+def volume_planes(study: Study, grid: Grid, ct: bool) -> np.ndarray:
+    """The SUV on a grid, and if it is asked for, the CT over air."""
+    images = [study.pet.resample(grid), *([ct_over_air(study, grid)] if ct else [])]
+    return np.array([image.values for image in images], np.float32)
+
+
+def encode_volume(planes: np.ndarray) -> np.ndarray:
+    """A 3D network's input channels."""
+    return np.array([np.log1p(2 * planes[0].astype(np.float32)) / 2, *map(encode_ct, planes[1:])])
 
 
 @dataclass(frozen=True)

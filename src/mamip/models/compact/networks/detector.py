@@ -17,16 +17,17 @@ def _conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3, dilation:
 
 
 class CompactNetwork(nn.Module):
-    """(n, 2, rows, columns) encoded MIPs to (n, 5, rows / 2, columns / 2): logit, centre offset and log size."""
+    """(n, channels, rows, columns) encoded MIPs to (n, 5, rows / 2, columns / 2): logit, centre offset and log size."""
 
     size_multiple = 16
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int = 2) -> None:
         super().__init__()
+        self.channels = channels
         a, b, c, d = 16, 32, 48, 64
         self.down = nn.ModuleList(
             [
-                nn.Sequential(_conv(2, a, 2, kernel=4), _conv(a, a)),
+                nn.Sequential(_conv(channels, a, 2, kernel=4), _conv(a, a)),
                 nn.Sequential(_conv(a, b, 2), _conv(b, b)),
                 nn.Sequential(_conv(b, c, 2), _conv(c, c)),
                 nn.Sequential(_conv(c, d, 2), _conv(d, d), _conv(d, d, dilation=2)),

@@ -67,7 +67,11 @@ def build(
     if mmdetection and size != "paper":
         raise Misuse(f"mmDetection's settings belong to the size paper, not to {size}.")
     kind = KINDS[name]
-    chosen = {"frozen": False} | kind.paper | (kind.small if size != "paper" else kind.coco if mmdetection else {})
+    chosen = (
+        {"frozen": False, "channels": 1}
+        | kind.paper
+        | (kind.small if size != "paper" else kind.coco if mmdetection else {})
+    )
     if size != "paper" and backbone and "slim" not in backbone:
         chosen |= kind.small_on_timm
     if unknown := sorted(options.keys() - chosen.keys()):

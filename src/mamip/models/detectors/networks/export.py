@@ -28,14 +28,14 @@ class _Graph(nn.Module):
         return torch.cat([boxes, scores[:, None]], 1)
 
 
-def _spots(rows: int, columns: int) -> Tensor:
+def _spots(channels: int, rows: int, columns: int) -> Tensor:
     """A noisy view with hot spots of several sizes, so that a trained detector has something to find."""
     random = torch.Generator().manual_seed(0)
     view = 0.1 * torch.rand(rows, columns, generator=random)
     y, x = torch.arange(rows)[:, None], torch.arange(columns)
     for a, b, c in torch.rand(6, 3, generator=random):
         view += 0.8 * torch.exp(-((x - a * columns) ** 2 + (y - b * rows) ** 2) / (2 + 12 * c))
-    return view.clamp(max=1)[None, None]
+    return view.clamp(max=1).repeat(1, channels, 1, 1)
 
 
 def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -50,13 +50,13 @@ def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
 def export_onnx(detector: BoxDetector, path: Path | str) -> bool:
     """Write the graph and return True, or write nothing and return False where ONNX cannot give the same boxes.
 
-    Its input is (1, 1, rows, columns), in any multiples of `size_multiple`. Its output is (k, 5): x1, y1, x2, y2 and
-    score, after NMS, for the scores over 0.02.
+    Its input is (1, channels, rows, columns), in any multiples of `size_multiple`. Its output is (k, 5): x1, y1, x2, y2
+    and score, after NMS, for the scores over 0.02.
     """
     if not detector.exports:
         return False
     graph, step = _Graph(copy.deepcopy(detector).cpu()).eval(), max(32, detector.size_multiple)
-    written, other = io.BytesIO(), _spots(4 * step, 3 * step)
+    written, other = io.BytesIO(), _spots(detector.options["channels"], 4 * step, 3 * step)
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 4
     try:
@@ -65,7 +65,7 @@ def export_onnx(detector: BoxDetector, path: Path | str) -> bool:
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 graph,
-                (_spots(2 * step, 4 * step),),
+                (_spots(detector.options["channels"], 2 * step, 4 * step),),
                 written,  # type: ignore[arg-type]
                 input_names=["view"],
                 output_names=["boxes"],

@@ -18,14 +18,14 @@ class RetinaNet3d(nn.Module):
 
     learning_rate = 1e-3
 
-    def __init__(self, size: str) -> None:
+    def __init__(self, size: str, channels: int = 1) -> None:
         super().__init__()
         small, self.patch = size != "paper", PATCH[size]
         backbone = resnet.ResNet(
             "basic" if small else "bottleneck",
             [1, 1, 1, 1] if small else [3, 4, 6, 3],
             [8, 16, 16, 16] if small else resnet.get_inplanes(),
-            n_input_channels=1,
+            n_input_channels=channels,
             conv1_t_size=3 if small else 7,
             feed_forward=False,
         )
@@ -48,8 +48,8 @@ class RetinaNet3d(nn.Module):
 
     @torch.no_grad()
     def predict(self, volume: Tensor) -> tuple[Tensor, Tensor]:
-        """The boxes and scores of one (1, x, y, z) volume, by a sliding window if it is large."""
-        (found,) = self.detector([volume], use_inferer=volume.numel() > 2 * 128**3)
+        """The boxes and scores of one (channels, x, y, z) volume, by a sliding window if it is large."""
+        (found,) = self.detector([volume], use_inferer=volume[0].numel() > 2 * 128**3)
         return found["boxes"].float(), found["labels_scores"].float()
 
 

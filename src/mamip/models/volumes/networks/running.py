@@ -10,32 +10,35 @@ from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.models.card import Model
 from mamip.models.protocol import Proposals
-from mamip.models.volumes.candidates import ProbabilityFinder, encode_volume, even_grid, from_cuboids
+from mamip.models.volumes.candidates import ProbabilityFinder, encode_volume, even_grid, from_cuboids, volume_planes
 from mamip.models.volumes.networks.retinanet import RetinaNet3d
 from mamip.models.volumes.networks.segmenters import Segmenter
 from mamip.models.weights import device, load_weights
 
 
-def build_segmenter(name: str, size: str) -> Segmenter:
+def build_segmenter(name: str, size: str, channels: int = 1) -> Segmenter:
     """With the channels innermost, a CPU's 3D convolutions take about half the time."""
-    return Segmenter(name, size).to(memory_format=torch.channels_last_3d)
+    return Segmenter(name, size, channels).to(memory_format=torch.channels_last_3d)
 
 
 class _Loaded:
     def __init__(self, network: Any, model: Model) -> None:
         load_weights(network, model.folder, "network")
-        self.network, self.voxel_mm = network.to(device()).eval(), model.card.preprocessing.pixel_mm
+        self.network, self.card = network.to(device()).eval(), model.card
 
-    def predict(self, pet: Image) -> tuple[Any, Grid]:
-        even = pet.resample(even_grid(pet, self.voxel_mm))
-        return self.network.predict(torch.from_numpy(encode_volume(even.values)).to(device())), even.grid
+    def predict(self, study: Study) -> tuple[Any, Grid]:
+        grid = even_grid(study.pet, self.card.preprocessing.pixel_mm)
+        channels = encode_volume(volume_planes(study, grid, self.card.takes_ct))
+        return self.network.predict(torch.from_numpy(channels).to(device())), grid
 
 
 def segmenter_finder(model: Model) -> ProbabilityFinder:
-    network = _Loaded(build_segmenter(model.card.architecture, model.card.options["size"]), model)
+    network = _Loaded(
+        build_segmenter(model.card.architecture, model.card.options["size"], 1 + model.card.takes_ct), model
+    )
 
     def probabilities(study: Study) -> np.ndarray:
-        output, grid = network.predict(study.pet)
+        output, grid = network.predict(study)
         return Image(output.cpu().numpy(), grid).resample(study.grid).values
 
     return ProbabilityFinder(probabilities, model.card.thresholds.of(None).threshold)
@@ -43,9 +46,9 @@ def segmenter_finder(model: Model) -> ProbabilityFinder:
 
 class CuboidFinder:
     def __init__(self, model: Model) -> None:
-        self.network = _Loaded(RetinaNet3d(model.card.options["size"]), model)
+        self.network = _Loaded(RetinaNet3d(model.card.options["size"], 1 + model.card.takes_ct), model)
 
     def find(self, study: Study) -> Proposals:
-        output, grid = self.network.predict(study.pet)
+        output, grid = self.network.predict(study)
         boxes, scores = (part.cpu().numpy() for part in output)
         return Proposals(from_cuboids(study.pet, boxes.reshape(-1, 2, 3) - 0.5, scores, grid))

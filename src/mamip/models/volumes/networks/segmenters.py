@@ -12,7 +12,6 @@ from torch.nn import functional as F
 
 PATCH = {"paper": 96, "small": 32, "tiny": 32}
 VOXEL_MM = {"paper": 3.0, "small": 4.0, "tiny": 4.0}
-_ONE_CHANNEL: dict[str, Any] = {"spatial_dims": 3, "in_channels": 1, "out_channels": 1}
 _PRIOR_LOGIT = -3.0
 """Added to every output, so that training starts from "hardly any voxel is tumour"."""
 
@@ -20,9 +19,9 @@ _PRIOR_LOGIT = -3.0
 class _SmallVNet(nn.Module):
     """MONAI's V-Net has no setting for its width. This is its own blocks, a quarter as wide and two levels deep."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first = vnet.InputTransition(3, 1, 4, "elu")
+        self.first = vnet.InputTransition(3, channels, 4, "elu")
         self.down = nn.ModuleList(vnet.DownTransition(3, width, 1, "elu") for width in (4, 8))
         self.up = nn.ModuleList(vnet.UpTransition(3, 16, width, 1, "elu") for width in (16, 8))
         self.last = nn.Conv3d(8, 1, 1)
@@ -35,29 +34,29 @@ class _SmallVNet(nn.Module):
         return self.last(self.up[1](self.up[0](self.down[1](half), half), full))
 
 
-def _swin(small: bool) -> nn.Module:
+def _swin(small: bool, ends: dict[str, Any]) -> nn.Module:
     if not small:
-        return nets.SwinUNETR(**_ONE_CHANNEL, feature_size=48)
+        return nets.SwinUNETR(**ends, feature_size=48)
     # Its deepest stage is a single voxel at this patch size, which instance normalisation cannot take.
     return nets.SwinUNETR(
-        **_ONE_CHANNEL, feature_size=12, depths=(1, 1, 1, 1), num_heads=(1, 2, 2, 4), window_size=4, norm_name="batch"
+        **ends, feature_size=12, depths=(1, 1, 1, 1), num_heads=(1, 2, 2, 4), window_size=4, norm_name="batch"
     )
 
 
-def _flexible(small: bool) -> nn.Module:
+def _flexible(small: bool, ends: dict[str, Any]) -> nn.Module:
     channels = (32, 24, 16, 8, 8) if small else (256, 128, 64, 32, 16)
-    return nets.FlexibleUNet(**_ONE_CHANNEL, backbone="efficientnet-b0", decoder_channels=channels)
+    return nets.FlexibleUNet(**ends, backbone="efficientnet-b0", decoder_channels=channels)
 
 
-_BUILDERS: dict[str, Callable[[bool], nn.Module]] = {
-    "attention-unet": lambda small: nets.AttentionUnet(
-        **_ONE_CHANNEL,
+_BUILDERS: dict[str, Callable[[bool, dict[str, Any]], nn.Module]] = {
+    "attention-unet": lambda small, ends: nets.AttentionUnet(
+        **ends,
         channels=(6, 12, 24) if small else (32, 64, 128, 256, 512),
         strides=(2, 2) if small else (2, 2, 2, 2),
     ),
     "flexible-unet": _flexible,
-    "segresnet": lambda small: nets.SegResNet(
-        **_ONE_CHANNEL,
+    "segresnet": lambda small, ends: nets.SegResNet(
+        **ends,
         **(
             {"init_filters": 8, "blocks_down": (1, 1, 1), "blocks_up": (1, 1), "norm": "batch"}
             if small
@@ -65,19 +64,19 @@ _BUILDERS: dict[str, Callable[[bool], nn.Module]] = {
         ),
     ),
     "swin-unetr": _swin,
-    "unet": lambda small: nets.UNet(
-        **_ONE_CHANNEL,
+    "unet": lambda small, ends: nets.UNet(
+        **ends,
         channels=(8, 16, 32) if small else (32, 64, 128, 256, 512),
         strides=(2, 2) if small else (2, 2, 2, 2),
         num_res_units=2,
         norm="batch",
     ),
-    "unet-plus-plus": lambda small: nets.BasicUNetPlusPlus(
-        **_ONE_CHANNEL, **({"features": (4, 4, 8, 16, 32, 4), "norm": "batch"} if small else {})
+    "unet-plus-plus": lambda small, ends: nets.BasicUNetPlusPlus(
+        **ends, **({"features": (4, 4, 8, 16, 32, 4), "norm": "batch"} if small else {})
     ),
-    "vnet": lambda small: _SmallVNet() if small else nets.VNet(**_ONE_CHANNEL),
-    "unetr": lambda small: nets.UNETR(
-        **_ONE_CHANNEL,
+    "vnet": lambda small, ends: _SmallVNet(ends["in_channels"]) if small else nets.VNet(**ends),
+    "unetr": lambda small, ends: nets.UNETR(
+        **ends,
         img_size=PATCH["small" if small else "paper"],
         **(
             {"feature_size": 4, "hidden_size": 32, "mlp_dim": 64, "num_heads": 2, "norm_name": "batch"} if small else {}
@@ -87,12 +86,12 @@ _BUILDERS: dict[str, Callable[[bool], nn.Module]] = {
 
 
 class Segmenter(nn.Module):
-    """(n, 1, x, y, z) encoded SUV to logits of the same shape."""
+    """(n, channels, x, y, z) to the logits (n, 1, x, y, z)."""
 
-    def __init__(self, name: str, size: str) -> None:
+    def __init__(self, name: str, size: str, channels: int = 1) -> None:
         super().__init__()
         self.patch = PATCH[size]
-        self.network = _BUILDERS[name](size != "paper")
+        self.network = _BUILDERS[name](size != "paper", {"spatial_dims": 3, "in_channels": channels, "out_channels": 1})
         self.learning_rate = 1e-4 if isinstance(self.network, nets.SwinUNETR | nets.UNETR) else 1e-3
         self._dice = DiceLoss(sigmoid=True, batch=True, squared_pred=True)
 
@@ -106,7 +105,7 @@ class Segmenter(nn.Module):
 
     @torch.no_grad()
     def predict(self, volume: Tensor) -> Tensor:
-        """The probabilities of one (1, x, y, z) volume, by a sliding window."""
+        """The probabilities of one (channels, x, y, z) volume, by a sliding window."""
         from monai.inferers import sliding_window_inference
 
         windows = 2 if self.patch > 32 else 16

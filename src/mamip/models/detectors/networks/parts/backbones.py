@@ -37,6 +37,8 @@ class Backbone(nn.Module):
         self.register_buffer("spread", torch.tensor(spread)[:, None, None], persistent=False)
 
     def colour(self, images: Tensor) -> Tensor:
+        """A second channel, the CT, takes the place of the last colour."""
+        images = images[:, [0, 0, 1]] if images.shape[1] == 2 else images
         return ((images - self.mean) / self.spread).contiguous(memory_format=torch.channels_last)
 
     @property

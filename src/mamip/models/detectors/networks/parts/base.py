@@ -114,9 +114,11 @@ class BoxDetector(nn.Module):
         return self.train(self.training)
 
     def _check(self, images: Tensor) -> None:
-        step = self.size_multiple
-        if images.ndim != 4 or images.shape[1] != 1 or images.shape[2] % step or images.shape[3] % step:
-            raise ValueError(f"Images must be (n, 1, rows, columns) in multiples of {step}, not {tuple(images.shape)}.")
+        step, channels = self.size_multiple, self.options["channels"]
+        if images.ndim != 4 or images.shape[1] != channels or images.shape[2] % step or images.shape[3] % step:
+            raise ValueError(
+                f"Images must be (n, {channels}, rows, columns) in multiples of {step}, not {tuple(images.shape)}."
+            )
 
     def _factors(self, parameter: str) -> tuple[float, float]:
         """What the named parameter's learning rate and weight decay are multiplied by."""
