@@ -65,7 +65,7 @@ def test_what_no_organ_explains_is_a_finding():
     survey = Surveyor(BUNDLED)(scan.pet)
     blind = np.full_like(survey.logits, -9)
     blind[0] = 9
-    ((score, region),) = large_disease(replace(survey, logits=blind), scan.pet, 0.42)
+    ((score, region),) = large_disease(replace(survey, logits=blind), scan.pet, 0.42, mamip.Candidates.empty())
     assert score > 0.5 and dice(region, region_of(scans.ball(scan.grid, (70, 60, 60), 50), scan.grid)) > 0.85
 
 

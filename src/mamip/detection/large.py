@@ -3,25 +3,30 @@
 import numpy as np
 
 from mamip.domain.anatomy import TAKES_UP
+from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image, window_of
 from mamip.imaging.region import Region
 from mamip.models.compact.survey import Survey
-from mamip.models.protocol import probability
+from mamip.models.protocol import logit, probability
 
 LARGE_ML = 14.0
 _UNEXPLAINED_SUV, _UNEXPLAINED_ML, _SPILL = 4.0, 30.0, 3
 """Uptake outside the organs is unexplained from this SUV plus so many times their spill, and from this volume."""
 _REACH_LOGIT, _BEYOND_LOGIT = -2.0, -3.0
 """An outline may go on to where the network's logit is the one, and its background begins at the other."""
+_UNEXPLAINED_LOGIT = 2.8
+"""Enough for a finding, whatever is thought of its peaks."""
+_PEAK_LOGITS, _PEAK_WEIGHT, _EVEN_ODDS = (-4, 8), 0.2, 1.75
+"""On validation, the tips of organs that the survey half believes lie below this weighted sum of the two logits."""
 _FILLED, _FAINTEST_SUV = 0.85, 2.0
 _SMOOTHING_MM, _LOCAL_MM, _HEIGHT_OVER_MEAN = 2.5, 14.0, 1.18
 
 
-def large_disease(survey: Survey, pet: Image, fraction: float) -> list[tuple[float, Region]]:
-    """Regions on the PET's grid that do not overlap, each with the probability that it is disease."""
+def large_disease(survey: Survey, pet: Image, fraction: float, peaks: Candidates) -> list[tuple[float, Region]]:
+    """Regions on the PET's grid that do not overlap. In each one's score, the best of its peaks has a say."""
     logits, grid = survey.disease.values.copy(), survey.suv.grid
     for part in _large_parts(Image(_unexplained(survey), grid), _UNEXPLAINED_ML):
-        logits.ravel()[part.flat] = np.maximum(logits.ravel()[part.flat], 1)
+        logits.ravel()[part.flat] = np.maximum(logits.ravel()[part.flat], _UNEXPLAINED_LOGIT)
     parts = _large_parts(Image(logits > 0, grid), LARGE_ML)
     if not parts:
         return []
@@ -30,7 +35,7 @@ def large_disease(survey: Survey, pet: Image, fraction: float) -> list[tuple[flo
     inside.ravel()[Region.union(grid, parts).flat] = True
     found = _outline(disease, inside, survey.suv, pet, fraction)
     large = [part for part in found.parts() if part.volume_ml >= LARGE_ML / 2 and _is_hot(part, pet)]
-    return [(_belief(disease, part), part) for part in large]
+    return [(_score(disease, part, peaks), part) for part in large]
 
 
 def _unexplained(survey: Survey) -> np.ndarray:
@@ -72,10 +77,12 @@ def _is_hot(region: Region, pet: Image) -> bool:
     return bool(np.quantile(pet.at(region.voxels), 0.75) >= _FAINTEST_SUV)
 
 
-def _belief(disease: Image, region: Region) -> float:
-    """In its better half, since a coarse voxel at its edge holds only a share of disease."""
+def _score(disease: Image, region: Region, peaks: Candidates) -> float:
+    """The survey's belief is that in the better half, since a coarse voxel at the edge holds only some disease."""
     points_mm = region.grid.to_world(region.voxels[:: max(1, len(region) // 300)])
-    return float(probability(np.quantile(disease.sample(points_mm), 0.75)))
+    best_peak = peaks.score[region.holds(np.ravel_multi_index(tuple(peaks.voxels.T), region.grid.shape))].max(initial=0)
+    believed = np.quantile(disease.sample(points_mm), 0.75) + _PEAK_WEIGHT * np.clip(logit(best_peak), *_PEAK_LOGITS)
+    return float(probability(2 * (believed - _EVEN_ODDS)))
 
 
 def with_large(small: list[tuple[float, Region]], large: list[tuple[float, Region]]) -> list[tuple[float, Region]]:

@@ -87,7 +87,7 @@ class Pipeline:
             found, others = (_ranked(candidates[part], [proposals.regions[n] for n in part]) for part in (over, near))
             return found, others
         survey = proposals.survey
-        large = large_disease(survey, pet, self.threshold.fraction) if survey else []
+        large = large_disease(survey, pet, self.threshold.fraction, candidates) if survey else []
         found = with_large(
             self._outlined(pet, candidates[over], remarks), [own for own in large if own[0] >= min_score]
         )
