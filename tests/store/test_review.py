@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import mamip
+from mamip.io.tree import File
 from mamip.store.cohort import open_cohort
 from mamip.store.folder import ScanFolder
-from tests.support import scans
+from tests.support import dicom, scans
 from tests.support.scans import FAINT, PEAKS, decisions_for, findings_in, rows
 
 ALL = dict.fromkeys((1, 2, 3), "accepted")
@@ -129,3 +130,19 @@ def test_a_reviewed_folder_serves_without_its_source(cli, folder, tmp_path):
     shutil.rmtree(moved)
     assert len(mamip.review(folder, decisions_for(folder, ALL, FAINT)).lesions) == 5
     np.testing.assert_array_equal(open_cohort(folder.parent).cases[0].load().study.suv, scans.SMALL.suv)
+
+
+def test_a_review_opens_its_own_study_and_not_the_rest_of_the_input(cli, tmp_path, monkeypatch):
+    for name in "ab":
+        dicom.save(dicom.of_scan(scans.body().study, PatientID=name), tmp_path / "in" / name)
+    cli("detect", tmp_path / "in", "-o", tmp_path / "out", "--no-dicom")
+    folder = next(
+        own.parent
+        for own in tmp_path.glob("out/*/findings.json")
+        if scans.findings_in(own.parent)["source"]["patient_id"] == "a"
+    )
+    opened, open_file = set(), File.open
+    monkeypatch.setattr(File, "open", lambda file: (opened.add(file.path.parent.name), open_file(file))[1])
+    cli("review", folder, scans.decisions_for(folder))
+    assert "a" in opened and "b" not in opened
+    assert scans.findings_in(folder)["source"]["path"] == str(tmp_path / "in")

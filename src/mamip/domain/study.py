@@ -70,6 +70,8 @@ class Origin:
     read_options: Mapping[str, Any] = field(default_factory=dict)
     ct: str = ""
     """The path of a CT that was given apart from it."""
+    within: str = ""
+    """The folder or zip below `path` that holds its DICOM study, so that the rest need not be searched again."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """One scan that was found and not yet read, and reading it as a checked study."""
 
+import os
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +56,16 @@ class Input:
     def origin(self, overrides: Overrides | None = None) -> Origin:
         uids = (self.series.uid, self.series.study[1]) if self.series else ("", "")
         member = self.file.member if self.file else ""
-        return Origin(as_text(real(self.root)), member, *uids, overrides.given() if overrides else {})
+        return Origin(
+            as_text(real(self.root)), member, *uids, overrides.given() if overrides else {}, within=self._within
+        )
+
+    @cached_property
+    def _within(self) -> str:
+        files = (file for series in self.study for file in series.files)
+        holders = {file.path if file.member else file.path.parent for file in files}
+        below = {own for own in map(real, holders) if own.is_relative_to(real(self.root))}
+        return as_text(os.path.commonpath(below)) if below and len(below) == len(holders) else ""
 
     def fingerprint(self) -> str:
         """Changes with the content of its own files, and with the CTs of its study."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from mamip.plumbing.errors import Refusal, Unreadable, one_line
@@ -58,7 +58,7 @@ class File:
 
     @property
     def name(self) -> str:
-        return as_text(PurePosixPath(self.member).name or self.path.name)
+        return as_text(self.member.rpartition("/")[2] or self.path.name)
 
     @property
     def folder(self) -> str:

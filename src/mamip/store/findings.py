@@ -48,6 +48,7 @@ class Source(BaseModel):
     """A hash of the SUV and its grid, which ties decisions to this scan."""
     read_options: dict[str, Any] = {}
     ct: str = ""
+    within: str = ""
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -55,7 +56,7 @@ class Source(BaseModel):
         return cls.model_validate(vars(study.origin) | facts | {"voxels": study.pet.digest})
 
     def origin(self) -> Origin:
-        return Origin(self.path, self.member, self.series_uid, self.study_uid, self.read_options, self.ct)
+        return Origin(self.path, self.member, self.series_uid, self.study_uid, self.read_options, self.ct, self.within)
 
 
 class StoredTotals(BaseModel):

@@ -23,7 +23,7 @@ from mamip.io.tree import File
 from mamip.io.volume import read_volume
 from mamip.plumbing.errors import Refusal, one_line
 from mamip.store.decisions import Decisions
-from mamip.store.findings import Findings
+from mamip.store.findings import Findings, Source
 from mamip.store.kept_study import kept_study
 
 FINDINGS, MASK, OUTLINES, DECISIONS = "findings.json", "lesions.nii.gz", "outlines.npz", "decisions.json"
@@ -58,11 +58,9 @@ class State:
         if not moved_to and (kept := kept_study(self.scan_folder / KEPT_STUDY, self.findings)):
             return kept
         path = moved_to or Path(source.path)
-        for item in find_inputs([path], source.series_uid or None).inputs if moved_to or source.path else []:
-            if not item.refusal and (not source.member or (item.file and item.file.member == source.member)):
-                with suppress(Refusal):
-                    if (study := item.load(Overrides(**source.read_options))).pet.digest == source.voxels:
-                        return with_ct(study, Path(source.ct)) if Path(source.ct).is_file() else study
+        for place in [moved_to] if moved_to else map(Path, filter(None, dict.fromkeys((source.within, source.path)))):
+            if study := _found_again(source, place, path):
+                return with_ct(study, Path(source.ct)) if Path(source.ct).is_file() else study
         raise Refusal(
             f"the scan that these findings came from is not at {path}, or has changed. "
             "Put it back, or give its new place with `scan=`."
@@ -127,6 +125,16 @@ class State:
                 return dict(zip(stored["ids"].tolist(), flat)), grid
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise Refusal(f"{self.file(OUTLINES)} is missing or damaged ({one_line(error)}).") from error
+
+
+def _found_again(source: Source, place: Path, root: Path) -> Study | None:
+    for item in find_inputs([place], source.series_uid or None).inputs:
+        if not item.refusal and (not source.member or (item.file and item.file.member == source.member)):
+            with suppress(Refusal):
+                study = (replace(item, root=root) if item.series else item).load(Overrides(**source.read_options))
+                if study.pet.digest == source.voxels:
+                    return study
+    return None
 
 
 def write_outlines(reading: Reading, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime, time, timedelta, tzinfo
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pydicom.valuerep import DT, TM
 
@@ -14,7 +14,11 @@ _DAY = timedelta(days=1)
 
 def parse_stamp(text: object) -> datetime | None:
     """A DICOM date and time, with its UTC offset if it has one. None unless it is real and precise to the minute."""
-    text = str(text or "").strip().replace(":", "").replace(",", ".")
+    return _parsed_stamp(str(text or "").strip().replace(":", "").replace(",", "."))
+
+
+@lru_cache(maxsize=256)
+def _parsed_stamp(text: str) -> datetime | None:
     if len(text) >= 12 and text[:12].isdigit():
         with suppress(ValueError):
             return datetime.fromisoformat(DT(text).isoformat())

@@ -7,8 +7,9 @@ import numpy as np
 
 from mamip.domain.study import AIR_HU, Ct
 from mamip.imaging.image import Image
-from mamip.io.dicom.frames import Frame, frames_of, read_dataset, tolerant
+from mamip.io.dicom.frames import Frame, frames_of, tolerant
 from mamip.io.dicom.series import Series
+from mamip.io.dicom.slices import SliceReader
 from mamip.io.dicom.stack import Stack, decode, read_frames, stack
 from mamip.plumbing.errors import Refusal
 
@@ -59,17 +60,20 @@ def _hounsfield(slices: Stack, voxel_mm: tuple[float, float]) -> Image:
     nearest = np.abs(np.linspace(heights[0], heights[-1], count)[:, None] - heights).argmin(1)
     shrink = max(1, round(voxel_mm[0] / slices.grid.spacing_mm[:2].max()))
     values = np.empty((count, *(-(-side // shrink) for side in slices.grid.shape[1::-1])), np.int16).T
-    for n in set(nearest.tolist()):
-        plane = _plane(slices.frames[n])
+    reader = SliceReader()
+    for n in np.unique(nearest).tolist():
+        plane = _plane(slices.frames[n], reader)
         values.T[nearest == n] = np.rint(np.asarray(fromarray(plane).reduce(shrink)) if shrink > 1 else plane)
     step = (shrink, shrink, (len(heights) - 1) / max(count - 1, 1))
     return Image(values, slices.grid.part(values.shape, step, ((shrink - 1) / 2, (shrink - 1) / 2, 0)))
 
 
-def _plane(frame: Frame) -> np.ndarray:
+def _plane(frame: Frame, reader: SliceReader) -> np.ndarray:
     """(rows, columns) in HU."""
     with tolerant(f"the slice {frame.file.name}"):
         if "PixelData" not in frame.dataset:
-            frame = frames_of(frame.file, read_dataset(frame.file))[frame.index]
+            frame = frames_of(frame.file, reader.read(frame.file))[frame.index]
         slope, intercept = frame.number("RescaleSlope") or 1, frame.number("RescaleIntercept") or 0
-        return np.clip(decode(frame).astype(np.float32) * slope + intercept, AIR_HU - 24, 32767)
+        hu = np.multiply(decode(frame), slope, dtype=np.float32)
+        hu += intercept
+        return np.clip(hu, AIR_HU - 24, 32767, out=hu)

@@ -5,21 +5,23 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
-from pydicom.tag import Tag
+from pydicom.filereader import read_partial
+from pydicom.tag import BaseTag, Tag
 
 from mamip.io.tree import File
 from mamip.plumbing.errors import Refusal, one_line
 
 _PLAIN_VRS = frozenset(("CS", "DA", "DS", "DT", "IS", "TM", "UI", "US"))
 """Their values depend on no character set. Most repeat in every slice, and converting them is slow."""
-_converted = lru_cache(maxsize=1024)(convert_raw_data_element)
+BEFORE_PIXELS, WHOLE = 0x7FE00007, 0xFFFFFFFF
+"""Tags up to which a file may be read."""
 
 
 @contextmanager
@@ -37,9 +39,9 @@ def tolerant(what: object) -> Iterator[None]:
             ) from error
 
 
-def read_dataset(file: File, **options: Any) -> pydicom.Dataset:
+def read_dataset(file: File, last_tag: int = WHOLE) -> pydicom.Dataset:
     with file.open() as stream:
-        dataset = pydicom.dcmread(stream, force=True, **options)
+        dataset = read_partial(stream, None if last_tag == WHOLE else lambda tag, *_: tag > last_tag, force=True)  # type: ignore[arg-type]
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         syntax = pydicom.uid.ImplicitVRLittleEndian if implicit else pydicom.uid.ExplicitVRLittleEndian
@@ -60,6 +62,28 @@ def tag_name(keyword: str) -> str:
     return f"{keyword} {Tag(keyword)}"
 
 
+def attribute(dataset: pydicom.Dataset, keyword: str) -> Any:
+    """Its value, or None if it is absent or empty."""
+    tag, is_plain = _looked_up(keyword)
+    if (stored := dataset.get_item(tag)) is None:
+        return None
+    if is_plain and isinstance(stored, RawDataElement):
+        return _plain_value(keyword, stored.VR, stored.value, stored.is_little_endian)
+    return None if dataset[tag].is_empty else dataset[tag].value
+
+
+@cache
+def _looked_up(keyword: str) -> tuple[BaseTag, bool]:
+    return Tag(keyword), dictionary_VR(keyword) in _PLAIN_VRS
+
+
+@lru_cache(maxsize=1024)
+def _plain_value(keyword: str, vr: str | None, content: bytes | None, is_little_endian: bool) -> Any:
+    raw = RawDataElement(Tag(keyword), vr, len(content or ""), content, 0, vr is None, is_little_endian)
+    element = convert_raw_data_element(raw)
+    return None if element.is_empty else element.value
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     file: File
@@ -74,14 +98,9 @@ class Frame:
 
     def get(self, keyword: str) -> Any:
         """An attribute's value, or None if it is absent or empty."""
-        tag = tag_for_keyword(keyword) or 0
         for level in self.levels:
-            if (stored := level.get_item(tag)) is None:
-                continue
-            is_plain = isinstance(stored, RawDataElement) and dictionary_VR(tag) in _PLAIN_VRS
-            element = _converted(stored._replace(value_tell=0)) if is_plain else level[tag]  # type: ignore[attr-defined]
-            if not element.is_empty:
-                return element.value
+            if (value := attribute(level, keyword)) is not None:
+                return value
         return None
 
     def text(self, keyword: str) -> str:

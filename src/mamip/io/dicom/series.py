@@ -8,18 +8,19 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pydicom
-from pydicom.tag import Tag
 
 from mamip.domain.tracers import is_wanted
-from mamip.io.dicom.frames import Frame, decimal_values, frames_of, read_dataset, tolerant
+from mamip.io.dicom.frames import BEFORE_PIXELS, Frame, decimal_values, frames_of, read_dataset, tolerant
 from mamip.io.dicom.nuclides import likely_tracer, why_not_pet
+from mamip.io.dicom.slices import SliceReader
 from mamip.io.dicom.suv import UNITS
 from mamip.io.tree import File
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest
+from mamip.plumbing.progress import track
 
-_INDEX_TAGS = [Tag(name) for name in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "ImagePositionPatient")]
+_POSITION = 0x00200032
+"""The last tag that an index needs."""
 _DIRECTORY = "1.2.840.10008.1.3.10"
 _PICTURES = "1.2.840.10008.5.1.4.1.1.7"
 Kind = Literal["pet", "ct", "mask", "other", "unreadable"]
@@ -48,7 +49,7 @@ class Series:
     @cached_property
     def first(self) -> Frame:
         with tolerant(self.files[0]):
-            return frames_of(self.files[0], read_dataset(self.files[0], stop_before_pixels=True))[0]
+            return frames_of(self.files[0], read_dataset(self.files[0], BEFORE_PIXELS))[0]
 
     @property
     def name(self) -> str:
@@ -107,13 +108,14 @@ def find_series(files: Iterable[File]) -> tuple[list[Series], dict[File, str]]:
     """The series among any files, and why each file that lies beside none is unreadable. Others are passed over."""
     found: dict[tuple[str, ...], Series] = {}
     unread: dict[str, dict[File, Refusal]] = defaultdict(dict)
-    for file in files:
+    reader = SliceReader()
+    for file in track(list(files), "Reading headers"):
         try:
             with tolerant(file.name):
-                header = _index_header(file)
+                header = _index_header(file, reader)
                 if header is not None:
                     study = (str(header.get("PatientID") or ""), str(header.get("StudyInstanceUID") or ""))
-                    uid = str(header.SeriesInstanceUID)
+                    uid = str(header.get("SeriesInstanceUID"))
                     series = found.setdefault((*study, uid), Series(uid, study))
                     series.files.append(file)
                     if len(position := decimal_values(header, "ImagePositionPatient")) == 3:
@@ -129,21 +131,16 @@ def find_series(files: Iterable[File]) -> tuple[list[Series], dict[File, str]]:
     return list(found.values()), alone
 
 
-def _index_header(file: File) -> pydicom.Dataset | None:
+def _index_header(file: File, reader: SliceReader) -> Frame | None:
     with file.open() as stream:
         start = stream.read(132)
         marked = start[128:] == b"DICM"
         bare = start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\0"
         if not marked and not bare and not file.name.lower().endswith((".dcm", ".ima")):
             return None
-        stream.seek(0)
-        header = pydicom.filereader.read_partial(
-            stream,  # type: ignore[arg-type]
-            lambda tag, vr, length: tag > 0x00200032,
-            force=True,
-            specific_tags=_INDEX_TAGS,  # type: ignore[arg-type]
-        )
-    if header.file_meta.get("MediaStorageSOPClassUID") == _DIRECTORY:
+    dataset = reader.read(file, _POSITION)
+    header = Frame(file, dataset, 0, (dataset,))
+    if dataset.file_meta.get("MediaStorageSOPClassUID") == _DIRECTORY:
         return None
     if not header.get("SeriesInstanceUID") and (marked or not bare):
         raise ValueError("it names no series")

@@ -1,5 +1,6 @@
 """Orders a series' slices, checks that none is missing, and decodes their pixels."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,15 +9,26 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder, pixel_array
-from pydicom.uid import RLELossless
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, RLELossless
 
 from mamip.domain.study import DicomSeries, SliceId
 from mamip.imaging.grid import Grid, check_size
-from mamip.io.dicom.frames import Frame, frames_of, read_dataset, tag_name, tolerant
+from mamip.io.dicom.frames import BEFORE_PIXELS, WHOLE, Frame, attribute, frames_of, tag_name, tolerant
+from mamip.io.dicom.slices import SliceReader
 from mamip.io.tree import File
 from mamip.plumbing.errors import Incomplete, Refusal
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_NATIVE = (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
+_PIXEL_OPTIONS = {
+    "rows": "Rows",
+    "columns": "Columns",
+    "samples_per_pixel": "SamplesPerPixel",
+    "photometric_interpretation": "PhotometricInterpretation",
+    "bits_allocated": "BitsAllocated",
+    "bits_stored": "BitsStored",
+    "pixel_representation": "PixelRepresentation",
+}
 _SAME_PLACE_MM = 0.02
 _MOST_PADDING = 4096
 _CITED = (
@@ -100,7 +112,19 @@ class Stack:
 def decode(frame: Frame) -> np.ndarray:
     with tolerant(what := f"the slice {frame.file.name}"):
         _check_pixels(dataset := frame.dataset, what)
-        return pixel_array(dataset, index=frame.index, raw=True).reshape(dataset.Rows, dataset.Columns)
+        syntax, (count, *size) = dataset.file_meta.TransferSyntaxUID, _size(dataset)
+        if syntax not in _NATIVE or "PixelData" not in dataset or count > 1:
+            return pixel_array(dataset, index=frame.index, raw=True).reshape(size)
+        # Spared the search of the data set for its description, pydicom takes a third of the time.
+        options = {name: frame.get(keyword) for name, keyword in _PIXEL_OPTIONS.items()}
+        options |= {"number_of_frames": 1, "pixel_keyword": "PixelData"}
+        return get_decoder(syntax).as_array(dataset.PixelData, raw=True, **options)[0].reshape(size)
+
+
+def _size(dataset: Dataset) -> tuple[int, int, int]:
+    """Frames, rows and columns."""
+    rows, columns = (attribute(dataset, keyword) or getattr(dataset, keyword) for keyword in ("Rows", "Columns"))
+    return int(attribute(dataset, "NumberOfFrames") or 1), rows, columns
 
 
 def decode_all(dataset: Dataset) -> np.ndarray:
@@ -124,7 +148,7 @@ def _check_pixels(dataset: Dataset, what: str) -> None:
             "Export it uncompressed."
         )
     if not syntax.is_compressed and "PixelData" in dataset:
-        bits = int(dataset.get("NumberOfFrames") or 1) * dataset.Rows * dataset.Columns * dataset.BitsAllocated
+        bits = math.prod(_size(dataset)) * attribute(dataset, "BitsAllocated")
         held, needed = len(dataset.PixelData), -(-bits // 8)
         blank = not any(dataset.PixelData[needed : needed + _MOST_PADDING])
         if not needed <= held <= needed + (_MOST_PADDING if blank else dataset.Rows):
@@ -134,12 +158,12 @@ def _check_pixels(dataset: Dataset, what: str) -> None:
 
 
 def read_frames(files: list[File], *, pixels: bool) -> list[Frame]:
-    frames = []
+    frames, reader = [], SliceReader()
     for file in files:
         with tolerant(f"the slice {file.name}"):
-            dataset = read_dataset(file, stop_before_pixels=not pixels)
-            count = int(dataset.get("NumberOfFrames") or 1)
-            check_size((dataset.Columns, dataset.Rows, count))
+            dataset = reader.read(file, WHOLE if pixels else BEFORE_PIXELS)
+            count, *size = _size(dataset)
+            check_size((*size[::-1], count))
             own = frames_of(file, dataset)
             if len(own) != count:
                 raise Refusal(f"{file.name} has {count} frames, but positions for {len(own)}. Export the series again.")
