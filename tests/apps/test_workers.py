@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 from distributed import Client, LocalCluster
 
 import mamip
+from mamip.plumbing.compiling import private_folder
 from mamip.plumbing.jit import thread_count
 from mamip.plumbing.workers import Workers
 from tests.support import processes, scans
@@ -60,3 +62,28 @@ def test_local_workers_need_neither_dask_nor_a_main_guard(cohort, tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
     assert printed.split() == ["once", "7"] and len(results(tmp_path / "out")) == 7
+
+
+def test_kernels_are_kept_where_only_their_user_can_write(tmp_path):
+    assert (
+        private_folder(tmp_path) == private_folder(tmp_path)
+        and private_folder(tmp_path).stat().st_mode & 0o777 == 0o700
+    )
+    private_folder(tmp_path).chmod(0o777)
+    with pytest.raises(PermissionError):
+        private_folder(tmp_path)
+
+
+def test_with_a_read_only_install_and_home_a_kernel_is_compiled_once(tmp_path):
+    (tmp_path / "__pycache__").touch()  # no folder can be made there, even by root
+    (tmp_path / "own.py").write_text(
+        "from mamip.plumbing.jit import kernel\n"
+        "double = kernel(lambda x: 2 * x)\n"
+        "print(double(4), len(double.compiled().stats.cache_hits))"
+    )
+    env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA")}
+    env |= {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "TMPDIR": str(tmp_path)}
+    assert [subprocess.check_output([sys.executable, tmp_path / "own.py"], env=env).split() for _ in range(2)] == [
+        [b"8", b"0"],
+        [b"8", b"1"],
+    ]

@@ -41,14 +41,17 @@ def test_scans_unlike_the_training_data_are_told():
     assert "pattern" in told(scans.with_suv(scan, np.minimum(scan.suv, 1.2)))[0]
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4])
-def test_the_lesions_do_not_depend_on_how_far_osem_has_converged(seed):
-    def found(**settings):
-        regions = mamip.detect(scans.body(seed).study, lift="osem", **settings).regions()
-        return {planted for planted, _ in match(Matching().eligible(regions, scans.body(seed).regions)).values()}
+def test_the_lesions_do_not_depend_on_how_far_osem_has_converged():
+    def found(body, **settings):
+        regions = mamip.detect(body.study, lift="osem", **settings).regions()
+        return {planted for planted, _ in match(Matching().eligible(regions, body.regions)).values()}
 
-    usual = found()
-    assert len(usual) >= 2 and found(subsets=1) >= usual and found(iterations=8, subsets=9) >= usual
+    shares = []
+    for body in map(scans.body, range(1, 9)):
+        usual = found(body)
+        assert found(body, subsets=1) >= usual and found(body, iterations=8, subsets=9) >= usual
+        shares.append(len(usual) / len(body.regions))
+    assert np.mean(shares) >= 2 / 3
 
 
 @pytest.mark.parametrize("seed", range(4))

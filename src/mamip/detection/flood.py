@@ -16,6 +16,7 @@ HOTTER = 1.2
 @kernel
 def flood(
     suv: np.ndarray,
+    flat: np.ndarray,
     seed: int,
     peak: float,
     threshold: float,
@@ -24,15 +25,15 @@ def flood(
     owner: np.ndarray,
     stamps: np.ndarray,
     is_seed: np.ndarray,
-) -> np.ndarray:
+    near: np.ndarray,
+) -> list[int]:
     """Flood from the seed, hottest voxel first. A voxel goes to whichever hilltop its steepest ascent reaches.
 
     A new hilltop, with all that is connected to it above the present level, is taken in or fenced off as a whole.
+    `flat` is the SUV in one row, and `near` has room for a voxel's neighbours.
     """
-    flat = suv.reshape(-1)
     _, ny, nz = suv.shape
     queued, foreign, counting = 3 * label, 3 * label + 1, 3 * label + 2
-    near = np.empty(18, np.int64)
     level = flat[seed]
     owner[seed] = label
     own = [seed]
@@ -46,7 +47,7 @@ def flood(
                     heapq.heappush(heap, (-flat[at], at))
         spread = len(own)
         if not heap:
-            return np.array(own)
+            return own
         voxel = heapq.heappop(heap)[1]
         if owner[voxel] or stamps[voxel] == foreign:
             continue
@@ -57,7 +58,7 @@ def flood(
             if (i * ny + j) * nz + k == top:
                 break
             top = (i * ny + j) * nz + k
-        if owner[top] == label and flat[voxel] <= level and _below_own(suv, voxel, owner, label, near):
+        if owner[top] == label and flat[voxel] <= level and _below_own(suv, flat, voxel, owner, label, near):
             owner[voxel] = label
             own.append(voxel)
             continue
@@ -90,8 +91,7 @@ def flood(
 
 
 @kernel
-def _below_own(suv: np.ndarray, voxel: int, owner: np.ndarray, label: int, near: np.ndarray) -> bool:
-    flat = suv.reshape(-1)
+def _below_own(suv: np.ndarray, flat: np.ndarray, voxel: int, owner: np.ndarray, label: int, near: np.ndarray) -> bool:
     below = False
     for at in near[: around(suv, voxel, near)]:
         below |= owner[at] == label and flat[at] > flat[voxel]

@@ -97,8 +97,8 @@ class Grower:
         self.floods += 1
         level = seed.level(fraction, height)
         organ = float(np.clip(_ORGAN_SPHERES * seed.sphere_ml, *_ORGAN_ML)) / self.pet.grid.voxel_ml
-        state = self.owner, self.stamps, self.is_seed
-        return flood(seed.image.values, seed.flat, height, level, organ, self.floods, *state), level
+        suv, state = seed.image.values, (self.owner, self.stamps, self.is_seed, np.empty(18, np.int64))
+        return np.array(flood(suv, suv.reshape(-1), seed.flat, height, level, organ, self.floods, *state)), level
 
     def _with_sharp_surface(self, outline: np.ndarray, smoothed: Image, level: float) -> np.ndarray:
         """Smoothing moves a mass's surface, so the PET itself decides on the voxels at either side of that."""

@@ -7,7 +7,6 @@ from mamip.imaging.image import Image
 from mamip.imaging.peaks import group_peaks, settle
 from mamip.imaging.views import Boxes, Views
 from mamip.models.card import LiftTuning
-from mamip.plumbing.jit import kernel
 
 
 def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
@@ -16,7 +15,7 @@ def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Ca
     boxes = boxes[boxes.view < camera.unique]
     if not len(boxes):
         return Candidates.empty()
-    row, column = _box_maxima(views.mips, boxes.view, boxes.corners.astype(float))
+    row, column = _box_maxima(views.mips, boxes)
     voxels = camera.unproject(boxes.view, column, row, views.depths_mm[boxes.view, row, column])
     voxels = settle(pet, voxels, reach_mm(views, boxes))
     leaders, group = group_peaks(pet, voxels)
@@ -45,16 +44,16 @@ def _sizes_mm(views: Views, boxes: Boxes) -> np.ndarray:
     return (boxes.corners[:, 2:] - boxes.corners[:, :2]).max(1) * views.camera.pixel_mm
 
 
-@kernel
-def _box_maxima(mips: np.ndarray, view: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The maximum of each box's middle half, since its rim may show a hotter neighbour."""
-    rows, columns = np.empty(len(view), np.int64), np.empty(len(view), np.int64)
-    for n in range(len(view)):
-        left, top, right, bottom = corners[n]
-        inset_x, inset_y = (right - left) * 0.3, (bottom - top) * 0.3
-        best = -1.0
-        for row in range(int(top + inset_y), min(int(bottom - inset_y) + 1, mips.shape[1])):
-            for column in range(int(left + inset_x), min(int(right - inset_x) + 1, mips.shape[2])):
-                if mips[view[n], row, column] > best:
-                    best, rows[n], columns[n] = mips[view[n], row, column], row, column
-    return rows, columns
+def _box_maxima(mips: np.ndarray, boxes: Boxes) -> np.ndarray:
+    """The rows and columns of the maximum of each box's middle, since its rim may show a hotter neighbour."""
+    corners = boxes.corners.astype(float)
+    inset = 0.3 * (corners[:, 2:] - corners[:, :2])
+    firsts = np.minimum((corners[:, :2] + inset).astype(int), np.array(mips.shape[:0:-1]) - 1)
+    places = []
+    for view, (left, top), (right, bottom) in zip(
+        boxes.view, firsts.tolist(), (corners[:, 2:] - inset).astype(int).tolist()
+    ):
+        middle = mips[view, top : bottom + 1, left : right + 1]
+        row, column = divmod(int(middle.argmax()), middle.shape[1])
+        places.append((top + row, left + column))
+    return np.array(places).T

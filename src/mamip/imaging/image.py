@@ -133,7 +133,10 @@ class Image:
 def sampled(volumes: Iterable[np.ndarray], grid: Grid, points_mm: np.ndarray) -> np.ndarray:
     """(points, volumes): as `Image.sample`, for several volumes on one grid."""
     at = np.ascontiguousarray(grid.to_index(points_mm).T)
-    return np.stack([linear_at(np.ascontiguousarray(values, np.float32), *at) for values in volumes], 1)
+    return np.stack(
+        [linear_at(np.ascontiguousarray(values, np.float32), *at) for values in volumes],
+        1,
+    )
 
 
 def window_of(mask: np.ndarray, margin: int = 0) -> Window | None:

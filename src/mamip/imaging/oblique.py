@@ -27,11 +27,15 @@ def interpolate(values: np.ndarray, to_own: np.ndarray, outside: float, out: np.
                 out[i, j, k] = total
 
 
-@kernel
 def linear_at(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> np.ndarray:
     """At fractional indices. Beyond the edge, the edge's values hold."""
+    _linear_at(values, xs, ys, zs, out := np.empty(len(xs), np.float32))
+    return out
+
+
+@kernel
+def _linear_at(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray, out: np.ndarray) -> None:
     nx, ny, nz = values.shape
-    out = np.empty(len(xs), np.float32)
     for n in range(len(xs)):
         x, y, z = min(max(xs[n], 0), nx - 1), min(max(ys[n], 0), ny - 1), min(max(zs[n], 0), nz - 1)
         i, j, k = int(x), int(y), int(z)
@@ -41,4 +45,3 @@ def linear_at(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray
         high = (values[a, j, k] * (1 - w) + values[a, j, c] * w) * (1 - v)
         high += (values[a, b, k] * (1 - w) + values[a, b, c] * w) * v
         out[n] = low * (1 - u) + high * u
-    return out

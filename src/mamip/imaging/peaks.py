@@ -24,7 +24,8 @@ def settle(pet: Image, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
     the way, or stays where it is if there is none.
     """
     settled = np.array(voxels, np.int64, order="C").reshape(-1, 3)
-    _settle(pet.values, pet.grid.spacing_mm, settled, np.array(np.broadcast_to(reach_mm, len(settled)), float))
+    reach_mm = np.array(np.broadcast_to(reach_mm, len(settled)), float)
+    _settle(pet.values, pet.grid.spacing_mm, settled, reach_mm, np.zeros(pet.grid.shape, np.int32))
     return settled
 
 
@@ -89,16 +90,24 @@ def chords_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
 
 def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
     """(n, 3) voxels hotter than their 26 neighbours, and `min_contrast` times the median 14 mm away."""
-    return _local_maxima(
-        pet.values, np.rint(14 * _DIRECTIONS / pet.grid.spacing_mm).astype(np.int64), min_suv, min_contrast
+    tops = _tops_among(pet, pet.values >= min_suv)
+    shell = np.clip(
+        tops[:, None] + np.rint(14 * _DIRECTIONS / pet.grid.spacing_mm).astype(int), 0, np.array(pet.grid.shape) - 1
     )
+    return tops[2 * (pet.at(shell) * min_contrast <= pet.at(tops)).sum(0) >= len(_DIRECTIONS)]
 
 
 def tops_of(pet: Image, voxels: np.ndarray) -> np.ndarray:
     """The distinct local maxima that lie among (n, 3) voxels, or beside one."""
-    beside = np.array(voxels, np.int64, order="C")
-    is_top = _step_up(pet.values, beside)
-    return np.unique(beside[is_top], axis=0)
+    near = np.zeros(pet.grid.shape, bool)
+    for step in np.ndindex(3, 3, 3):
+        near[tuple(np.clip(voxels + step - 1, 0, np.array(near.shape) - 1).T)] = True
+    return _tops_among(pet, near)
+
+
+def _tops_among(pet: Image, wanted: np.ndarray) -> np.ndarray:
+    _keep_tops(pet.values, wanted)
+    return np.stack(np.unravel_index(np.flatnonzero(wanted), wanted.shape), 1)
 
 
 def uphill(suv: np.ndarray, voxel: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
@@ -136,42 +145,32 @@ def highest_neighbour(suv: np.ndarray, i: int, j: int, k: int) -> tuple[int, int
 
 
 @kernel
-def _step_up(suv: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    """Move each voxel to its highest neighbour, and tell which have reached a top."""
-    is_top = np.empty(len(voxels), np.bool_)
+def _settle(suv: np.ndarray, spacing: np.ndarray, voxels: np.ndarray, reach: np.ndarray, seen_by: np.ndarray) -> None:
+    nx, ny, nz = suv.shape
     for n in range(len(voxels)):
-        i, j, k = highest_neighbour(suv, voxels[n, 0], voxels[n, 1], voxels[n, 2])
-        voxels[n, 0], voxels[n, 1], voxels[n, 2] = i, j, k
-        is_top[n] = highest_neighbour(suv, i, j, k) == (i, j, k)
-    return is_top
-
-
-@kernel
-def _settle(suv: np.ndarray, spacing: np.ndarray, voxels: np.ndarray, reach: np.ndarray) -> None:
-    for n in range(len(voxels)):
-        start = (voxels[n, 0], voxels[n, 1], voxels[n, 2])
-        top, best = suv[start], start
-        seen = {start}
-        heap = [(-suv[start], start)]
-        while heap and len(seen) < 4000:
-            value, (i, j, k) = heapq.heappop(heap)
+        x, y, z = best = voxels[n, 0], voxels[n, 1], voxels[n, 2]
+        top, seen, seen_by[x, y, z] = suv[best], 1, n + 1
+        heap = [(-top, (x * ny + y) * nz + z)]
+        while len(heap) and seen < 4000:
+            value, at = heapq.heappop(heap)
+            i, j, k = at // (ny * nz), at // nz % ny, at % nz
             if -value < _SHALLOW * top:
                 break
-            away = ((i - start[0]) * spacing[0]) ** 2 + ((j - start[1]) * spacing[1]) ** 2
-            if away + ((k - start[2]) * spacing[2]) ** 2 > reach[n] ** 2:
+            across, deep, along = (i - x) * spacing[0], (j - y) * spacing[1], (k - z) * spacing[2]
+            if across * across + deep * deep + along * along > reach[n] * reach[n]:
                 if -value > top:
                     break
                 continue
             if -value > top:
                 top = -value
-                if highest_neighbour(suv, i, j, k) == (i, j, k):
+                if suv[highest_neighbour(suv, i, j, k)] == top:
                     best = (i, j, k)
-            for a in range(max(i - 1, 0), min(i + 2, suv.shape[0])):
-                for b in range(max(j - 1, 0), min(j + 2, suv.shape[1])):
-                    for c in range(max(k - 1, 0), min(k + 2, suv.shape[2])):
-                        if suv[a, b, c] >= _SHALLOW * top and (a, b, c) not in seen:
-                            seen.add((a, b, c))
-                            heapq.heappush(heap, (-suv[a, b, c], (a, b, c)))
+            for a in range(max(i - 1, 0), min(i + 2, nx)):
+                for b in range(max(j - 1, 0), min(j + 2, ny)):
+                    for c in range(max(k - 1, 0), min(k + 2, nz)):
+                        if suv[a, b, c] >= _SHALLOW * top and seen_by[a, b, c] != n + 1:
+                            seen, seen_by[a, b, c] = seen + 1, n + 1
+                            heapq.heappush(heap, (-suv[a, b, c], (a * ny + b) * nz + c))
         voxels[n, 0], voxels[n, 1], voxels[n, 2] = best
 
 
@@ -199,22 +198,11 @@ def _surroundings(suv: np.ndarray, steps: np.ndarray, voxels: np.ndarray, beyond
 
 
 @kernel
-def _local_maxima(suv: np.ndarray, shell: np.ndarray, min_suv: float, min_contrast: float) -> np.ndarray:
-    found = []
-    nz = suv.shape[2]
+def _keep_tops(suv: np.ndarray, wanted: np.ndarray) -> None:
+    """Of the voxels that are wanted, leave those that no neighbour is hotter than, and of a run along z, the first."""
     for i in range(suv.shape[0]):
         for j in range(suv.shape[1]):
-            for k in range(nz):
-                value = suv[i, j, k]
-                if value < min_suv or value < suv[i, j, min(k + 1, nz - 1)] or (k and value <= suv[i, j, k - 1]):
-                    continue
-                if highest_neighbour(suv, i, j, k) == (i, j, k):
-                    cooler = 0
-                    for x, y, z in shell:
-                        cooler += _nearest(suv, i + x, j + y, k + z) * min_contrast <= value
-                    if 2 * cooler >= len(shell):
-                        found.append((i, j, k))
-    voxels = np.empty((len(found), 3), np.int64)
-    for n in range(len(found)):
-        voxels[n, 0], voxels[n, 1], voxels[n, 2] = found[n]
-    return voxels
+            for k in range(suv.shape[2]):
+                if wanted[i, j, k]:
+                    rises = k == 0 or suv[i, j, k] > suv[i, j, k - 1]
+                    wanted[i, j, k] = rises and suv[highest_neighbour(suv, i, j, k)] == suv[i, j, k]

@@ -1,5 +1,7 @@
 """Rotating maximum-intensity projections, with the depth of each maximum."""
 
+import math
+
 import numpy as np
 
 from mamip.imaging.image import Image
@@ -21,10 +23,15 @@ def project(pet: Image, count: int = 36, pixel_mm: float = 3.0, cubic: bool = Fa
         suv, dx, dy = upsample(pet, pixel_mm), float(pixel_mm), float(pixel_mm)
     heights = ((camera.rows - 1) / 2 - np.arange(camera.rows)) * pixel_mm + camera.extent_mm[2] / 2
     slices = np.clip(heights / dz, 0, pet.grid.shape[2] - 1)
-    filled = _filled(suv)
+    filled = suv.max(2) > 0  # rays skip the empty columns outside the scanner's field of view
 
     def cast(view: int) -> None:
-        _cast(suv, filled, dx, dy, camera.angles[view], float(pixel_mm), slices, mips[view], depths[view])
+        cos, sin, rays = (
+            math.cos(camera.angles[view]),
+            math.sin(camera.angles[view]),
+            np.empty((2, suv.shape[2]), np.float32),
+        )
+        _cast(suv, filled, dx, dy, cos, sin, float(pixel_mm), slices, *rays, mips[view], depths[view])
         if camera.unique < count:
             mips[view + camera.unique] = mips[view, :, ::-1]
             depths[view + camera.unique] = -depths[view, :, ::-1]
@@ -41,38 +48,25 @@ def upsample(pet: Image, pixel_mm: float) -> np.ndarray:
 
 
 @kernel
-def _filled(suv: np.ndarray) -> np.ndarray:
-    """Which columns along z hold anything. Those outside the scanner's field of view do not, and rays skip them."""
-    filled = np.zeros(suv.shape[:2], np.bool_)
-    for i in range(suv.shape[0]):
-        for j in range(suv.shape[1]):
-            for z in range(suv.shape[2]):
-                if suv[i, j, z] > 0:
-                    filled[i, j] = True
-                    break
-    return filled
-
-
-@kernel
 def _cast(
     suv: np.ndarray,
     filled: np.ndarray,
     dx: float,
     dy: float,
-    angle: float,
+    cos: float,
+    sin: float,
     pixel_mm: float,
     slices: np.ndarray,
+    best: np.ndarray,
+    best_at: np.ndarray,
     mip: np.ndarray,
     depth: np.ndarray,
 ) -> None:
     """One view. All the rays of an image column share their weights, so the loop along z vectorises."""
     nx, ny, nz = suv.shape
     rows, columns = mip.shape
-    cos, sin = np.cos(angle), np.sin(angle)
     step = min(dx, dy)
     reach = int(columns * pixel_mm / 2 / step) + 1
-    best = np.empty(nz, np.float32)
-    best_at = np.empty(nz, np.float32)
     for column in range(columns):
         across = (column - (columns - 1) / 2) * pixel_mm
         for z in range(nz):

@@ -15,16 +15,24 @@ def gaussian_weights(sigma: float) -> np.ndarray:
 def smooth(volume: np.ndarray, sigma_voxels: np.ndarray) -> np.ndarray:
     """Filter along all three axes, repeating the edge voxels."""
     out = np.empty(volume.shape, np.float32)
-    _smooth(np.ascontiguousarray(volume, np.float32), *(gaussian_weights(s) for s in sigma_voxels), out)
+    wx, wy, wz = map(gaussian_weights, sigma_voxels)
+    plane, line = np.empty(volume.shape[1:], np.float32), np.empty(volume.shape[2] + len(wz) - 1, np.float32)
+    _smooth(np.ascontiguousarray(volume, np.float32), wx, wy, wz, plane, line, out)
     return out
 
 
 @kernel
-def _smooth(volume: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, out: np.ndarray) -> None:
+def _smooth(
+    volume: np.ndarray,
+    wx: np.ndarray,
+    wy: np.ndarray,
+    wz: np.ndarray,
+    plane: np.ndarray,
+    line: np.ndarray,
+    out: np.ndarray,
+) -> None:
     nx, ny, nz = volume.shape
-    plane = np.empty((ny, nz), np.float32)
     pad = len(wz) // 2
-    line = np.empty(nz + 2 * pad, np.float32)
     middle = line[pad:]
     for i in range(nx):
         for j in range(ny):

@@ -1,6 +1,7 @@
 """Compiled kernels, and the threads that run them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,15 +10,34 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile with Numba, releasing the GIL. The machine code is cached wherever a folder is writable."""
-    from numba import njit
+_ONE_AT_A_TIME = threading.RLock()
 
-    options = {"nogil": True, "fastmath": {"contract", "nsz", "arcp"}, "error_model": "numpy"}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return njit(**options)(function)
+
+class Kernel:
+    """A function that Numba compiles, releasing the GIL. Numba is imported when the first kernel is called."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self._compiled = function, None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled()(*arguments)
+
+    def compiled(self) -> Any:
+        if self._compiled is None:
+            with _ONE_AT_A_TIME:
+                from mamip.plumbing.compiling import dispatcher_of
+
+                self._compiled = self._compiled or dispatcher_of(self.function)
+        return self._compiled
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets one kernel call another."""
+        return self.compiled()._numba_type_
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    return Kernel(function)
 
 
 def thread_count() -> int:

@@ -21,9 +21,10 @@ class Cutter:
             image = self.body if name == "body" else self.pet
             spacing = image.grid.spacing_mm
             centers = np.ascontiguousarray(voxels * (self.pet.grid.spacing_mm / spacing))
-            if name != "blank":
-                sample = _maxima if name == "maxima" else _interpolate
-                sample(image.values, centers, CUBE_VOXEL_MM[name] / spacing, out, scale)
+            if name == "maxima":
+                _maxima(image.values, centers, CUBE_VOXEL_MM[name] / spacing, out, scale)
+            elif name != "blank":
+                _interpolate(image.values, *_taps(image, centers, CUBE_VOXEL_MM[name] / spacing), out, scale)
         return out
 
 
@@ -34,18 +35,19 @@ def _body_build(pet: Image) -> Image:
     return Image(roots.values**2, thin.grid)
 
 
+def _taps(image: Image, centers: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n, axes, 17, 2): the voxels on either side of each sample, and their linear weights, zero beyond the edge."""
+    last = np.array(image.grid.shape)[:, None] - 1
+    at = centers[..., None] + (np.arange(CUBE) - CUBE // 2) * step[:, None]
+    inside, at = (at >= -0.5) & (at <= last + 0.5), np.clip(at, 0, last)
+    taps = np.stack([at, np.minimum(at + 1, last)], -1).astype(np.uint64)
+    return taps, (np.stack([1 - at % 1, at % 1], -1) * inside[..., None]).astype(np.float32)
+
+
 @kernel
-def _interpolate(suv: np.ndarray, centers: np.ndarray, step: np.ndarray, out: np.ndarray, scale: int) -> None:
-    """Linearly, and zero beyond the edge voxels."""
-    taps, weights = np.empty((3, CUBE, 2), np.uint64), np.empty((3, CUBE, 2), np.float32)
-    for n in range(len(centers)):
-        for axis in range(3):
-            last = suv.shape[axis] - 1
-            for t in range(CUBE):
-                at = centers[n, axis] + (t - CUBE // 2) * step[axis]
-                inside, at = -0.5 <= at <= last + 0.5, min(max(at, 0.0), last)
-                taps[axis, t, 0], taps[axis, t, 1] = int(at), min(int(at) + 1, last)
-                weights[axis, t, 0], weights[axis, t, 1] = (1 - at % 1) * inside, at % 1 * inside
+def _interpolate(suv: np.ndarray, all_taps: np.ndarray, all_weights: np.ndarray, out: np.ndarray, scale: int) -> None:
+    for n in range(len(out)):
+        taps, weights = all_taps[n], all_weights[n]
         for a in range(CUBE):
             for b in range(CUBE):
                 for corner in range(4):

@@ -5,7 +5,7 @@ import numpy as np
 from mamip.models.inputs import CUBE
 from mamip.plumbing.jit import kernel
 
-_HALF = CUBE // 2
+_HALF, _PLANE, _CENTRE = CUBE // 2, CUBE**2, CUBE**3 // 2
 _SCALES, _LEVELS = (0, 1), np.array([0.8, 0.62, 0.45, 0.3])
 _RADIUS = np.linalg.norm(np.indices((CUBE,) * 3).reshape(3, -1) - _HALF, axis=0)
 _SHELLS = [
@@ -34,28 +34,36 @@ def shape(patches: np.ndarray) -> np.ndarray:
     return np.concatenate(columns, 1)
 
 
-@kernel
 def _regions(patches: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For the region round the centre above each falling level: the sums of products of (1, x, y, z), and its top."""
-    sums, highest = np.zeros((len(levels), levels.shape[1], 4, 4)), np.zeros(levels.shape)
-    queue = np.empty(CUBE**3, np.int64)
+    sums, highest = np.zeros((*levels.shape, 4, 4)), np.zeros(levels.shape)
+    _spread(patches, levels, np.empty(CUBE**3, np.int64), np.zeros(patches.shape, bool), sums, highest)
+    return sums, highest
+
+
+@kernel
+def _spread(
+    patches: np.ndarray, levels: np.ndarray, queue: np.ndarray, seen: np.ndarray, sums: np.ndarray, highest: np.ndarray
+) -> None:
     for n in range(len(patches)):
-        patch, seen = patches[n], np.zeros(CUBE**3, np.bool_)
-        queue[0], count = CUBE**3 // 2, 1
-        seen[queue[0]] = True
+        patch, queue[0], count = patches[n], _CENTRE, 1
+        seen[n, _CENTRE] = True
         for level in range(levels.shape[1]):
             done = 0
             while done < count:
                 at, done = queue[done], done + 1
-                place = (1, at // CUBE**2 - _HALF, at // CUBE % CUBE - _HALF, at % CUBE - _HALF)
+                place = (1, at // _PLANE - _HALF, at // CUBE % CUBE - _HALF, at % CUBE - _HALF)
                 highest[n, level] = max(highest[n, level], patch[at])
                 for a in range(4):
                     for b in range(4):
                         sums[n, level, a, b] += place[a] * place[b]
-                for axis, stride in ((1, CUBE**2), (2, CUBE), (3, 1)):
+                for axis, stride in ((1, _PLANE), (2, CUBE), (3, 1)):
                     for step in (-1, 1):
                         beside = at + step * stride
-                        if abs(place[axis] + step) <= _HALF and not seen[beside] and patch[beside] > levels[n, level]:
-                            seen[beside], queue[count] = True, beside
+                        if (
+                            abs(place[axis] + step) <= _HALF
+                            and not seen[n, beside]
+                            and patch[beside] > levels[n, level]
+                        ):
+                            seen[n, beside], queue[count] = True, beside
                             count += 1
-    return sums, highest
