@@ -57,10 +57,12 @@ class Run:
         return f"{self.seconds:.2f} s, {self.peak_mb:.0f} MB"
 
 
-def run_mamip(*arguments, status=0):
+def run_mamip(*arguments, status=0, env=None):
     """A whole process. Its peak memory is read on Linux."""
     start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", _MEASURED, *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURED, *map(str, arguments)], capture_output=True, text=True, env=env
+    )
     seconds = time.perf_counter() - start
     assert done.returncode == status, done.stderr
     return Run(seconds, int(done.stderr.split()[-1]) / 1024, done.stdout)

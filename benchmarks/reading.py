@@ -1,24 +1,17 @@
-"""Reading DICOM beside SimpleITK, scanning large trees, and refusing what is past the limits."""
+"""Scanning large trees, and refusing what is past the limits."""
 
 import io
 import zipfile
 
 import numpy as np
-import SimpleITK
 
 import mamip
-from benchmarks.common import best_of, public, report, run_mamip, scratch
+from benchmarks.common import best_of, report, run_mamip, scratch
 from mamip.io.discovery import find_inputs
 from tests.support import dicom, scans
 
 
 def main():
-    folder = public("fdg-whole-body") / "image"
-    report("the FDG series to SUV", f"{best_of(5, lambda: mamip.read_scan(folder)):.2f} s")
-    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
-    names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames
-    report("SimpleITK's series reader, to Bq/mL", f"{best_of(5, lambda: SimpleITK.ReadImage(names(folder))):.2f} s")
-
     slices = []
     for dataset in dicom.series(np.ones((4, 4, 100)), PatientID="PATIENT0", SeriesInstanceUID="1.2.3.1000"):
         dataset.save_as(content := io.BytesIO(), enforce_file_format=True)

@@ -1,46 +1,90 @@
-"""Our stages and the baselines, side by side, on a scan of 192 x 192 x 300 voxels."""
+"""Every command and function on a usual input and on larger ones, and beside the peers: python -m benchmarks.speed
 
-import itertools
+It prints the tables of docs/performance.md.
+"""
+
 import math
-from dataclasses import replace
+import os
+import shutil
+from pathlib import Path
 
 import numpy as np
+import SimpleITK
 import torch
-from monai.networks.nets import DynUNet
 from scipy import ndimage
 
 import mamip
-from benchmarks.common import best_of, detect, public, report, run_mamip, scratch, usual_scan
-from mamip.detection.recheck import add_peaks, hidden_peaks
+from benchmarks import inputs
+from benchmarks.common import Run, best_of, public, run_mamip, scratch
 from mamip.imaging.projection import project
-from mamip.io.nifti import write_suv
-from tests.support.scans import reading_with
+from tests.support.scans import decisions_for
+
+INPUTS = {
+    "A usual scan": inputs.usual,
+    "11 times the voxels": inputs.finer,
+    "30 lesions": inputs.crowded,
+    "DICOM with a fine CT": inputs.dicom_with_ct,
+}
 
 
-def stages(path):
-    pipeline, scan = mamip.Pipeline(), mamip.read_scan(path)
-    finder, pet, reading = pipeline.finder, scan.pet.without_air, pipeline(scan)
-    seen = finder.look_at(scan)
+def fastest(command, tries):
+    return min((run_mamip(*command()) for _ in range(tries)), key=lambda run: run.seconds)
 
-    def lift():
-        return add_peaks(pet, finder.lift(seen), hidden_peaks(pet, seen.views))
 
-    candidates, osem = lift(), mamip.Pipeline(recipe=mamip.Recipe(lift="osem")).finder
-    steps = {
-        "read (.nii.gz)": lambda: mamip.read_scan(path),
-        "project": lambda: project(pet),
-        "anatomy": lambda: finder.surveyor(pet).anatomy(scan.grid),
-        "detect": lambda: finder.detect(seen.views),
-        "lift, with hidden peaks": lift,
-        "lift by OSEM instead": lambda: osem.lift(seen),
-        f"recheck ({len(candidates)} candidates)": lambda: finder.recheck(seen, candidates.voxels),
-        "compute, from project to measure": lambda: pipeline(replace(scan, pet=replace(pet))).table(),
-        "write": lambda: reading.save(scratch()),
+def detected(files):
+    return mamip.detect(files.pet).save(scratch())
+
+
+def commands(files, tries):
+    """Each a whole process. A review is the scan's first."""
+    found = detected(files)
+
+    def review():
+        folder = shutil.copytree(found, scratch(found.name))
+        return "review", folder, decisions_for(folder)
+
+    asked = {
+        "detect": lambda: ("detect", files.pet, "-o", scratch()),
+        "review": review,
+        "measure": lambda: ("measure", files.pet, files.mask, "-o", scratch()),
+        "evaluate": lambda: ("evaluate", found, files.mask, "--images", files.pet, "-o", scratch()),
+        "compare": lambda: ("compare", found, shutil.copytree(found, scratch(found.name)), "-o", scratch()),
+        "convert": lambda: ("convert", files.pet, "-o", scratch("suv.nii.gz")),
+        "inspect": lambda: ("inspect", files.pet),
+        "views": lambda: ("views", files.pet, "--labels", files.mask, "-o", scratch()),
     }
-    seconds = {name: best_of(5, step) for name, step in steps.items()}
-    for name, value in seconds.items():
-        report(name, f"{value:.3f} s")
-    return seconds["project"], seconds["compute, from project to measure"]
+    return {f"`mamip {name}`": fastest(command, tries) for name, command in asked.items()}
+
+
+def functions(files, tries):
+    """In a process that has called them before."""
+    reading = mamip.detect(files.pet)
+    asked = {
+        "read_scan": lambda: mamip.read_scan(files.pet),
+        "detect": lambda: mamip.detect(files.pet).table(),
+        "measure": lambda: mamip.measure(files.pet, files.mask).table(),
+        "Reading.save": lambda: reading.save(scratch()),
+        "compare": lambda: mamip.compare(reading, reading).recip,
+    }
+    return {f"`mamip.{name}`": f"{best_of(tries, call):.2f} s" for name, call in asked.items()}
+
+
+def cold_and_read_only(files):
+    """A first run, and the second of a copy of mamip that can keep nothing in its package or the home folder."""
+    detect = lambda **env: run_mamip("detect", files.pet, "-o", scratch(), env=os.environ | env)  # noqa: E731
+    copy = shutil.copytree(Path(mamip.__file__).parent, scratch("mamip"), ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in (copy, *(path for path in copy.rglob("*") if path.is_dir())):
+        (folder / "__pycache__").touch()  # which stops root too
+    locked = {
+        "PYTHONPATH": str(copy.parent),
+        "HOME": os.devnull,
+        "XDG_CACHE_HOME": os.devnull,
+        "TMPDIR": str(scratch()),
+    }
+    locked["PYTHONPYCACHEPREFIX"] = str(scratch())  # as an install has its bytecode
+    return detect(NUMBA_CACHE_DIR=str(scratch())), min(
+        (detect(**locked) for _ in range(4)), key=lambda run: run.seconds
+    )
 
 
 def scipy_views(suv):
@@ -56,53 +100,51 @@ def torch_views(suv):
         torch.nn.functional.grid_sample(slices, grid, align_corners=False).max(3)
 
 
-@torch.no_grad()
-def unet_seconds(shape):
-    """One window of 128 voxels a side, times the windows that half-overlapping steps need."""
-    network = DynUNet(3, 1, 2, [3] * 6, [1] + [2] * 5, [2] * 5, filters=[32, 64, 128, 256, 320, 320]).eval()
-    windows = math.prod(math.ceil((side - 128) / 64) + 1 for side in shape)
-    return windows * best_of(1, lambda: network(torch.rand(1, 1, 128, 128, 128)))
-
-
-def dicom_results():
-    folder = public("fdg-whole-body")
-    report("detect, the FDG series, with DICOM output", detect(folder))
-    report("detect, the FDG series, --no-dicom", detect(folder, "--no-dicom"))
-    scan = mamip.read_scan(folder)
-    labels = np.zeros(scan.suv.shape, np.uint16)
-    for number, (i, j, k) in enumerate(itertools.product(range(40, 90, 10), range(50, 80, 6), range(20, 260, 20)), 1):
-        labels[i : i + 3, j : j + 3, k : k + 4] = number
-    reading = reading_with(scan, labels)
-    seconds, out = best_of(2, lambda: reading.save(scratch())), reading.save(scratch())
-    report(
-        "every output for 300 lesions", f"{seconds:.2f} s, report {(out / 'report.html').stat().st_size / 1e6:.1f} MB"
+def peers(detect: Run):
+    pet, fdg = inputs.usual_body().pet, public("fdg-whole-body") / "image"
+    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
+    names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames
+    yield (
+        "SciPy's 36 cubic rotations; the whole `detect` process",
+        best_of(1, lambda: scipy_views(pet.values)),
+        detect.seconds,
     )
+    yield (
+        "PyTorch's `grid_sample` on 18 angles; the projection",
+        best_of(2, lambda: torch_views(pet.values)),
+        best_of(5, lambda: project(pet)),
+    )
+    yield (
+        "SimpleITK's reader on a real series of 267 slices; reading it to checked SUV",
+        best_of(5, lambda: SimpleITK.ReadImage(names(fdg))),
+        best_of(5, lambda: mamip.read_scan(fdg)),
+    )
+
+
+def table(headings, rows):
+    print("\n| " + " | ".join(headings) + " |\n|---|" + "--:|" * (len(headings) - 1))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def main():
-    folder = scratch()
-    for seed in range(6):
-        write_suv(usual_scan(seed), folder / f"{seed}.nii.gz")
-    project_s, compute_s = stages(folder / "1.nii.gz")
-    one, six = detect(folder / "1.nii.gz"), detect(folder, tries=2)
-    report("the whole detect process", one)
-    report("each further scan of a batch", f"{(six.seconds - one.seconds) / 5:.2f} s")
-    run_mamip("detect", folder / "1.nii.gz", "-o", out := scratch())
-    report("report.html", f"{(out / '1/report.html').stat().st_size / 1e6:.1f} MB")
-    dicom_results()
-    write_suv(usual_scan(1, (440, 440, 650), (1.65, 1.65)), large := scratch("large.nii.gz"))
-    report("the whole process, 440 x 440 x 650 (11.4 times the voxels)", detect(large, tries=1))
+    columns = {}
+    for name, make in INPUTS.items():
+        files, tries = make(), 4 if make is inputs.usual else 2
+        columns[name] = commands(files, tries) | functions(files, tries)
+    table(["", *columns], ([row, *(own[row] for own in columns.values())] for row in columns["A usual scan"]))
 
-    suv = usual_scan().suv
-    seconds = best_of(1, lambda: scipy_views(suv))
-    report(
-        "SciPy, 36 cubic rotations",
-        f"{seconds:.1f} s: {seconds / project_s:.0f} x project, {seconds / one.seconds:.0f} x detect",
-    )
-    seconds = best_of(2, lambda: torch_views(suv))
-    report("PyTorch grid_sample, 18 angles", f"{seconds:.2f} s: {seconds / project_s:.0f} x project")
-    seconds = unet_seconds(suv.shape)
-    report("3D U-Net of nnU-Net's shape, sliding window", f"{seconds:.0f} s: {seconds / compute_s:.0f} x compute")
+    files, ten = inputs.usual(), inputs.ten_files()
+    detect = fastest(lambda: ("detect", files.pet, "-o", scratch()), 5)
+    first, read_only = cold_and_read_only(files)
+    runs = {"The first `detect` after installing": first, "`detect` with a read-only install and home": read_only}
+    runs["`detect` on ten scans"] = run_mamip("detect", ten.pet, "-o", out := scratch())
+    runs["`evaluate` on ten scans"] = run_mamip("evaluate", out, ten.mask, "--images", ten.pet, "-o", scratch())
+    runs["`simulate`, ten scans"] = run_mamip("simulate", "-n", 10, "-o", scratch())
+    rows = ((name, run, f"{run.seconds / detect.seconds:.2f}") for name, run in {"`detect`": detect, **runs}.items())
+    table(["Usual scans", "Time, memory", "Times `detect`"], rows)
+    rows = ((name, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}") for name, theirs, ours in peers(detect))
+    table(["A peer; mamip", "The peer, s", "mamip, s", "Times as fast"], rows)
 
 
 if __name__ == "__main__":

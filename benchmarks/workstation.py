@@ -3,17 +3,15 @@
 import shutil
 import threading
 import time
-from dataclasses import replace
 
-import numpy as np
 from playwright.sync_api import sync_playwright
 
 import mamip
-from benchmarks.common import report, run_mamip, scratch, simulated_patients
+from benchmarks.common import report, run_mamip, scratch
+from benchmarks.inputs import fine_ct, usual_body, with_lesions
 from mamip.apps.worklist.desk import Desk
 from mamip.apps.worklist.server import Server
 from mamip.io.nifti import write_nifti, write_suv
-from mamip.simulate import simulate
 from tests.support.browser import new_page, show
 
 FRAMES = """async (change) => {
@@ -34,28 +32,6 @@ CHANGES = {
     "the live threshold": "(n) => setThreshold(20 + n, 'percent')",
     "turning the MIP": "(n) => turn(n)",
 }
-
-
-def study_with_ct(folder):
-    """A usual PET, and a CT of 512 x 512 x 600 voxels with a real one's noise."""
-    settings = replace(simulated_patients(), shape=(192, 192, 300), voxels_mm=((3.64, 3.27),), partial_coverage=0)
-    body, rng = simulate(1, settings, 3), np.random.default_rng(0)
-    spacing = np.array([0.98, 0.98, 1.63])
-    grid = mamip.Grid.aligned((512, 512, 600), spacing, body.pet.grid.corners_mm().mean(0) - spacing * (256, 256, 300))
-    hu = body.simulated_ct.load((0, 0)).resample(grid, outside=-1000).values
-    hu += mamip.Image(rng.standard_normal(grid.shape, np.float32), grid).smoothed(0.55).values * 55
-    write_suv(body.study, folder / "pet.nii.gz")
-    write_nifti(mamip.Image(hu.astype(np.int16), grid), folder / "ct.nii.gz")
-    return body
-
-
-def with_300_lesions(body):
-    pet, rng = body.pet, np.random.default_rng(1)
-    labels = np.zeros(pet.grid.shape, np.uint16)
-    for number, (i, j, k) in enumerate(rng.permutation(np.argwhere(pet.values[::5, ::5, ::5] > 0.4))[:300] * 5, 1):
-        labels[i : i + 4, j : j + 4, k : k + 4] = number
-    suv = pet.values + 9 * mamip.Image(1.0 * (labels > 0), pet.grid).smoothed(3).values
-    return mamip.Study(mamip.Image(suv, pet.grid)), labels
 
 
 def in_browser(page, name, folder):
@@ -83,12 +59,13 @@ def in_browser(page, name, folder):
 
 def main():
     folder = scratch()
-    body = study_with_ct(folder)
+    write_suv((body := usual_body()).study, folder / "pet.nii.gz")
+    write_nifti(fine_ct(body), folder / "ct.nii.gz")
     report(
         "detect with the CT",
         run_mamip("detect", folder / "pet.nii.gz", "--ct", folder / "ct.nii.gz", "-o", folder / "few"),
     )
-    crowded = with_300_lesions(body)
+    crowded = with_lesions(body, 300)
     scans = {
         "a usual scan": folder / "few/pet",
         "300 lesions": mamip.measure(*crowded, ct=folder / "ct.nii.gz").save(folder / "many"),

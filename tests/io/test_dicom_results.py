@@ -14,6 +14,7 @@ import nibabel
 import numpy as np
 import pydicom
 import pytest
+from pydicom.pixels import apply_color_lut
 from pydicom.sr.codedict import codes
 
 import mamip
@@ -228,3 +229,13 @@ def test_sites_are_valid_and_dcmqi_reads_them_back(tool, tmp_path):
         own for group in json.loads((tmp_path / "seg-meta.json").read_text())["segmentAttributes"] for own in group
     ]
     assert segments[0]["AnatomicRegionSequence"]["CodeValue"] == codes.SCT.Rib.value
+
+
+def test_pictures_show_red_marks_on_grey_and_are_small(tmp_path):
+    body = scans.body()
+    reading = mamip.detect(dicom.save(dicom.of_scan(body.study), tmp_path / "pet"))
+    paths = sorted((reading.save(tmp_path / "out") / "dicom").glob("picture-*.dcm"))
+    first = pydicom.dcmread(paths[0])
+    shown, drawn = apply_color_lut(first.pixel_array, first) >> 8, np.asarray(reading.picture())
+    assert np.mean(np.abs(shown.astype(int) - drawn).max(2) <= 1) > 0.99 and (shown == (214, 40, 40)).all(2).sum() > 50
+    assert len(paths) == 14 and sum(path.stat().st_size for path in paths) < 2.8e6

@@ -10,9 +10,9 @@ from mamip.evaluate.scoring import Prediction, Reference, Row, Scored, score_sca
 from mamip.evaluate.summary import SIMULATED, summarise
 from mamip.io.csv_files import write_csv
 from mamip.plumbing.files import write_text
-from mamip.report import figures
 from mamip.report.pages import write_page
 from mamip.report.tables import PAPERS_TABLES, row_of
+from mamip.report.thumbnails import thumbnail
 
 _GALLERY = 24
 """The most misses, and the most false findings, that the page shows: those with the highest TLA."""
@@ -36,7 +36,7 @@ class Evaluation:
             self.gallery[outcome] = sorted(self.gallery[outcome] + new, key=lambda row: -row["tla"])[:_GALLERY]
             for row in self.gallery[outcome]:
                 if "picture" not in row:
-                    row["picture"] = figures.close_up(truth.pet, lesions[row[f"{side}_id"]])
+                    row["picture"] = thumbnail(truth.pet, lesions[row[f"{side}_id"]])
         return scored
 
     def metrics(self, models: list[str], warnings: list[str]) -> Row:
@@ -50,10 +50,17 @@ class Evaluation:
             write_csv(out / f"{name}.csv", columns, metrics[name])
         for table in PAPERS_TABLES:
             table.write([row_of(method, metrics)], out, SIMULATED * (SIMULATED in metrics["warnings"]))
-        plots = {
-            "errors": figures.error_plot({"": metrics["scans"]}),
-            "agreement": figures.agreement_plot(metrics["scans"]),
-            "froc": figures.froc_plot({"": metrics["froc"]["curve"]}),
-        }
+        plots = _plots(metrics) if len(self.scored) > 1 else None
         write_page("evaluation.html", out / "report.html", **metrics, plots=plots, gallery=self.gallery, tables=tables)
         write_text(out / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False))
+
+
+def _plots(metrics: Row) -> dict[str, str]:
+    """They show how scans spread, so one scan has none, and is spared Matplotlib's import."""
+    from mamip.report import figures
+
+    return {
+        "errors": figures.error_plot({"": metrics["scans"]}),
+        "agreement": figures.agreement_plot(metrics["scans"]),
+        "froc": figures.froc_plot({"": metrics["froc"]["curve"]}),
+    }

@@ -1,29 +1,18 @@
-"""The evaluation's plots and close-ups, as pictures to embed in a page."""
+"""The evaluation's plots, as pictures to embed in a page."""
 
-import base64
 import io
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL.Image import Image as Picture
-from PIL.Image import fromarray
-from scipy.ndimage import binary_dilation
 
 from mamip.evaluate.scoring import Row
 from mamip.evaluate.summary import AGREEMENT, FROC_RATES, paired
-from mamip.imaging.image import Image
-from mamip.imaging.region import Region
-
-_CLOSE_UP_MM, _CLOSE_UP_PIXELS = 140, 138
+from mamip.report.thumbnails import embedded
 
 
-def embedded(picture: Figure | Picture) -> str:
-    png = io.BytesIO()
-    if isinstance(picture, Figure):
-        picture.savefig(png, format="png", dpi=90)
-    else:
-        picture.save(png, "PNG")
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+def _embedded(figure: Figure) -> str:
+    figure.savefig(png := io.BytesIO(), format="png", dpi=90)
+    return embedded(png)
 
 
 def literal(text: str) -> str:
@@ -40,7 +29,7 @@ def error_plot(methods: dict[str, list[Row]]) -> str:
         axes.axvline(0, color="grey", linewidth=0.8)
         axes.set(title=title, xlabel="predicted − reference", ylim=(len(methods) + 0.5, 0.5))
         axes.set_yticks(range(1, len(methods) + 1), map(literal, methods))
-    return embedded(figure)
+    return _embedded(figure)
 
 
 def agreement_plot(scans: list[Row]) -> str:
@@ -64,7 +53,7 @@ def agreement_plot(scans: list[Row]) -> str:
                 title += f" (r = {np.corrcoef(reference, predicted)[0, 1]:.2f})"
         above.set(title=title, xlabel="reference", ylabel="predicted")
         below.set(xlabel="mean of the two", ylabel="predicted − reference")
-    return embedded(figure)
+    return _embedded(figure)
 
 
 def froc_plot(curves: dict[str, Row]) -> str:
@@ -82,7 +71,7 @@ def froc_plot(curves: dict[str, Row]) -> str:
     axes.grid(alpha=0.3)
     if len(curves) > 1:
         figure.legend(loc="outside right upper", fontsize=7)
-    return embedded(figure)
+    return _embedded(figure)
 
 
 def cost_plot(rows: list[Row]) -> str:
@@ -99,20 +88,4 @@ def cost_plot(rows: list[Row]) -> str:
     axes.grid(alpha=0.3, which="both")
     if rows:
         figure.legend(loc="outside right upper", fontsize=8, markerscale=0.6)
-    return embedded(figure)
-
-
-def close_up(pet: Image, region: Region) -> str:
-    """An axial and a coronal slice through a lesion's hottest voxel, with its outline."""
-    peak = tuple(region.voxels[pet.at(region.voxels).argmax()])
-    mm = np.linspace(-0.5, 0.5, _CLOSE_UP_PIXELS) * _CLOSE_UP_MM
-    x, y, z = (np.rint(at + mm / spacing).astype(int) for at, spacing in zip(peak, pet.grid.spacing_mm))
-    planes = []
-    for index in (np.broadcast_arrays(x, y[:, None], peak[2]), np.broadcast_arrays(x, peak[1], z[::-1, None])):
-        imaged = np.all([(axis >= 0) & (axis < size) for axis, size in zip(index, pet.grid.shape)], 0)
-        voxels = np.ravel_multi_index(index, pet.grid.shape, mode="clip")
-        grey = 255 * (1 - np.minimum(pet.values.reshape(-1)[voxels] * imaged / max(5, pet.values[peak]), 1))
-        plane, inside = np.repeat(grey.astype(np.uint8)[..., None], 3, 2), region.holds(voxels) & imaged
-        plane[binary_dilation(inside) & ~inside] = (230, 50, 40)
-        planes.append(np.pad(plane, ((1, 1), (1, 1), (0, 0)), constant_values=120))
-    return embedded(fromarray(np.concatenate(planes, 1)))
+    return _embedded(figure)

@@ -13,6 +13,7 @@ from mamip.domain.study import AIR_HU
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.imaging.views import Views, body_columns
+from mamip.plumbing.jit import thread_map
 
 Facts = dict[str, Any]
 Packed = dict[str, str]
@@ -79,10 +80,12 @@ def ct_pixels(ct: Image, on: Grid) -> tuple[Facts, Packed]:
     byte_of = np.rint(np.interp(np.arange(lowest, highest + 1), _HU_OF_BYTE, np.arange(256))).astype(np.uint8)
     each = max(1, _SHEET_ROWS // grid.shape[1])
     quality = round(np.interp(hu.size, list(_QUALITY_BY_VOXELS), list(_QUALITY_BY_VOXELS.values())))
-    sheets = {}
-    for first in range(0, grid.shape[2], each):
+
+    def sheet(first: int) -> str:
         grey = byte_of.take(hu.T[first : first + each].astype(np.int16, copy=False) - np.int16(lowest), mode="clip")
         fromarray(grey.reshape(-1, grid.shape[0])).save(jpeg := io.BytesIO(), "JPEG", quality=quality)
-        sheets[first] = base64.b64encode(jpeg.getvalue()).decode()
-    facts = placed(grid, on) | {"firsts": list(sheets), "hu": _HU_OF_BYTE.tolist()}
-    return facts, {f"ct{first}": sheet for first, sheet in sheets.items()}
+        return base64.b64encode(jpeg.getvalue()).decode()
+
+    firsts = list(range(0, grid.shape[2], each))
+    facts = placed(grid, on) | {"firsts": firsts, "hu": _HU_OF_BYTE.tolist()}
+    return facts, {f"ct{first}": own for first, own in zip(firsts, thread_map(sheet, firsts))}

@@ -12,7 +12,7 @@ from mamip.imaging.views import Boxes, Views, body_columns
 
 SUV_WINDOW = 8.0
 MARK = (214, 40, 40)
-_MM_PER_PIXEL = 1.5
+_MM_PER_PIXEL, _TURN_MM_PER_PIXEL = 1.5, 2.0
 _LINE = 17
 _TURNS, _ROWS_PER_PAGE, _SHEET_COLUMNS = 12, 40, 9
 
@@ -30,12 +30,17 @@ def side_labels(angle: float) -> tuple[str, str]:
 
 
 def draw_view(
-    views: Views, view: int, boxes: list[tuple[str, np.ndarray]], columns: slice | None = None, margin: float = 3
+    views: Views,
+    view: int,
+    boxes: list[tuple[str, np.ndarray]],
+    columns: slice | None = None,
+    margin: float = 3,
+    mm_per_pixel: float = _MM_PER_PIXEL,
 ) -> Image.Image:
     """One view in inverted grey, with labelled boxes given as corners in the view's pixels."""
     columns = columns or body_columns(views.mips.max(0))
     grey = (255 * (1 - np.minimum(views.mips[view][:, columns] / SUV_WINDOW, 1))).astype(np.uint8)
-    zoom = views.camera.pixel_mm / _MM_PER_PIXEL
+    zoom = views.camera.pixel_mm / mm_per_pixel
     size = (max(1, round(grey.shape[1] * zoom)), max(1, round(grey.shape[0] * zoom)))
     image = Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB")
     draw = ImageDraw.Draw(image)
@@ -49,7 +54,7 @@ def draw_view(
     return image
 
 
-def marked_views(reading: Reading, chosen: list[int]) -> list[Image.Image]:
+def marked_views(reading: Reading, chosen: list[int], mm_per_pixel: float = _MM_PER_PIXEL) -> list[Image.Image]:
     views, corners = reading.views, {}
     for lesion in reading.lesions:
         column, row, _ = views.camera.project(
@@ -57,7 +62,10 @@ def marked_views(reading: Reading, chosen: list[int]) -> list[Image.Image]:
         )
         corners[lesion.id] = np.stack([column.min(1), row.min(1), column.max(1) + 1, row.max(1) + 1], 1)
     columns = body_columns(views.mips.max(0))
-    return [draw_view(views, v, [(str(n), box[v]) for n, box in corners.items()], columns) for v in chosen]
+    return [
+        draw_view(views, v, [(str(n), box[v]) for n, box in corners.items()], columns, mm_per_pixel=mm_per_pixel)
+        for v in chosen
+    ]
 
 
 def with_text(images: list[Image.Image], lines: list[str], min_width: int = 480) -> Image.Image:
@@ -88,30 +96,29 @@ def overview(reading: Reading) -> Image.Image:
     return with_text(marked_views(reading, [0, reading.views.camera.count // 4]), caption)
 
 
-def picture_series(reading: Reading, first: Image.Image) -> list[np.ndarray]:
-    """After the overview, the table of lesions and a turn of the MIP, as RGB arrays of one size."""
+def picture_series(reading: Reading, first: Image.Image) -> list[Image.Image]:
+    """After the overview, the table of lesions and a turn of the MIP, in the colours of one palette."""
     notice = ("Unlike the training data. " if reading.unlike_training_data else "") + RESEARCH_USE
     rows = [
         "\t".join([str(x.id), *(f"{figure:.2f}" for figure in (x.volume_ml, x.suv_max, x.suv_peak, x.tla))])
         for x in reading.lesions
     ]
-    pages = [first]
+    pages, footer = [first], ["", f"Volume rule: {reading.volume_rule}.", notice]
     for start in range(0, len(rows), _ROWS_PER_PAGE):
-        lines = [
-            "Lesion\tmL\tSUVmax\tSUVpeak\tTLA",
-            *rows[start : start + _ROWS_PER_PAGE],
-            "",
-            f"Volume rule: {reading.volume_rule}.",
-            notice,
-        ]
-        pages.append(with_text([], lines))
+        pages.append(
+            with_text([], ["Lesion\tmL\tSUVmax\tSUVpeak\tTLA", *rows[start : start + _ROWS_PER_PAGE], *footer])
+        )
     turn = sorted({n * reading.views.camera.count // _TURNS for n in range(_TURNS)})
-    pages += [with_text([view], [notice]) for view in marked_views(reading, turn)]
-    size = max(page.width for page in pages), max(page.height for page in pages)
-    sheets = [Image.new("RGB", size, "white") for _ in pages]
-    for sheet, page in zip(sheets, pages):
-        sheet.paste(page, ((size[0] - page.width) // 2, 0))
-    return list(map(np.asarray, sheets))
+    pages += [with_text([view], [notice], min_width=240) for view in marked_views(reading, turn, _TURN_MM_PER_PIXEL)]
+    return list(map(_in_palette, pages))
+
+
+def _in_palette(page: Image.Image) -> Image.Image:
+    """The marks' red is the last of its colours, and the others are greys."""
+    red, green = (np.asarray(page.getchannel(name)) for name in "RG")
+    indexed = Image.fromarray(np.where(red - np.minimum(green, red) > 60, np.uint8(255), np.minimum(green, 254)))
+    indexed.putpalette([*np.repeat([*range(254), 255], 3).tolist(), *MARK])
+    return indexed
 
 
 def contact_sheet(views: Views, boxes: Boxes, lesions: np.ndarray) -> Image.Image:

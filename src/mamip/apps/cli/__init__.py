@@ -41,6 +41,10 @@ for _module in (*_READING, *_RESEARCH, serve, status, release):
 app.add_typer(nndetection.app, name="nndetection")
 
 
+_BRIEF = [[name] for name in ("detect", "compare", "review", "measure", "evaluate", "convert", "inspect", "challenge")]
+"""Commands that often take only a second or two."""
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"mamip {__version__}")
@@ -57,11 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if (
-        arguments is None
-        and sys.argv[1:2] in (["detect"], ["compare"], ["review"], ["measure"])
-        and "--help" not in sys.argv
-    ):
+    if arguments is None and sys.argv[1:2] in _BRIEF and "--help" not in sys.argv:
         # A sixth of one scan's time would go to searching the libraries' objects for garbage, at import and at exit.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from PIL.Image import Image as Picture
 from pydicom.uid import EncapsulatedPDFStorage, SecondaryCaptureImageStorage
 
 from mamip.domain.reading import Reading
@@ -21,13 +22,13 @@ from mamip.plumbing.errors import Refusal
 
 def write_dicom(
     reading: Reading,
-    pictures: Sequence[np.ndarray],
+    pictures: Sequence[Picture],
     pdf: bytes,
     folder: Path,
     predecessors: Sequence[Predecessor] = (),
     made: datetime | None = None,
 ) -> None:
-    """`pictures` are RGB arrays. Many archives show neither SEG nor SR, so they carry the result too."""
+    """`pictures` have a palette. Many archives show neither SEG nor SR, so they carry the result too."""
     folder.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about the source's values, and quote the patient's name
@@ -35,7 +36,7 @@ def write_dicom(
         (seg,), (structures,) = context.encode(segmentation(context)), context.encode(structure_set(context))
         objects = {"seg": seg, "sr": context.encode(measurement_report(context, seg))[0], "rtstruct": structures}
         objects["pdf"] = context.encode(_document(context, pdf))[0]
-        captures = context.encode(*(_capture(context, pixels, n) for n, pixels in enumerate(pictures, 1)))
+        captures = context.encode(*(_capture(context, own, n) for n, own in enumerate(pictures, 1)))
         objects |= {f"picture-{number:02d}": capture for number, capture in enumerate(captures, 1)}
     for name, encoded in objects.items():
         (folder / f"{name}.dcm").write_bytes(encoded.content)
@@ -69,8 +70,11 @@ def _document(context: Context, pdf: bytes) -> pydicom.Dataset:
     return document
 
 
-def _capture(context: Context, pixels: np.ndarray, number: int) -> pydicom.Dataset:
+def _capture(context: Context, picture: Picture, number: int) -> pydicom.Dataset:
     image = context.new_object(SecondaryCaptureImageStorage, "OT", 904, number)
-    image.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
+    image.set_pixel_data(np.asarray(picture), "PALETTE COLOR", 8, generate_instance_uid=False)
+    for colour, levels in zip(("Red", "Green", "Blue"), np.reshape(picture.getpalette() or [], (256, 3)).T):
+        image.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        image.add_new(f"{colour}PaletteColorLookupTableData", "OW", (levels * 257).astype("<u2").tobytes())
     attach(image, ImageType=["DERIVED", "SECONDARY"], ConversionType="WSD", PatientOrientation="", Laterality="")
     return image
