@@ -1,5 +1,6 @@
 """HTML pages from templates, with all text escaped."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
+    with suppress(OSError, RuntimeError):  # the temporary files cannot be written, or not safely
+        environment.bytecode_cache = jinja2.FileSystemBytecodeCache()
     environment.filters["number"] = _number
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals["asset"] = lambda name: Markup((_SCRIPTS / name).read_text(encoding="utf-8"))

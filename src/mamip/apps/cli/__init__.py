@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 
 import typer
@@ -65,6 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A sixth of one scan's time would go to searching the libraries' objects for garbage, at import and at exit.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that ours need
         import_lightly()
     try:
         app(arguments, prog_name="mamip")

@@ -79,6 +79,11 @@ def _looked_up(keyword: str) -> tuple[BaseTag, bool]:
 
 @lru_cache(maxsize=1024)
 def _plain_value(keyword: str, vr: str | None, content: bytes | None, is_little_endian: bool) -> Any:
+    if (
+        keyword == "ImagePositionPatient" and content
+    ):  # it differs in each slice, and pydicom's numbers are slow to make
+        with suppress(ValueError):
+            return tuple(map(float, content.split(b"\\")))
     raw = RawDataElement(Tag(keyword), vr, len(content or ""), content, 0, vr is None, is_little_endian)
     element = convert_raw_data_element(raw)
     return None if element.is_empty else element.value
@@ -123,7 +128,7 @@ class Frame:
     def vector(self, keyword: str, length: int) -> np.ndarray:
         with suppress(TypeError, ValueError):
             values = decimal_values(self, keyword)
-            if values.shape == (length,) and np.isfinite(values).all():
+            if values.shape == (length,) and math.isfinite(values.sum()):
                 return values
         raise Refusal(f"{tag_name(keyword)} is missing or damaged in {self.file.name}. Export the series again.")
 
