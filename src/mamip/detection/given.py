@@ -1,5 +1,6 @@
 """Readings with outlines that a physician gave: as a first read beside the model's, or in place of a model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +52,8 @@ def reading_of(study: Study, mask: Mask, recipe: Recipe, labels: Path | None = N
     )
     remarks = (*mask.notes, *([f"It is no PET, since {study.not_pet}."] if study.not_pet else []))
     reading = Reading(study, lesions, ModelInfo("none", "none", "", "", False), recipe, run, remarks, revision=1)
-    survey = Surveyor(BUNDLED)(study.pet)
+    with ThreadPoolExecutor(1) as beside:
+        surveying = beside.submit(Surveyor(BUNDLED), study.pet.without_air)
+        reading, survey = replace(reading, ready_views=reading.views), surveying.result()
     reading = reading.remarked(*(f"Sites may be wrong, since {reason}." for reason in senseless(study.pet, survey)))
     return under_rule(with_places(with_anatomy(reading, survey.anatomy(study.grid)), labels=labels))

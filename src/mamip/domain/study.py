@@ -10,6 +10,7 @@ import numpy as np
 
 from mamip.imaging.grid import AxisOrder, Grid
 from mamip.imaging.image import Image
+from mamip.plumbing.jit import thread_map
 
 AIR_HU = -1000.0
 PREVIEW_MM = (1.1, 2.8)
@@ -104,13 +105,16 @@ class Study:
     def of(cls, stored: Image, **facts: Any) -> "Study":
         """Take SUV in any axis order. NaN, infinite and negative voxels count as zero."""
         upright = stored.upright()
-        suv, undefined = np.empty(upright.grid.shape, np.float32), 0
-        for row in range(suv.shape[1]):  # a plane at a time keeps the transposition inside the cache
+        suv = np.empty(upright.grid.shape, np.float32)
+
+        def copy(row: int) -> int:
+            """A plane at a time keeps the transposition inside the cache."""
             plane = upright.values[:, row].astype(np.float32)
             finite = np.isfinite(plane)
-            undefined += finite.size - int(np.count_nonzero(finite))
-            plane[~(finite & (plane > 0))] = 0
-            suv[:, row] = plane
+            suv[:, row] = np.where(finite & (plane > 0), plane, np.float32(0))
+            return finite.size - int(np.count_nonzero(finite))
+
+        undefined = sum(thread_map(copy, range(suv.shape[1])))
         study = cls(Image(suv, upright.grid), stored_order=AxisOrder.of(stored.grid), **facts)
         return study.warned(f"{undefined:,} voxels are not a number, and count as zero.") if undefined else study
 

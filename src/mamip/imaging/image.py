@@ -1,12 +1,12 @@
 """Voxels on a grid."""
 
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from isal import isal_zlib
 
 from mamip.imaging.grid import AxisOrder, Grid, Window
 from mamip.imaging.oblique import interpolate, linear_at
@@ -36,7 +36,7 @@ class Image:
     def digest(self) -> str:
         """Changes with the voxels and their place."""
         place = (self.grid.affine.round(2) + 0.0).tolist()
-        return digest(zlib.crc32(np.ascontiguousarray(self.values).data), self.grid.shape, place)
+        return digest(isal_zlib.crc32(np.ascontiguousarray(self.values).data), self.grid.shape, place)
 
     @cached_property
     def noise(self) -> float:

@@ -121,8 +121,18 @@ class Region:
 
 def regions_of(labels: Image) -> dict[int, Region]:
     """Each label's region, in one pass."""
-    where = np.nonzero(labels.values)
-    return _grouped(labels.grid, np.ravel_multi_index(where, labels.grid.shape), labels.values[where].astype(np.int64))
+    where = nonzero(labels.values)
+    flat = np.ravel_multi_index(where, labels.grid.shape)
+    order = np.argsort(flat)
+    return _grouped(labels.grid, flat[order], labels.values[where][order].astype(np.int64))
+
+
+def nonzero(values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """As NumPy's, but in the order of memory, which is many times as fast for a file's own layout."""
+    axes = np.argsort(-np.abs(values.strides))
+    marked = values.transpose(axes) != 0
+    where = np.unravel_index(np.flatnonzero(marked), marked.shape)
+    return tuple(where[axis] for axis in np.argsort(axes))
 
 
 def label_map(grid: Grid, regions: dict[int, Region], order: AxisOrder | None = None) -> Image:

@@ -13,7 +13,7 @@ from mamip.domain.measurements import Point
 from mamip.domain.study import Study
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
-from mamip.imaging.region import Region, regions_of
+from mamip.imaging.region import Region, nonzero, regions_of
 from mamip.io.structures import Structure, choose_lesions
 from mamip.io.tree import File
 from mamip.io.volume import Volume, header_file, is_volume, itk_grid, read_itk, read_volume
@@ -88,7 +88,7 @@ def mask_of_volume(
 
 
 def _labelled(labels: Image) -> dict[int, Region]:
-    marked = labels.values[labels.values != 0]
+    marked = labels.values[nonzero(labels.values)]
     if marked.dtype.kind == "f":
         marked = np.nan_to_num(marked)
         if (np.abs(marked - np.rint(marked)) > 0.01).any():

@@ -14,6 +14,9 @@ from mamip.imaging.image import Image
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import replacing
 
+_SLAB = 32
+"""Slices that are turned into the file's order at once: few enough for the cache."""
+
 
 def write_nifti(image: Image, path: Path, description: str = "", forms: Mapping[str, Any] | None = None) -> None:
     """`forms` are the fields that placed the input. They are copied as they are, so that every viewer overlays it."""
@@ -37,8 +40,8 @@ def write_nifti(image: Image, path: Path, description: str = "", forms: Mapping[
         stream = igzip.IGzipFile("", "wb", 1, file, mtime=0) if path.suffix.lower() == ".gz" else file
         with stream:
             stream.write(header.binaryblock + bytes(4))
-            for plane in image.values.T:
-                stream.write(plane.tobytes())
+            for first in range(0, image.grid.shape[2], _SLAB):
+                stream.write(image.values[..., first : first + _SLAB].copy("K").T.tobytes())
 
 
 def write_like(values: np.ndarray, study: Study, path: Path, description: str = "") -> None:

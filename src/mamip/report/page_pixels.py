@@ -39,7 +39,9 @@ def placed(grid: Grid, on: Grid) -> Facts:
 
 
 def suv_pixels(pet: Image) -> tuple[Facts, Packed]:
-    codes = (np.minimum(pet.values, _EXACT_FROM) * np.float32(_STEPS) + np.float32(0.5)).astype("<u2")
+    codes = np.empty(pet.grid.shape, "<u2")
+    for plane, suv in zip(codes, pet.values):  # a plane at a time stays in the cache
+        plane[:] = np.minimum(suv, _EXACT_FROM) * np.float32(_STEPS) + np.float32(0.5)
     low, high = codes.view(np.uint8).reshape(-1, 2).T
     hot = pet.values[codes == _STEPS * _EXACT_FROM].astype("<f4")
     return {"steps": _STEPS, "exactFrom": _EXACT_FROM}, {"low": packed(low), "high": packed(high), "hot": packed(hot)}
