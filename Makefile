@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint model
+.PHONY: demo test lint docs model
 
+# With SCAN=PATH, it reads that scan in place of a simulated one.
 demo: .venv/base
-	$(BIN)/mamip demo -o demo
+	@$(BIN)/mamip $(if $(SCAN),detect "$(SCAN)",demo) -o demo
 
 test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
@@ -15,16 +16,20 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ORGANS and TORSOS are the folders of label maps that docs/model.md names.
+docs: .venv/dev
+	$(BIN)/mkdocs build
+
+# ORGANS and TORSOS are the folders of label maps that docs/concepts/model.md names.
 model: .venv/dev
 	$(BIN)/python -m mamip.train.bundle out/bundled "$(ORGANS)" "$(TORSOS)"
 	$(BIN)/python -m mamip.train.atlas "$(TORSOS)"
 	cp out/bundled/*.onnx out/bundled/*.safetensors out/bundled/model.json src/mamip/bundled/
 
 .venv/base: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -e .
-	touch $@
+	@echo "Installing mamip into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -e . >.venv/install.log 2>&1 || { cat .venv/install.log; exit 1; }
+	@touch $@
 
 # The tests run with the PyTorch that built the bundled model.
 .venv/dev: .venv/base

@@ -1,6 +1,6 @@
 """Every command and function on a usual input and on larger ones, and beside the peers: python -m benchmarks.speed
 
-It prints the tables of docs/performance.md.
+It prints the tables of docs/concepts/performance.md.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Compares the detectors with mmDetection's, on the same weights and input, and prints the table of docs/detectors.md.
+"""Compares the detectors with mmDetection's, on the same weights and input, and prints the table of docs/reference/detectors.md.
 
     python benchmarks/parity/compare.py MMDET_ENV/bin/python [NAME...] [--keep FOLDER]
 

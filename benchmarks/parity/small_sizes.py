@@ -1,4 +1,4 @@
-"""Trains the small sizes on simulated scans, and prints their table in docs/detectors.md.
+"""Trains the small sizes on simulated scans, and prints their table in docs/reference/detectors.md.
 
 python benchmarks/parity/small_sizes.py FOLDER [NAME...] [--steps 500]
 """

@@ -46,7 +46,7 @@ def test_a_model_folder_cannot_bring_code(cli, tmp_path, monkeypatch):
 
 
 def test_the_example_of_the_docs_page(cli, cohort, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/plug-ins.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/plug-ins.md").read_text(encoding="utf-8")
     (tmp_path / "my_package.py").write_text(page.split("```python")[1].split("```")[0])
     monkeypatch.syspath_prepend(tmp_path)
     cli("train", cohort, "-o", tmp_path / "model", "--arch", "my_package:HOTTEST")

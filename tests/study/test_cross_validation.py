@@ -25,7 +25,7 @@ def test_the_docs_path_from_a_cohort_to_a_pooled_table(cli, cohort, tmp_path, mo
     shutil.copytree(cohort, tmp_path / "autopet")
     (tmp_path / "new-scans").mkdir()
     shutil.copy(cohort / "imagesTr/sim_0000_0000.nii.gz", tmp_path / "new-scans/scan.nii.gz")
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/training.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     train, detect = (shlex.split(line)[1:] for line in re.findall(r"```console\n(.*?)```", page, re.S)[1].splitlines())
     cli(*train, *SHORT)

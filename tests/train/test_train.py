@@ -43,7 +43,7 @@ def test_the_commands_of_the_docs_page(cli, cohort, tmp_path, monkeypatch):
         shutil.copy(cohort / f"labelsTr/sim_{number:04d}.nii.gz", raw / f"labelsTr/{name}.nii.gz")
     labels = {"background": 0, **{f"lesion {n}": n for n in range(1, 30)}}
     (raw / "dataset.json").write_text(json.dumps({"channel_names": {"0": "CT", "1": "CT"}, "labels": labels}))
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/training.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     runs = []
     for command in re.search(r"```console\n(.*?)```", page, re.S)[1].splitlines():

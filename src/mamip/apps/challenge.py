@@ -11,7 +11,7 @@ from mamip.io.ct import with_ct
 from mamip.io.mha import write_mha
 from mamip.io.volume import is_volume, stem
 from mamip.plumbing.errors import Refusal
-from mamip.plumbing.progress import say
+from mamip.plumbing.progress import say, track
 
 
 def run_entry(pipeline: Pipeline, pet_folder: Path, ct_folder: Path, out: Path) -> list[Path]:
@@ -20,7 +20,7 @@ def run_entry(pipeline: Pipeline, pet_folder: Path, ct_folder: Path, out: Path) 
     if not pets:
         raise Refusal(f"{pet_folder} holds no volume. Give the folder's name in the challenge as `pet_socket=`.")
     written = []
-    for name, path in pets.items():
+    for name, path in track(list(pets.items()), "Scans"):
         study = read_scan(path)
         ct = next(iter(cts.values())) if len(pets) == len(cts) == 1 else cts.get(name)
         reading = pipeline(with_ct(study, ct) if ct and pipeline.model.card.takes_ct else study)

@@ -142,7 +142,7 @@ def _from_dicom(root: Path, structures: str | None) -> Cohort:
         if series.kind == "mask" and not _is_models_own(series):
             masks[series.study[0]].append(series)
     if not masks:
-        raise Unlabelled(f"{root} holds no labelled scan. docs/cohorts.md lists the layouts that are read.")
+        raise Unlabelled(f"{root} holds no labelled scan. docs/reference/cohorts.md lists the layouts that are read.")
     cohort, used = Cohort("DICOM with SEG or RTSTRUCT"), set()
     for item in found.inputs:
         if item.refusal or not item.series:

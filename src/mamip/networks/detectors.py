@@ -1,4 +1,4 @@
-"""The paper's 16 detectors as PyTorch modules. See docs/detectors.md."""
+"""The paper's 16 detectors as PyTorch modules. See docs/reference/detectors.md."""
 
 from mamip.models.detectors.networks import BoxDetector, ImportReport, build, export_onnx, import_mmdetection
 

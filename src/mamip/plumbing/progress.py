@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -28,6 +29,13 @@ def say(text: str, style: str | None = None) -> None:
 def progress_bar() -> Progress:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     return Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """For work whose length is not known."""
+    with errors.status(description) if errors.is_terminal else nullcontext():
+        yield
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:

@@ -1,6 +1,7 @@
 """Builds the bundled model from nothing but the simulator: python -m mamip.train.bundle OUT ORGANS TORSOS
 
-ORGANS and TORSOS are the folders of label maps that docs/model.md names. After a kill, the same command goes on.
+ORGANS and TORSOS are the folders of label maps that docs/concepts/model.md names.
+After a kill, the same command goes on.
 """
 
 import sys

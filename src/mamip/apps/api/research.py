@@ -40,7 +40,7 @@ def simulate(
         out: An empty folder, or the start of this same cohort.
         count: The number of scans.
         seed: The first scan's. Each further scan takes the next.
-        preset: See docs/simulator.md.
+        preset: See docs/how-to/simulator.md.
         burden: How many lesions.
         tracer: One tracer alone.
         blur: The range of the point spread's FWHM, in mm.

@@ -19,11 +19,13 @@ def command(
     """Match each lesion with the last scan's, and give the response."""
     from mamip.apps.api.follow_up import compare
     from mamip.apps.cli import show
+    from mamip.plumbing.progress import working
     from mamip.report.follow_up import MATCH_COLUMNS, match_row, with_follow_up
 
     if len(scans) < 2:
         raise BadParameter("give two or more scans.")
-    comparison = compare(*scans, out=out, model=model, volume_rule=volume_rule, links=links)
+    with working("Comparing"):
+        comparison = compare(*scans, out=out, model=model, volume_rule=volume_rule, links=links)
     if comparison.matches:
         show.table(MATCH_COLUMNS, (match_row(match, comparison) for match in comparison.matches), text_columns=4)
     for heading, text in with_follow_up(comparison, "").follow_up:

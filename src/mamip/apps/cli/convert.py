@@ -17,8 +17,10 @@ def command(
     from mamip.apps.api.images import convert
     from mamip.apps.cli import show
     from mamip.domain.tracers import tracer_family
+    from mamip.plumbing.progress import working
 
-    study = convert(source, out, series, **suv)
+    with working("Converting"):
+        study = convert(source, out, series, **suv)
     show.warnings(study.warnings)
     if tracer_family(study.tracer) == "fdg":
         show.warnings(["The header names the tracer FDG. PSMA scans are often mislabelled so: check which it was."])

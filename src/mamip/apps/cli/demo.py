@@ -10,8 +10,10 @@ def command(out: shared.Out = Path("demo"), seed: Annotated[int, Option(min=0, h
     """Simulate a scan, run `detect` on it, and say what was planted and what was found."""
     from mamip.apps.cli import show
     from mamip.apps.simulation import demo
+    from mamip.plumbing.progress import working
 
-    made = demo(out, seed)
+    with working("Simulating and reading a scan"):
+        made = demo(out, seed)
     show.line(f"Planted in a simulated scan: {len(made.planted)} lesions", "bold")
     show.table(
         ("Site", "SUVmax", "mL", "LPS mm", "Found as"),

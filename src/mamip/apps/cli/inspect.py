@@ -17,8 +17,10 @@ def command(
     from mamip.apps.cli import show
     from mamip.apps.inspection import inspect
     from mamip.io.overrides import Overrides
+    from mamip.plumbing.progress import working
 
-    entries = inspect(inputs, series, Overrides(**suv), patients)
+    with working("Inspecting"):
+        entries = inspect(inputs, series, Overrides(**suv), patients)
     for entry in entries:
         show.line(f"{entry.name}  {entry.what}", "bold")
         show.line(f"    {entry.status}: {entry.reason}", {"used": "green", "refused": "red"}.get(entry.status))

@@ -21,8 +21,11 @@ def command(
     """Write the outputs of `detect` for given outlines. A lesion's id is its value in the mask."""
     from mamip.apps.api.readings import measure
     from mamip.apps.cli import show
+    from mamip.plumbing.progress import working
 
-    reading = measure(
-        pet, mask, structures=structures, volume_rule=volume_rule, ct=ct, anatomy=anatomy, series=series, **suv
-    )
-    show.reading(reading, reading.save(out))
+    with working("Measuring"):
+        reading = measure(
+            pet, mask, structures=structures, volume_rule=volume_rule, ct=ct, anatomy=anatomy, series=series, **suv
+        )
+        folder = reading.save(out)
+    show.reading(reading, folder)

@@ -17,6 +17,8 @@ def command(
     """Apply a reader's decisions, and any correction of lesions.nii.gz, and rewrite the scan's outputs."""
     from mamip.apps.api.readings import review
     from mamip.apps.cli import show
+    from mamip.plumbing.progress import working
 
-    reading = review(scan_folder, decisions, scan, mask=mask, structures=structures, force=force)
+    with working("Applying the review"):
+        reading = review(scan_folder, decisions, scan, mask=mask, structures=structures, force=force)
     show.reading(reading, scan_folder, f"; {len(reading.rejected)} rejected; {reading.state}")

@@ -12,7 +12,9 @@ def command(
     out: shared.Out,
     count: Annotated[int, Option("--count", "-n", min=1, help="The number of scans.")] = 10,
     seed: Annotated[int, Option(min=0, help="The first scan's seed; each further scan takes the next.")] = 0,
-    preset: Annotated[Literal["standard", "training", "shifted"], Option(help="See docs/simulator.md.")] = "standard",
+    preset: Annotated[
+        Literal["standard", "training", "shifted"], Option(help="See docs/how-to/simulator.md.")
+    ] = "standard",
     burden: Annotated[
         Literal["none", "usual", "many", "high", "spreading"] | None, Option(help="How many lesions.")
     ] = None,

@@ -58,7 +58,7 @@ def build(
     """A new detector. `build(name, **detector.options)` makes the same network again, and downloads nothing.
 
     `pretrained` loads ImageNet weights into the backbone. `mmdetection` restores the backbone, anchors and strides of
-    mmDetection's closest config, so that every tensor of its checkpoints fits. docs/detectors.md lists the options.
+    mmDetection's closest config, so that every tensor of its checkpoints fits. The docs list the options.
     """
     if name not in KINDS:
         raise Misuse(f"There is no detector called {name}. Choose from: {', '.join(KINDS)}.")
