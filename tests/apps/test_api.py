@@ -86,7 +86,9 @@ def test_the_examples_of_the_reference_page(tmp_path, monkeypatch, cohort):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(cohort, "cohort")
     dicom.save(dicom.of_scan(scans.SMALL), tmp_path / "export")
-    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", (DOCS / "reference/python.md").read_text(encoding="utf-8"), re.S))
+    examples = "\n".join(
+        re.findall(r"```pycon\n(.*?)```", (DOCS / "reference/python.md").read_text(encoding="utf-8"), re.S)
+    )
     test = doctest.DocTestParser().get_doctest(examples, {}, "python.md", None, 0)
     failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert tried > 15 and not failed

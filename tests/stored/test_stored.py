@@ -18,7 +18,7 @@ from mamip.store.cohort import open_cohort
 from mamip.store.findings import Findings
 from tests.support import scans
 
-FIRST, SECOND = (Path(__file__).parent / name for name in "12")
+FIRST, SECOND, THIRD = (Path(__file__).parent / name for name in "123")
 
 
 def holds(opened, stored):
@@ -35,6 +35,7 @@ def test_findings_and_models():
         (Findings.read(FIRST / "scan/findings.json"), "scan/findings.json"),
         (open_model(FIRST / "model").card, "model/model.json"),
         (open_model(SECOND / "model").card, "../2/model/model.json"),
+        (open_model(THIRD / "model").card, "../3/model/model.json"),
         (Split.load(FIRST / "model"), "model/split.json"),
     ):
         assert holds(opened.model_dump(mode="json"), json.loads((FIRST / path).read_text()))
@@ -100,3 +101,14 @@ def test_an_applied_review_opens_whole(tmp_path, again):
     )
     np.testing.assert_array_equal(reading.mask(), nibabel.load(SECOND / "reviewed/lesions.nii.gz").dataobj)
     assert open_cohort(tmp_path).cases[0].load().sites == {1: "bone", 3: "visceral"}
+
+
+def test_a_staged_review_and_its_links_open_whole(tmp_path):
+    folder, stored = shutil.copytree(THIRD / "reviewed", tmp_path / "scan"), scans.findings_in(THIRD / "reviewed")
+    reading = mamip.review(folder, THIRD / "reviewed/decisions.json")
+    assert all(
+        holds(scans.findings_in(folder)[key], stored[key]) for key in ("lesions", "letter", "reference", "mitnm")
+    )
+    np.testing.assert_array_equal(reading.mask(), nibabel.load(THIRD / "reviewed/lesions.nii.gz").dataobj)
+    matches = mamip.compare(reading, reading, links=THIRD / "links.json").matches
+    assert sorted((own.earlier, own.later) for own in matches) == [([], [1]), ([1], [])]
