@@ -1,4 +1,4 @@
-"""A model on simulations that it was neither trained nor tuned on: python -m benchmarks.accuracy real|drawn [MODEL]"""
+"""A model on simulations with unseen anatomy: python -m benchmarks.accuracy [MODEL [PATIENTS]]"""
 
 import sys
 from dataclasses import replace
@@ -10,7 +10,7 @@ from benchmarks.common import report, simulated_patients
 from mamip.evaluate import voxels
 from mamip.evaluate.matching import Matching, match
 from mamip.imaging.region import Region
-from mamip.simulate import PRESETS, simulate
+from mamip.simulate import simulate
 from tests.support import scans
 
 FIRST_SEED = 3_000_000
@@ -44,15 +44,12 @@ class Tally:
         return text + f"{self.false / self.scans:.2f} false a scan, Dice {np.mean(self.dice):.2f}"
 
 
-def detection(pipelines, name, settings, count):
-    tallies = {lift: Tally() for lift in pipelines}
+def detection(pipeline, name, settings, count):
+    tally = Tally()
     for seed in range(FIRST_SEED, FIRST_SEED + count):
         labelled = simulate(seed, settings)
-        for lift, pipeline in pipelines.items():
-            tallies[lift].add(pipeline(labelled.study), labelled.regions)
-    for lift, tally in tallies.items():
-        report(f"{name}, {count} scans, {lift}", tally)
-    tally = next(iter(tallies.values()))
+        tally.add(pipeline(labelled.study), labelled.regions)
+    report(f"{name}, {count} scans", tally)
     report("  recall beside the bladder", f"{sum(tally.beside_bladder)}/{len(tally.beside_bladder)}")
     found, band = np.array(tally.found), np.digitize(tally.suv_max, (3, 5))
     recalls = (f"{found[band == n].sum()}/{np.count_nonzero(band == n)}" for n in range(3))
@@ -85,14 +82,6 @@ def burdened(pipeline, name, settings):
     within = np.count_nonzero(np.abs(np.subtract(ratios, 1)) <= 0.15)
     spread = f"from {min(ratios):.2f} to {max(ratios):.2f}, {within}/{len(ratios)} within 15%"
     report(f"{name}, found volume over true", f"median {np.median(ratios):.2f}, {spread}; Dice {np.mean(dice):.2f}")
-
-
-def masses(pipeline):
-    tally = Tally()
-    for seed in range(FIRST_SEED, FIRST_SEED + 50):
-        labelled = simulate(seed, replace(PRESETS["shifted"], bulky=1), 2)
-        tally.add(pipeline(labelled.study), labelled.regions)
-    report("shifted with masses of 35 to 110 mm, 50 scans", tally)
 
 
 def regridded(scan, mm):
@@ -142,22 +131,15 @@ def stability(pipeline, settings):
         report(f"findings that come or go when {name}", f"{changed}/{total}")
 
 
-def real(model=None, patients="test"):
+def main(model=None, patients="test"):
     pipeline = mamip.Pipeline(model)
     settings = simulated_patients(patients)
-    detection({"depth": pipeline}, f"{patients} patients", settings, 150)
+    detection(pipeline, f"{patients} patients", settings, 150)
     clear(pipeline, settings)
     burdened(pipeline, "high burden", replace(settings, burdens=("high",)))
     burdened(pipeline, "spreading disease", replace(settings, spreading=1))
     stability(pipeline, settings)
 
 
-def drawn(model=None):
-    pipelines = {lift: mamip.Pipeline(model, mamip.Recipe(lift=lift)) for lift in ("depth", "backproject", "osem")}
-    detection({"depth": pipelines["depth"]}, "shifted", PRESETS["shifted"], 200)
-    detection(pipelines, "shifted", PRESETS["shifted"], 40)
-    masses(pipelines["depth"])
-
-
 if __name__ == "__main__":
-    {"real": real, "drawn": drawn}[sys.argv[1]](*sys.argv[2:])
+    main(*sys.argv[1:])

@@ -45,18 +45,24 @@ def main(patients="test", count=40):
     for burden, pairs in (("usual", int(count)), ("many", int(count)), ("high", int(count) // 3)):
         settings = replace(simulated_patients(patients), burdens=(burden,))
         tallies = {"true outlines": Counter(), "detect's findings": Counter()}
+        refused = 0
         for number in range(pairs):
             course, rng = COURSES[number % 4], np.random.default_rng(number)
             pair = simulate_pair(FIRST_SEEDS[patients] + number, settings, course)
             scans = [(shifted(scan, rng), scan) for scan in (pair.earlier, pair.later)]
             found = [pipeline(study) for study, _ in scans]
             given = [with_true_outlines(reading, scan) for reading, (_, scan) in zip(found, scans)]
-            comparison = mamip.compare(*given)
+            try:
+                comparison, own_comparison = mamip.compare(*given), mamip.compare(*found)
+            except mamip.Refusal:
+                refused += 1
+                continue
             category = true_recip(pair, comparison)
             score(tallies["true outlines"], comparison, pair.links, category, course)
             same = [Matching().eligible(own.regions(), true.regions()) for own, true in zip(found, given)]
             links = {(p, q) for p, r, _ in same[0] for q, s, _ in same[1] if (r, s) in pair.links}
-            score(tallies["detect's findings"], mamip.compare(*found), links, category, course)
+            score(tallies["detect's findings"], own_comparison, links, category, course)
+        report(f"{burden} burden, pairs that are refused", f"{refused}/{pairs}")
         for name, own in tallies.items():
             links = f"{own['kept']}/{own['true']} true links found, {own['right']}/{own['found']} found links true"
             response = f"RECIP right in {own['recip']}/{own['pairs']}, PD in {own['pd']}/{own['unchanged']} unchanged"

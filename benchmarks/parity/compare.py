@@ -1,4 +1,4 @@
-"""Compares the detectors with mmDetection's, on the same weights and input, and prints the table of docs/reference/detectors.md.
+"""Compares the detectors with mmDetection's, on the same weights and input, and prints the docs' table.
 
     python benchmarks/parity/compare.py MMDET_ENV/bin/python [NAME...] [--keep FOLDER]
 
