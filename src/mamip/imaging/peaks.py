@@ -199,10 +199,17 @@ def _surroundings(suv: np.ndarray, steps: np.ndarray, voxels: np.ndarray, beyond
 
 @kernel
 def _keep_tops(suv: np.ndarray, wanted: np.ndarray) -> None:
-    """Of the voxels that are wanted, leave those that no neighbour is hotter than, and of a run along z, the first."""
+    """Of the voxels that are wanted, leave those that no neighbour is hotter than, and of a run along z, the middle."""
     for i in range(suv.shape[0]):
         for j in range(suv.shape[1]):
+            first = last = -1
             for k in range(suv.shape[2]):
                 if wanted[i, j, k]:
-                    rises = k == 0 or suv[i, j, k] > suv[i, j, k - 1]
-                    wanted[i, j, k] = rises and suv[highest_neighbour(suv, i, j, k)] == suv[i, j, k]
+                    if k > last:
+                        first = last = k
+                        while first > 0 and suv[i, j, first - 1] == suv[i, j, k]:
+                            first -= 1
+                        while last + 1 < suv.shape[2] and suv[i, j, last + 1] == suv[i, j, k]:
+                            last += 1
+                    middle = k == (first + last) // 2
+                    wanted[i, j, k] = middle and suv[highest_neighbour(suv, i, j, k)] == suv[i, j, k]
