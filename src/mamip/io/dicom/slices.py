@@ -12,6 +12,7 @@ from typing import Any
 from pydicom import Dataset, FileMetaDataset
 from pydicom.charset import convert_encodings
 from pydicom.filereader import data_element_generator
+from pydicom.uid import UID
 
 from mamip.io.dicom.frames import WHOLE, read_dataset
 from mamip.io.tree import File
@@ -89,5 +90,6 @@ def _encodings(character_set: bytes) -> list[str]:
 @lru_cache(maxsize=16)
 def _file_meta(sop_class: bytes, syntax: bytes) -> FileMetaDataset:
     meta = FileMetaDataset()
-    meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID = (uid.decode().rstrip("\0 ") for uid in (sop_class, syntax))
+    meta.MediaStorageSOPClassUID = UID(sop_class.decode().rstrip("\0 "))
+    meta.TransferSyntaxUID = UID(syntax.decode().rstrip("\0 "))
     return meta
