@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 import mamip
 from mamip.plumbing.compiling import private_folder
-from mamip.plumbing.jit import thread_count
+from mamip.plumbing.threads import thread_count
 from mamip.plumbing.workers import Workers
 from tests.support import processes, scans
 

@@ -8,7 +8,7 @@ import numpy as np
 from mamip.imaging.image import Image
 from mamip.imaging.views import Boxes, Views, body_columns
 from mamip.models.inputs import encode_views, view_planes
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 
 ViewReader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From one encoded view, (1, channels, rows, columns), to its (n, 4) corners and n scores."""

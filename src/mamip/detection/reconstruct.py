@@ -11,7 +11,7 @@ from mamip.imaging.image import Image
 from mamip.imaging.peaks import group_peaks, settle, tops_of
 from mamip.imaging.views import Boxes, Camera, Views
 from mamip.models.card import LiftTuning
-from mamip.plumbing.jit import thread_count, thread_map
+from mamip.plumbing.threads import thread_count, thread_map
 
 _FINEST_MM = 3.0
 """Reconstructing finer than this costs time, and finds nothing more in an image blurred by 5 mm."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from mamip.imaging.grid import AxisOrder, Grid
 from mamip.imaging.image import Image
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 
 AIR_HU = -1000.0
 PREVIEW_MM = (1.1, 2.8)

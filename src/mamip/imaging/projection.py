@@ -6,7 +6,8 @@ import numpy as np
 
 from mamip.imaging.image import Image
 from mamip.imaging.views import Camera, Views
-from mamip.plumbing.jit import kernel, thread_map
+from mamip.plumbing.jit import kernel
+from mamip.plumbing.threads import thread_map
 
 
 def project(pet: Image, count: int = 36, pixel_mm: float = 3.0, cubic: bool = False) -> Views:

@@ -18,8 +18,8 @@ from mamip.io.tree import File, Listing, walk
 from mamip.io.volume import header_file, is_nifti, is_volume, read_volume, stem
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import as_text, real
-from mamip.plumbing.jit import thread_map
 from mamip.plumbing.progress import say
+from mamip.plumbing.threads import thread_map
 
 if TYPE_CHECKING:
     from mamip.io.dicom.series import Series

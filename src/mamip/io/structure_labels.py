@@ -10,7 +10,7 @@ from mamip.imaging.image import Image
 from mamip.io.tree import File
 from mamip.io.volume import is_nifti, read_volume, stem
 from mamip.plumbing.errors import Refusal
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 
 _SIDES = ("left", "right")
 _VERTEBRAE = ["S1", *(f"{part}{n}" for part, count in (("L", 5), ("T", 12), ("C", 7)) for n in range(count, 0, -1))]

@@ -1,14 +1,8 @@
-"""Compiled kernels, and the threads that run them."""
+"""Compiled kernels."""
 
-import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
-
+from collections.abc import Callable
+from typing import Any
 
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -38,16 +32,3 @@ class Kernel:
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return Kernel(function)
-
-
-def thread_count() -> int:
-    """The cores this process may use, or MAMIP_THREADS."""
-    if asked := os.environ.get("MAMIP_THREADS"):
-        return max(1, int(asked))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`map` on threads, for work that releases the GIL."""
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(function, items))

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from mamip.plumbing.errors import spelled
-from mamip.plumbing.jit import thread_count
+from mamip.plumbing.threads import thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from mamip.plumbing.errors import one_line, require_extra
-from mamip.plumbing.jit import thread_count
+from mamip.plumbing.threads import thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")

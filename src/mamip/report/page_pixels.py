@@ -13,7 +13,7 @@ from mamip.domain.study import AIR_HU
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.imaging.views import Views, body_columns
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 
 Facts = dict[str, Any]
 Packed = dict[str, str]

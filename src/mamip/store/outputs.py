@@ -12,7 +12,7 @@ from mamip.imaging.image import Image
 from mamip.io.csv_files import write_csv
 from mamip.io.nifti import write_like, write_nifti
 from mamip.plumbing.files import digest, write_text
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 from mamip.report.pdf import write_pdf
 from mamip.report.picture import overview, picture_series
 from mamip.report.referral import Referral

@@ -34,7 +34,7 @@ def main(work: Path, settings: dict[str, Any]) -> None:
 
     from mamip.models.nnunet.network import read_checkpoint
     from mamip.models.weights import save_weights
-    from mamip.plumbing.jit import thread_count
+    from mamip.plumbing.threads import thread_count
 
     gpu, small = torch.cuda.is_available(), settings["small"]
     prepared, processes = work / "preprocessed" / DATASET, min(thread_count(), 4)

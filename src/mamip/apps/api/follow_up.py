@@ -14,7 +14,7 @@ from mamip.io.discovery import find_one
 from mamip.models.card import Model
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import as_text, real
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 from mamip.store.comparison import Links, check_folder, with_links, write_comparison
 from mamip.store.folder import ScanFolder
 from mamip.store.output import OutputFolder

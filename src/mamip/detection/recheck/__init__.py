@@ -13,7 +13,7 @@ from mamip.imaging.peaks import background, group_peaks, local_maxima, settle
 from mamip.imaging.views import Views
 from mamip.models.card import Inputs
 from mamip.models.runtime import Network
-from mamip.plumbing.jit import thread_map
+from mamip.plumbing.threads import thread_map
 
 _BATCH = 32
 
