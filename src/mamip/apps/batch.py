@@ -121,7 +121,8 @@ def _pipeline(model: Model, recipe: Recipe) -> Pipeline:
 
 
 def _work(numbered: tuple[int, Job], model: Model, recipe: Recipe) -> tuple[int, Outcome]:
-    gc.collect(1)  # what the last scan left in cycles: the command line collects rarely
+    if numbered[0]:
+        gc.collect(1)  # what the last scan left in cycles: the command line collects rarely
     return numbered[0], run_job(numbered[1], partial(_pipeline, model, recipe))
 
 

@@ -12,6 +12,7 @@ from mamip.imaging.grid import AxisOrder, Grid
 from mamip.imaging.image import Image
 from mamip.plumbing.threads import thread_map
 
+_PLANES = 12
 AIR_HU = -1000.0
 PREVIEW_MM = (1.1, 2.8)
 """About the voxel size, in a slice and from one to the next, at which a CT is shown and kept."""
@@ -108,13 +109,13 @@ class Study:
         suv = np.empty(upright.grid.shape, np.float32)
 
         def copy(row: int) -> int:
-            """A plane at a time keeps the transposition inside the cache."""
-            plane = upright.values[:, row].astype(np.float32)
-            finite = np.isfinite(plane)
-            suv[:, row] = np.where(finite & (plane > 0), plane, np.float32(0))
+            """A few planes at a time keep the transposition inside the cache."""
+            planes = upright.values[:, row : row + _PLANES].astype(np.float32)
+            finite = np.isfinite(planes)
+            suv[:, row : row + _PLANES] = np.where(finite & (planes > 0), planes, np.float32(0))
             return finite.size - int(np.count_nonzero(finite))
 
-        undefined = sum(thread_map(copy, range(suv.shape[1])))
+        undefined = sum(thread_map(copy, range(0, suv.shape[1], _PLANES)))
         study = cls(Image(suv, upright.grid), stored_order=AxisOrder.of(stored.grid), **facts)
         return study.warned(f"{undefined:,} voxels are not a number, and count as zero.") if undefined else study
 

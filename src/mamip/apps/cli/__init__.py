@@ -5,44 +5,19 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from mamip.apps.cli import (
-    architectures,
-    benchmark,
-    challenge,
-    compare,
-    convert,
-    demo,
-    detect,
-    evaluate,
-    inspect,
-    measure,
-    nndetection,
-    open,
-    release,
-    review,
-    serve,
-    simulate,
-    status,
-    train,
-    views,
-)
 from mamip.apps.cli.options import Command
 from mamip.plumbing.errors import Misuse, Refusal, one_line
 from mamip.plumbing.imports import import_lightly
 from mamip.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_READING = (demo, detect, open, inspect, convert, review, measure, compare)
-_RESEARCH = (views, simulate, train, architectures, evaluate, benchmark, challenge)
-for _module in (*_READING, *_RESEARCH, serve, status, release):
-    app.command(_module.__name__.rpartition(".")[2], cls=Command)(_module.command)
-app.add_typer(nndetection.app, name="nndetection")
-
-
-_BRIEF = [[name] for name in ("detect", "compare", "review", "measure", "evaluate", "convert", "inspect", "challenge")]
+_READING = ("demo", "detect", "open", "inspect", "convert", "review", "measure", "compare")
+_RESEARCH = ("views", "simulate", "train", "architectures", "evaluate", "benchmark", "challenge", "nndetection")
+_COMMANDS = (*_READING, *_RESEARCH, "serve", "status", "release")
+_BRIEF = ("detect", "compare", "review", "measure", "evaluate", "convert", "inspect", "challenge")
 """Commands that often take only a second or two."""
 
 
@@ -52,9 +27,21 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _main(version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version.")) -> None:
     """Find, outline and measure prostate-cancer lesions in PSMA PET. For research use."""
+
+
+def _app(named: str) -> typer.Typer:
+    """With only the command that is named, if one is: building them all is slow."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_main)
+    for name in [named] if named in _COMMANDS else _COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name, cls=Command)(module.command)
+    return app
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -62,14 +49,15 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if arguments is None and sys.argv[1:2] in _BRIEF and "--help" not in sys.argv:
+    named = next(iter(sys.argv[1:] if arguments is None else arguments), "")
+    if arguments is None and named in _BRIEF and "--help" not in sys.argv:
         # A sixth of one scan's time would go to searching the libraries' objects for garbage, at import and at exit.
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that ours need
         import_lightly()
     try:
-        app(arguments, prog_name="mamip")
+        _app(named)(arguments, prog_name="mamip")
     except (Refusal, OSError) as error:
         from mamip.plumbing.progress import say
 
