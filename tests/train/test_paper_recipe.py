@@ -1,6 +1,7 @@
 """The paper's own steps, with a tiny SAM in place of MedSAM."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -176,4 +177,5 @@ def test_the_whole_recipe(cli, cohort, tiny_sam, tmp_path):
     reading, candidates = pipeline(study), pipeline.finder.find(study).candidates
     likeliest = candidates[np.argsort(-candidates.score)[: len(reading.lesions)]]
     drawn = [own for own in medsam.MedSam(tuned).outline(study.pet, likeliest, Region.empty(study.grid)) if len(own)]
-    assert drawn and drawn == [lesion.region for lesion in reading.lesions[: len(drawn)]]
+    named = re.findall(r"\d+", "".join(text for text in reading.warnings if "drew nothing" in text))
+    assert drawn and drawn == [lesion.region for lesion in reading.lesions if str(lesion.id) not in named]

@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from mamip.domain.candidates import Candidates
+from mamip.domain.candidates import LEAST_SIDE_MM, Candidates
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import group_peaks, settle
 from mamip.imaging.views import Boxes, Views
 from mamip.models.card import LiftTuning
+
+_PULL_TO_PEAK = 0.02
+"""Settles the depth of a cuboid that is seen from one side only."""
+_FACING = 32
+"""The power of the cosine that weighs a view by how squarely it faces a side."""
 
 
 def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
@@ -32,7 +37,28 @@ def tally(pet: Image, views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: 
     weight, size_mm = (
         np.bincount(voted_for, own, len(peaks)) for own in (boxes.score, boxes.score * _sizes_mm(views, boxes))
     )
-    return Candidates.around(pet.grid, peaks, score, size_mm / np.maximum(weight, 1e-9))
+    return Candidates(peaks, score, size_mm / np.maximum(weight, 1e-9), _cuboids(views, peaks, boxes, voted_for))
+
+
+def _cuboids(views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: np.ndarray) -> np.ndarray:
+    """What each peak's boxes enclose. The middle fits all of them, and each side those that face it."""
+    camera, grid = views.camera, views.camera.grid
+
+    def mean(values: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
+        weights = boxes.score * weights + 1e-12
+        return np.bincount(voted_for, weights * values, len(peaks)) / np.bincount(voted_for, weights, len(peaks))
+
+    peak_pixels = np.array(camera.project(peaks)[:2])[:, boxes.view, voted_for]
+    right, down = ((boxes.corners[:, :2] + boxes.corners[:, 2:] - 1).T / 2 - peak_pixels) * camera.pixel_mm
+    width, height = (boxes.corners[:, 2:] - boxes.corners[:, :2]).T * camera.pixel_mm
+    across = np.cos(camera.angles[boxes.view]), np.sin(camera.angles[boxes.view])
+    normal = np.array([[mean(a * b) for a in across] for b in across]).T + _PULL_TO_PEAK * np.eye(2)
+    shift = np.linalg.solve(normal, np.array([mean(a * right) for a in across]).T[..., None])[..., 0]
+    middles = peaks + np.c_[shift, -mean(down)] / grid.spacing_mm
+    sides_mm = np.array([*(mean(width, a**_FACING) for a in across), mean(height)]).T
+    halves = np.maximum(sides_mm, LEAST_SIDE_MM) / 2 / grid.spacing_mm - 0.5
+    ends = np.stack([np.minimum(middles - halves, peaks), np.maximum(middles + halves, peaks)], 1)
+    return np.rint(ends).astype(np.int64).clip(0, np.array(grid.shape) - 1)
 
 
 def reach_mm(views: Views, boxes: Boxes) -> np.ndarray:

@@ -55,9 +55,9 @@ class Pipeline:
 
     def _reading(self, study: Study, proposals: Proposals, labels: Path | None) -> Reading:
         """Outline, measure and place. Lesions are numbered from the best score down, and the candidates after."""
-        survey, remarks = proposals.survey or self.surveyor(study.pet), list[str]()
+        survey, stand_ins = proposals.survey or self.surveyor(study.pet), list[Region]()
         anatomy = survey.anatomy(study.grid)
-        found, others = self._regions(study.pet, proposals, anatomy, remarks)
+        found, others = self._regions(study.pet, proposals, anatomy, stand_ins)
         lesions = tuple(
             Lesion(number, region, study.pet, own_score, "proposed" if number <= len(found) else "candidate")
             for number, (own_score, region) in enumerate(found + others, 1)
@@ -69,14 +69,14 @@ class Pipeline:
             self.model_info,
             self.recipe,
             run=digest(study.pet.digest, self.digest),
-            remarks=(*unlike, *remarks),
+            remarks=(*unlike, *self._name_stand_ins(found, Region.union(study.grid, stand_ins))),
             unlike_training_data=bool(unlike),
             ready_views=proposals.views,
         )
         return under_rule(with_places(with_anatomy(reading, anatomy), labels=labels))
 
     def _regions(
-        self, pet: Image, proposals: Proposals, anatomy: Anatomy, remarks: list[str]
+        self, pet: Image, proposals: Proposals, anatomy: Anatomy, stand_ins: list[Region]
     ) -> tuple[_Scored, _Scored]:
         """Of the findings, and of the candidates under the threshold."""
         min_score, candidates = self.recipe.min_score or 0, proposals.calibrated(self.tuning).candidates
@@ -89,7 +89,7 @@ class Pipeline:
         survey = proposals.survey
         large = large_disease(survey, pet, self.threshold.fraction, candidates) if survey else []
         found = with_large(
-            self._outlined(pet, candidates[over], remarks), [own for own in large if own[0] >= min_score]
+            self._outlined(pet, candidates[over], stand_ins), [own for own in large if own[0] >= min_score]
         )
         others = _grown(self.threshold, pet, candidates[near], found)
         others = with_large(others, [own for own in large if own[0] < min_score])
@@ -113,19 +113,20 @@ class Pipeline:
             card.name, card.architecture, self.model.digest, training.data, training.simulated_only, patients
         )
 
-    def _outlined(self, pet: Image, candidates: Candidates, remarks: list[str]) -> _Scored:
+    def _outlined(self, pet: Image, candidates: Candidates, stand_ins: list[Region]) -> _Scored:
         """What another outliner leaves empty gets the threshold's outline, so that no finding is lost."""
         regions = self.outliner.outline(pet, candidates, Region.empty(pet.grid))
         found = _ranked(candidates, regions)
         if self.outliner == self.threshold:
             return found
         rest = _grown(self.threshold, pet, candidates[np.array([not len(own) for own in regions], bool)], found)
-        if rest:
-            numbers = ", ".join(str(len(found) + n + 1) for n in range(len(rest)))
-            remarks.append(
-                f"{self.recipe.outline} drew nothing for lesion {numbers}, so the threshold outline is used."
-            )
+        stand_ins += [region for _, region in rest]
         return found + rest
+
+    def _name_stand_ins(self, found: _Scored, stand_ins: Region) -> list[str]:
+        numbers = ", ".join(str(number) for number, (_, own) in enumerate(found, 1) if not len(own - stand_ins))
+        text = f"{self.recipe.outline} drew nothing for lesion {numbers}, so the threshold outline is used."
+        return [text] if numbers else []
 
 
 def completed(recipe: Recipe, model: Model) -> tuple[Recipe, LiftTuning]:

@@ -124,8 +124,7 @@ def _sightings(pet: Image, views: Views, boxes: Boxes, peaks: np.ndarray) -> tup
         behind = by_row[slice(*span)]
         behind = behind[np.abs(columns[view, behind] - middles[box, 0]) <= reach[box, 0]]
         if len(behind):
-            hottest = behind[suv[behind] == suv[behind].max()]
-            peak = hottest[len(hottest) // 2]  # a flat top has many, and its rim would be taken for a slope
+            peak = behind[suv[behind].argmax()]
             if suv[peak] >= _SHOWN * views.mips[view, round(rows[view, peak]), round(columns[view, peak])]:
                 pairs.append((box, peak))
     box_numbers, peak_numbers = np.array(pairs, int).reshape(-1, 2).T

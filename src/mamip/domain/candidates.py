@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 
 from mamip.imaging.grid import Grid
 
+LEAST_SIDE_MM = 12
+"""Of a cuboid: a scanner blurs any lesion to about this size."""
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
@@ -20,10 +23,10 @@ class Candidates:
 
     @classmethod
     def around(cls, grid: Grid, voxels: ArrayLike, score: ArrayLike, size_mm: ArrayLike) -> "Candidates":
-        """With a cube round each peak, as large as its boxes and at least 12 mm."""
+        """With a cube round each peak, as large as its boxes."""
         voxels = np.array(voxels, np.int64).reshape(-1, 3)
         score, size_mm = (np.full(len(voxels), value, float) for value in (score, size_mm))
-        half = np.rint(np.maximum(size_mm, 12)[:, None] / 2 / grid.spacing_mm).astype(int)
+        half = np.rint(np.maximum(size_mm, LEAST_SIDE_MM)[:, None] / 2 / grid.spacing_mm).astype(int)
         return cls(
             voxels, score, size_mm, np.clip(np.stack([voxels - half, voxels + half], 1), 0, np.array(grid.shape) - 1)
         )

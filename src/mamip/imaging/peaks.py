@@ -98,11 +98,28 @@ def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
 
 
 def tops_of(pet: Image, voxels: np.ndarray) -> np.ndarray:
-    """The distinct local maxima that lie among (n, 3) voxels, or beside one."""
+    """The distinct local maxima that lie among (n, 3) voxels, or beside one.
+
+    A flat top gives its middle, since its rim would be taken for a slope.
+    """
     near = np.zeros(pet.grid.shape, bool)
     for step in np.ndindex(3, 3, 3):
         near[tuple(np.clip(voxels + step - 1, 0, np.array(near.shape) - 1).T)] = True
-    return _tops_among(pet, near)
+    tops = _tops_among(pet, near)
+    for step in np.eye(3, dtype=int):
+        tops += (_level_steps(pet, tops, step) - _level_steps(pet, tops, -step))[:, None] // 2 * step
+    return np.unique(tops, axis=0)
+
+
+def _level_steps(pet: Image, voxels: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """How many steps from each voxel keep its very SUV."""
+    steps, going = np.zeros(len(voxels), int), np.arange(len(voxels))
+    while len(going):
+        ahead = voxels[going] + (steps[going, None] + 1) * step
+        inside = ((ahead >= 0) & (ahead < pet.grid.shape)).all(1)
+        going = going[inside][pet.at(ahead[inside]) == pet.at(voxels[going[inside]])]
+        steps[going] += 1
+    return steps
 
 
 def _tops_among(pet: Image, wanted: np.ndarray) -> np.ndarray:
@@ -199,17 +216,10 @@ def _surroundings(suv: np.ndarray, steps: np.ndarray, voxels: np.ndarray, beyond
 
 @kernel
 def _keep_tops(suv: np.ndarray, wanted: np.ndarray) -> None:
-    """Of the voxels that are wanted, leave those that no neighbour is hotter than, and of a run along z, the middle."""
+    """Of the voxels that are wanted, leave those that no neighbour is hotter than, and of a run along z, the first."""
     for i in range(suv.shape[0]):
         for j in range(suv.shape[1]):
-            first = last = -1
             for k in range(suv.shape[2]):
                 if wanted[i, j, k]:
-                    if k > last:
-                        first = last = k
-                        while first > 0 and suv[i, j, first - 1] == suv[i, j, k]:
-                            first -= 1
-                        while last + 1 < suv.shape[2] and suv[i, j, last + 1] == suv[i, j, k]:
-                            last += 1
-                    middle = k == (first + last) // 2
-                    wanted[i, j, k] = middle and suv[highest_neighbour(suv, i, j, k)] == suv[i, j, k]
+                    rises = k == 0 or suv[i, j, k] > suv[i, j, k - 1]
+                    wanted[i, j, k] = rises and suv[highest_neighbour(suv, i, j, k)] == suv[i, j, k]
