@@ -106,8 +106,8 @@ def tops_of(pet: Image, voxels: np.ndarray) -> np.ndarray:
     for step in np.ndindex(3, 3, 3):
         near[tuple(np.clip(voxels + step - 1, 0, np.array(near.shape) - 1).T)] = True
     tops = _tops_among(pet, near)
-    for step in np.eye(3, dtype=int):
-        tops += (_level_steps(pet, tops, step) - _level_steps(pet, tops, -step))[:, None] // 2 * step
+    for axis in np.eye(3, dtype=int):
+        tops += (_level_steps(pet, tops, axis) - _level_steps(pet, tops, -axis))[:, None] // 2 * axis
     return np.unique(tops, axis=0)
 
 
