@@ -174,8 +174,9 @@ def test_the_whole_recipe(cli, cohort, tiny_sam, tmp_path):
 
     study, tuned = mamip.read_scan(image), str(tmp_path / "sam")
     pipeline = mamip.Pipeline(recipe=mamip.Recipe(outline="medsam", medsam=tuned))
-    reading, candidates = pipeline(study), pipeline.finder.find(study).candidates
-    likeliest = candidates[np.argsort(-candidates.score)[: len(reading.lesions)]]
-    drawn = [own for own in medsam.MedSam(tuned).outline(study.pet, likeliest, Region.empty(study.grid)) if len(own)]
+    reading, candidates = pipeline(study), pipeline.finder.find(study).calibrated(pipeline.tuning).candidates
+    found = candidates[candidates.score >= pipeline.recipe.min_score]
+    drawn = medsam.MedSam(tuned).outline(study.pet, found, Region.empty(study.grid))
     named = re.findall(r"\d+", "".join(text for text in reading.warnings if "drew nothing" in text))
-    assert drawn and drawn == [lesion.region for lesion in reading.lesions if str(lesion.id) not in named]
+    by_medsam = [lesion.id for lesion in reading.lesions if lesion.region in drawn]
+    assert by_medsam and by_medsam == [lesion.id for lesion in reading.lesions if str(lesion.id) not in named]
