@@ -77,8 +77,8 @@ def cold_and_read_only(files):
         (folder / "__pycache__").touch()  # which stops root too
     locked = {
         "PYTHONPATH": str(copy.parent),
-        "HOME": os.devnull,
-        "XDG_CACHE_HOME": os.devnull,
+        "HOME": "/proc/none",
+        "XDG_CACHE_HOME": "/proc/none",
         "TMPDIR": str(scratch()),
     }
     locked["PYTHONPYCACHEPREFIX"] = str(scratch())  # as an install has its bytecode

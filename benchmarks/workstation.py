@@ -51,6 +51,7 @@ def in_browser(page, name, folder):
         show(page, f"{server.url}{folder.name}/report.html")
         for which in ("the first Save", "a later Save"):
             page.evaluate("setThreshold(30 + 10 * stored.reading.revision, 'percent')")
+            time.sleep(3)  # a reader looks first
             start = time.perf_counter()
             page.evaluate("save()")
             report(f"  {which} in `mamip open`", f"{time.perf_counter() - start:.2f} s")

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from concurrent.futures import wait
 from http.client import HTTPConnection
 from pathlib import Path
 from shutil import copytree
@@ -13,6 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mamip
+from mamip.apps.worklist.desk import Desk
 from tests.support import scans
 from tests.support.browser import choose, show
 
@@ -52,6 +54,16 @@ def test_nobody_else_reads_or_writes_through_it(out, serving):
         assert ask(url, root + path) == 404
     assert ask(url, f"{root}{scan}/review", "{") == 409 and scans.findings_in(out / "a scan é") == before
     assert ask(url, f"{root}{scan}/review", body) == 200 and scans.findings_in(out / "a scan é")["reviewed"]
+
+
+def test_save_takes_the_scan_as_it_is_now_and_not_as_the_page_found_it(out):
+    desk, folder = Desk(out), out / "a scan é"
+    desk.get([folder.name, "report.html"])
+    wait(desk._ahead.values())
+    doubled = mamip.Study(mamip.Image(2 * scans.SMALL.suv, scans.SMALL.grid))
+    mamip.detect_all(scans.save(doubled, out.parent / "a scan é.nii"), out, model=scans.PEAKS)
+    desk.post([folder.name, "review"], scans.decisions_for(folder).read_bytes())
+    assert scans.findings_in(folder)["totals"]["suv_max"] == pytest.approx(doubled.suv.max(), abs=0.01)
 
 
 def test_a_read_goes_on_after_a_restart_and_save_applies_it(page, out, serving):

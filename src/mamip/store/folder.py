@@ -6,6 +6,7 @@ Whoever takes the lock next finishes a committed change, and discards any other.
 
 import shutil
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,9 +124,9 @@ class ScanFolder:
         edition = self._edition(reading, last) if dicom and study.dicom else None
         findings = Findings.of(reading, job, edition or (last.dicom if last else None))
         has_source = study.origin.path and Path(study.origin.path).exists()
-        with self._changing(findings, last) as aside:
-            if (keeps_study or reading.revision or not has_source) and study.kept_in != str(self.path / KEPT_STUDY):
-                keep_study(study, aside / KEPT_STUDY)
+        keeps = (keeps_study or reading.revision or not has_source) and study.kept_in != str(self.path / KEPT_STUDY)
+        with self._changing(findings, last) as aside, ThreadPoolExecutor(1) as beside:
+            keeping = beside.submit(keep_study, study, aside / KEPT_STUDY) if keeps else None
             if first_answer:
                 write_text(aside / FIRST_FINDINGS, first_answer[0].text())
                 write_mask(first_answer[1], aside / FIRST_MASK)
@@ -134,6 +135,8 @@ class ScanFolder:
             write_outputs(
                 reading, aside, self.name, edition, applied_drafts(self.path, aside) if reading.revision else ()
             )
+            if keeping:
+                keeping.result()
         return findings
 
     def supersedes_with(self, reading: Reading) -> bool:

@@ -42,6 +42,8 @@ class Review:
     """Where the input is now."""
     force: bool = False
     """Whether older decisions may undo newer ones."""
+    ready: tuple[Findings, Study] | None = None
+    """A study that was read beforehand. It serves if those findings still stand."""
 
 
 def apply_review(path: Path, review: Review) -> Applied:
@@ -61,7 +63,8 @@ class _Applying:
         self.notes: list[str] = []
         # A series that was exported again has the better SUVs and slices, so the decisions go over to it.
         self.target = self.current if self.current and _is_earlier_export(self.state, self.current) else self.state
-        self.study = self.target.study(review.moved_to)
+        ready = review.ready and review.ready[0] == self.target.findings and review.ready[1]
+        self.study = ready or self.target.study(review.moved_to)
         if (
             review.moved_to
             and not self.study.ct

@@ -1,11 +1,13 @@
 """What the worklist and the reports of one output folder ask for."""
 
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from mamip.apps.node.release import held_scans, hold_review, release
 from mamip.clinical.staging import with_anatomy
+from mamip.domain.study import Study
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import real
 from mamip.report.pages import as_served, render_page
@@ -14,10 +16,12 @@ from mamip.report.scan_page import page_reading, scan_page
 from mamip.store.comparison import COMPARISON, Links, compare_folders, compared_folders
 from mamip.store.decisions import Decisions
 from mamip.store.drafts import drafts_in, drop_draft, keep_draft
+from mamip.store.findings import Findings
 from mamip.store.folder import ScanFolder, applied_drafts
 from mamip.store.output import SUMMARY, OutputFolder
 from mamip.store.outputs import PDF, REPORT
 from mamip.store.review import Review, apply_review
+from mamip.store.state import State
 
 
 class NotFound(Exception):
@@ -33,6 +37,9 @@ class Desk:
         self.only = out.name if ScanFolder(out).current() else None
         self.output = OutputFolder(out / "scans" if self.comparison else out.parent if self.only else out)
         self._lock = threading.Lock()
+        self._reader = ThreadPoolExecutor(1)
+        self._ahead: dict[str, Future[tuple[Findings, Study]]] = {}
+        """The scan of the report that was opened last. It is read while the reader works, so that Save is quick."""
         if not self.comparison and not (self.output.path / SUMMARY).exists() and not self._rows():
             raise Refusal(f"{out} holds no results. Give a folder that `mamip detect`, `compare` or `serve` wrote.")
 
@@ -111,20 +118,33 @@ class Desk:
             state = folder.current()
             if not state:
                 raise NotFound
+            self._read_ahead(state)
             if state.findings.format > 1 and (folder.path / REPORT).exists():
                 return as_served((folder.path / REPORT).read_text(encoding="utf-8"), served)
             reading = with_anatomy(state.reading(state.study()))
             return as_served(scan_page(Referral.of(reading, folder.name), folder.name), served)
 
     def _review(self, folder: ScanFolder, decisions: Decisions) -> dict[str, Any]:
-        applied = apply_review(folder.path, Review(decisions))
+        ahead = self._ahead.get(folder.name)
+        ready = ahead.result() if ahead and not ahead.exception() else None
+        applied = apply_review(folder.path, Review(decisions, ready=ready))
         drop_draft(folder.path, decisions)
         hold_review(folder.path, applied.reading.reviewed)
+        if state := folder.current():
+            self._read_ahead(state)
         return {
             "reading": page_reading(Referral.of(applied.reading, folder.name), applied_drafts(folder.path)),
             "notes": applied.notes,
             "sendable": folder.name in held_scans(self.output.path),
         }
+
+    def _read_ahead(self, state: State) -> None:
+        def read() -> tuple[Findings, Study]:
+            study = state.study()
+            _ = study.ct and study.ct.preview, state.reading(study).views
+            return state.findings, study
+
+        self._ahead = {state.scan_folder.name: self._reader.submit(read)}
 
 
 def _pdf(folder: Path) -> tuple[bytes, str]:
