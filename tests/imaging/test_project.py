@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -26,6 +26,7 @@ def plain_view(scan, angle, columns):
 
 
 @given(sizes, st.floats(2, 5), st.floats(2, 5), st.sampled_from([5, 12]))
+@example((4, 10, 4), 4.526000283254189, 4.526000283254189, 12)  # a ray ends a rounding error inside the edge
 def test_against_scipy(shape, dx, dy, count):
     scan = Image(np.random.default_rng(0).random(shape, np.float32), Grid.aligned(shape, (dx, dy, 3)))
     views = project(scan, count)

@@ -79,7 +79,7 @@ def _cast(
             y = (across * sin + along * cos) / dy + (ny - 1) / 2
             if x <= -1 or y <= -1 or x >= nx or y >= ny:
                 continue
-            i, j = int(x + 1) - 1, int(y + 1) - 1
+            i, j = math.floor(x), math.floor(y)
             left, right = (i + 1 - x) * (i >= 0), (x - i) * (i + 1 < nx)
             front, back = (j + 1 - y) * (j >= 0), (y - j) * (j + 1 < ny)
             i0, i1, j0, j1 = max(i, 0), min(i + 1, nx - 1), max(j, 0), min(j + 1, ny - 1)
