@@ -125,3 +125,14 @@ def test_a_body_that_makes_no_sense_is_flagged(unseen, change, reason):
 
 def test_a_usual_body_is_not_flagged(unseen):
     assert not any(mamip.detect(body.study).warnings for body in unseen)
+
+
+def test_a_large_candidate_leaves_the_findings_in_it_their_voxels(monkeypatch):
+    study = scans.body().study
+    finding = mamip.detect(study).lesions[0].region
+    around = mamip.Region(study.grid, np.unique(finding.flat[:, None] + np.arange(-3, 4)))
+    monkeypatch.setattr("mamip.detection.pipeline.large_disease", lambda *_: [(0.2, around)])
+    reading = mamip.detect(study)
+    voxels = np.concatenate([lesion.region.flat for lesion in reading.everything])
+    assert reading.lesions[0].region == finding and np.isin(around.flat, voxels).all()
+    assert len(np.unique(voxels)) == len(voxels)

@@ -92,7 +92,8 @@ class Pipeline:
             self._outlined(pet, candidates[over], stand_ins), [own for own in large if own[0] >= min_score]
         )
         others = _grown(self.threshold, pet, candidates[near], found)
-        others = with_large(others, [own for own in large if own[0] < min_score])
+        taken = Region.union(pet.grid, (own for _, own in found))
+        others = with_large(others, [(own_score, own - taken) for own_score, own in large if own_score < min_score])
         if not survey:
             return found, others
         found, others = (
