@@ -81,7 +81,7 @@ def cold_and_read_only(files):
         "XDG_CACHE_HOME": "/proc/none",
         "TMPDIR": str(scratch()),
     }
-    locked["PYTHONPYCACHEPREFIX"] = str(scratch())  # as an install has its bytecode
+    locked |= {"PYTHONPYCACHEPREFIX": str(scratch()), "PYTHONDONTWRITEBYTECODE": ""}  # as an install has its bytecode
     return detect(NUMBA_CACHE_DIR=str(scratch())), min(
         (detect(**locked) for _ in range(4)), key=lambda run: run.seconds
     )

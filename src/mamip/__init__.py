@@ -3,6 +3,7 @@
 The names below are imported when they are first used, so that `import mamip` and `mamip --help` are instant.
 """
 
+import os
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
     from mamip.models.card import Model
     from mamip.models.protocol import Finder, Outliner, Proposals
     from mamip.train.job import Trained, TrainingJob
+
+# ONNX Runtime would report to its maker as it is imported, before its own switch can be reached.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _NAMES = {
     "apps.api.evaluation": ("evaluate",),

@@ -212,3 +212,10 @@ def test_a_psma_scan_labelled_fdg_is_taken_by_one_rule(cli, tmp_path):
     assert len(open_cohort(tmp_path / "in", "psma").cases) == 1
     cli("detect", tmp_path / "in", "-o", tmp_path / "out", "--tracer", "psma", "--no-dicom")
     assert [row["status"] for row in rows(tmp_path / "out").values()] == ["done"]
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    script = "import mamip; mamip.Pipeline()"
+    done = subprocess.run([sys.executable, "-c", script], env={"HOME": str(home)}, capture_output=True, check=True)
+    assert not list(home.iterdir()) and not done.stderr
