@@ -49,8 +49,8 @@ def _cuboids(views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: np.ndarra
         return np.bincount(voted_for, weights * values, len(peaks)) / np.bincount(voted_for, weights, len(peaks))
 
     peak_pixels = np.array(camera.project(peaks)[:2])[:, boxes.view, voted_for]
-    right, down = ((boxes.corners[:, :2] + boxes.corners[:, 2:] - 1).T / 2 - peak_pixels) * camera.pixel_mm
-    width, height = (boxes.corners[:, 2:] - boxes.corners[:, :2]).T * camera.pixel_mm
+    right, down = (boxes.middles.T - peak_pixels) * camera.pixel_mm
+    width, height = boxes.sides.T * camera.pixel_mm
     across = np.cos(camera.angles[boxes.view]), np.sin(camera.angles[boxes.view])
     normal = np.array([[mean(a * b) for a in across] for b in across]).T + _PULL_TO_PEAK * np.eye(2)
     shift = np.linalg.solve(normal, np.array([mean(a * right) for a in across]).T[..., None])[..., 0]
@@ -67,7 +67,7 @@ def reach_mm(views: Views, boxes: Boxes) -> np.ndarray:
 
 
 def _sizes_mm(views: Views, boxes: Boxes) -> np.ndarray:
-    return (boxes.corners[:, 2:] - boxes.corners[:, :2]).max(1) * views.camera.pixel_mm
+    return boxes.sides.max(1) * views.camera.pixel_mm
 
 
 def _box_maxima(mips: np.ndarray, boxes: Boxes) -> np.ndarray:

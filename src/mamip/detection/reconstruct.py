@@ -114,10 +114,8 @@ def _sightings(pet: Image, views: Views, boxes: Boxes, peaks: np.ndarray) -> tup
     """Pairs of a box and the peak that it shows: the hottest one behind its middle, if nothing there is much hotter."""
     columns, rows, _ = views.camera.project(peaks)
     by_row, suv = np.argsort(rows[0], kind="stable"), pet.at(peaks)
-    middles = (boxes.corners[:, :2] + boxes.corners[:, 2:]) / 2 - 0.5
-    reach = np.maximum(
-        _MIDDLE * (boxes.corners[:, 2:] - boxes.corners[:, :2]), pet.grid.spacing_mm.max() / views.camera.pixel_mm
-    )
+    middles = boxes.middles
+    reach = np.maximum(_MIDDLE * boxes.sides, pet.grid.spacing_mm.max() / views.camera.pixel_mm)
     spans = np.searchsorted(rows[0, by_row], middles[:, 1:] + reach[:, 1:] * (-1, 1))
     pairs = []
     for box, (view, span) in enumerate(zip(boxes.view, spans)):

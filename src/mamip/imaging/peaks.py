@@ -116,7 +116,7 @@ def _level_steps(pet: Image, voxels: np.ndarray, step: np.ndarray) -> np.ndarray
     steps, going = np.zeros(len(voxels), int), np.arange(len(voxels))
     while len(going):
         ahead = voxels[going] + (steps[going, None] + 1) * step
-        inside = ((ahead >= 0) & (ahead < pet.grid.shape)).all(1)
+        inside = pet.grid.contains(ahead)
         going = going[inside][pet.at(ahead[inside]) == pet.at(voxels[going[inside]])]
         steps[going] += 1
     return steps

@@ -83,6 +83,16 @@ class Boxes:
         parts = [cls(np.empty(0, int), np.empty((0, 4), np.float32), np.empty(0, np.float32)), *parts]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("view", "corners", "score")))
 
+    @property
+    def middles(self) -> np.ndarray:
+        """(n, 2): the column and the row, as the camera counts them."""
+        return (self.corners[:, :2] + self.corners[:, 2:]) / 2 - 0.5
+
+    @property
+    def sides(self) -> np.ndarray:
+        """(n, 2): the width and the height, in pixels."""
+        return self.corners[:, 2:] - self.corners[:, :2]
+
     def __len__(self) -> int:
         return len(self.view)
 

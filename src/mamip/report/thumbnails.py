@@ -23,7 +23,7 @@ def thumbnail(pet: Image, region: Region) -> str:
     x, y, z = (np.rint(at + mm / spacing).astype(int) for at, spacing in zip(peak, pet.grid.spacing_mm))
     planes = []
     for index in (np.broadcast_arrays(x, y[:, None], peak[2]), np.broadcast_arrays(x, peak[1], z[::-1, None])):
-        imaged = np.all([(axis >= 0) & (axis < size) for axis, size in zip(index, pet.grid.shape)], 0)
+        imaged = pet.grid.contains(np.stack(index, -1))
         voxels = np.ravel_multi_index(index, pet.grid.shape, mode="clip")
         grey = 255 * (1 - np.minimum(pet.values.reshape(-1)[voxels] * imaged / max(5, pet.values[peak]), 1))
         plane, inside = np.repeat(grey.astype(np.uint8)[..., None], 3, 2), region.holds(voxels) & imaged
