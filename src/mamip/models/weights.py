@@ -31,3 +31,8 @@ def load_weights(network: nn.Module, folder: Path, name: str, new_channel: bool 
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def cpu_has_bfloat16() -> bool:
+    """Tell whether this CPU has instructions for bfloat16. Without them, it is slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())

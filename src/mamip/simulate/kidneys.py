@@ -85,13 +85,19 @@ def paint_real_pelvis(
 
 
 def paint_transplant(canvas: Canvas, body: Body, uptake: Uptake, donor: Placed | None) -> Kidney:
-    """Paint a graft in an iliac fossa, usually the right. `donor` has real kidneys, of which it is one."""
+    """Paint a graft in an iliac fossa, usually the right. `donor` has real kidneys, of which it is one.
+
+    A pelvic kidney is painted alike, but may lie anywhere from the fossa to the midline.
+    """
     rng = body.patient.shapes("transplant")
     side = -1 if rng.random() < 0.65 else 1
     center = np.array([side * 66, -32, 88]) + rng.uniform(-1, 1, 3) * (10, 12, 20)
     # Its upper pole leans outwards, and it may lie nearly flat in the fossa.
     tilt = np.array([rng.normal(0, 20), side * rng.uniform(5, 45), -side * rng.uniform(-10, 60)])
     size = rng.uniform(0.92, 1.18)
+    if body.patient.has("pelvic_kidney"):
+        center = rng.uniform((10, -45, 55), (85, 20, 135)) * (side, 1, 1)
+        tilt, size = tilt * rng.uniform(-0.3, 1), size * rng.uniform(0.75, 1)
     if not donor:
         return paint_drawn_kidney(canvas, body, uptake, center, side, size, tilt)
     graft = donor.one_of_pair(side).turned(tilt, size, body.place(center))

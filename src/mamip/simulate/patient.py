@@ -17,6 +17,7 @@ _RIVALS: tuple[tuple[Variant, ...], ...] = (
     ("conduit", "neobladder", "diverticulum"),
     ("transplant", "hydronephrosis", "dilated_ureter"),
     ("transplant", "nephrostomy"),
+    ("transplant", "pelvic_kidney"),
 )
 """A patient has at most one variant of each group."""
 

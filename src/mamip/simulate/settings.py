@@ -19,6 +19,8 @@ Variant = Literal[
     "extravasation",
     "drained",
     "limb_lesions",
+    "pelvic_kidney",
+    "fistula",
 ]
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
 MIX: dict[Variant, float] = dict.fromkeys(VARIANTS, 0.07) | {"prostatectomy": 0.4, "drained": 0.04}

@@ -1,4 +1,4 @@
-"""Urine that is led out through the skin: ileal conduits and nephrostomies, with their bags."""
+"""Urine that is led out through the skin or the bowel: ileal conduits, nephrostomies and fistulas, with their bags."""
 
 import numpy as np
 
@@ -35,6 +35,22 @@ def paint_conduit(canvas: Canvas, body: Body, uptake: Uptake) -> None:
     for _ in range(rng.integers(3)):  # small bowel sinks into the bladder's place
         loop = body.path(rng.uniform((-38, -25, -10), (38, 40, 55), (4, 3)))
         paint_ileum(canvas, rng, loop, uptake.bowel * rng.uniform(0.15, 0.7))
+
+
+def paint_fistula(canvas: Canvas, body: Body, urine_suv: float) -> None:
+    """Paint urine in a loop of bowel or a track anywhere in the lower abdomen. Half of them reach the skin."""
+    rng = body.patient.shapes("fistula")
+    turn, height = rng.uniform(-0.35, 0.9) * rng.choice((-1, -1, 1)), rng.uniform(50, 170) * body.scale[2]
+    start = body.place(rng.uniform((-70, -45, 45), (40, -5, 150)))
+    end = body.skin(turn, height, 0 if rng.random() < 0.5 else -rng.uniform(20, 50) - body.padding_mm)
+    bends = np.linspace(start, end, 4)[1:3] + rng.normal(0, rng.uniform(0, 22), (2, 3)) * (1, 0.4, 1)
+    path, suv = curve_through(np.array([start, *bends, end])), max(urine_suv, 8) * rng.uniform(0.4, 1.2)
+    if rng.random() < 0.5:
+        paint_ileum(canvas, rng, path, suv)
+    else:  # evenly filled
+        canvas.lumen(path, rng.uniform(5, 14), suv)
+    if rng.random() < 0.3:
+        _paint_bag(canvas, body, rng, turn, height - rng.uniform(10, 55), suv)
 
 
 def paint_nephrostomy(canvas: Canvas, body: Body, kidney: Kidney, urine_suv: float) -> None:

@@ -48,6 +48,9 @@ class UrinaryTract:
         texture = rng.uniform(0.02, 0.2)
         if self.real:
             self._paint_genitals()
+        if patient.has("fistula"):
+            with canvas.sparing(canvas.tissues == TISSUES["bone"]):
+                stomas.paint_fistula(canvas, body, self.uptake.urine)
         if patient.has("conduit"):
             stomas.paint_conduit(canvas, body, self.uptake)
             return hot
@@ -92,6 +95,8 @@ class UrinaryTract:
                 painted.append(kidneys.paint_drawn_kidney(canvas, body, uptake, center, side, size))
                 if not has_graft:
                     self._drain(painted[-1], bladder_radii)
+        if body.patient.has("pelvic_kidney"):
+            painted.append(self._paint_graft(bladder_radii))
         return [self._paint_graft(bladder_radii)] if has_graft else painted
 
     def _paint_graft(self, bladder_radii: np.ndarray) -> Kidney:

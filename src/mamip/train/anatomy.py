@@ -111,7 +111,9 @@ def train_anatomy(job: TrainingJob) -> AnatomyTask:
         train, validation = ([_with_organs(path, surveyor, job) for path in own] for own in (train, validation))
     epochs, steps = options.new_anatomy or fine_tuning(options, len(train))
     rate = _RATE if options.new_anatomy else _FINE_RATE
-    schedule = options.fixed_schedule(epochs, steps, BATCH, rate, clip_norm=2.0)
+    schedule = options.fixed_schedule(
+        epochs, steps, BATCH, rate, clip_norm=2.0, bfloat16_on_cpu=bool(options.new_anatomy)
+    )
     task = AnatomyTask(network, schedule)
     fit(
         task,

@@ -8,38 +8,62 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from mamip.datasets.case import Case
 from mamip.simulate import PRESETS
 from mamip.simulate.cases import simulated_cases
-from mamip.simulate.settings import with_real_organs
+from mamip.simulate.settings import MIX, Settings, with_every_body, with_real_organs
 from mamip.train.job import TrainingData, train_model
 from mamip.train.options import TrainingOptions
 
-# For the anatomy network and the detector, for the rechecker's two rounds, and for validation. They lie far above the
-# seeds of `mamip simulate`.
-SEEDS = (
-    range(1_000_000, 1_001_400),
-    range(1_100_000, 1_100_900),
-    range(1_200_000, 1_202_600),
-    range(2_000_000, 2_000_120),
-)
-OPTIONS = TrainingOptions(epochs=16, steps=400, patience=30, new_anatomy=(22, 300), recheck_steps=1200)
+OPTIONS = TrainingOptions(epochs=16, steps=400, patience=60, new_anatomy=(48, 300), recheck_steps=1200)
 _CREDIT = (
     "with organ shapes from autoPET III (Jeblick et al., LMU Munich; CC BY 4.0 on TCIA, CC BY-NC 4.0 in the challenge) "
     "and bones from TotalSegmentator's data set (Wasserthal et al.; CC BY 4.0)"
 )
 
 
+_SURVEYED, _FIRST_ROUND, _SECOND_ROUND, _VALIDATED = 1_000_000, 1_100_000, 1_200_000, 2_000_000
+"""The first seed of each set of scans. They lie far above the seeds of `mamip simulate`."""
+
+
 def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
-    varied = replace(PRESETS["training"], sharp=0.04, bare=0.03, bulky=0.03, broken_ureters=0.12, unlike_psma=0.06)
-    real = replace(
-        with_real_organs(varied, organs, "train", torsos), deformed_mm=11, real_share=0.75, streaks=0.6, spreading=0.45
+    wide = _wide_ranges(organs, torsos)
+    usual_build = replace(wide, weight_kg=(55, 110), width=(0.9, 1.12))
+    train = _mixed(_SURVEYED, 1500, [wide, wide, usual_build])
+    early, late = (
+        _mixed(*own, _for_the_rechecker(wide, usual_build)) for own in ((_FIRST_ROUND, 600), (_SECOND_ROUND, 3000))
     )
-    train = simulated_cases(SEEDS[0], real)
-    early, late = (simulated_cases(seeds, replace(real, spreading=0.12, cropped=0.04)) for seeds in SEEDS[1:3])
-    unseen = with_real_organs(PRESETS["shifted"], organs, "validation", torsos)
-    validation = simulated_cases(SEEDS[3], replace(unseen, burdens=("usual", "usual", "usual", "many"), spreading=0.1))
+    unseen = replace(with_real_organs(PRESETS["shifted"], organs, "validation", torsos), spreading=0.1)
+    unseen = replace(unseen, burdens=("usual", "usual", "usual", "many"))
+    operated = replace(unseen, weight_kg=(45, 160), variants=tuple(MIX.items()))
+    validation = _mixed(_VALIDATED, 150, [unseen, operated])
     description = f"{len(train + early + late):,} simulated PSMA scans, {_CREDIT}"
     return TrainingData(train, validation, out / "work/cache", description, simulated=True, recheck=(early, late))
+
+
+def _wide_ranges(organs: str, torsos: str) -> Settings:
+    """Give every body and scanner, on far wider ranges than look real."""
+    preset = with_every_body(with_real_organs(PRESETS["training"], organs, "train", torsos))
+    scanners = replace(
+        preset,
+        voxels_mm=tuple(size for size in preset.voxels_mm if size[0] > 2),  # finer ones take too long to simulate
+        psf_tail=(-0.3, 0.2),
+        noise_power=(0.5, 0.9),
+        background=(0.2, 0.75),
+        streaks=0.6,
+    )
+    bodies = replace(scanners, deformed_mm=11, real_share=0.75, broken_ureters=0.12, unlike_psma=0.09, bare=0.03)
+    return replace(bodies, sharp=0.04, bulky=0.035, spreading=0.45)
+
+
+def _for_the_rechecker(wide: Settings, usual_build: Settings) -> list[Settings]:
+    """Give scans with mostly small lesions."""
+    return [replace(settings, spreading=0.12, cropped=0.04) for settings in (wide, usual_build)]
+
+
+def _mixed(first_seed: int, count: int, kinds: list[Settings]) -> list[Case]:
+    """Give so many scans, of each kind in turn."""
+    return [case for n in range(count) for case in simulated_cases([first_seed + n], kinds[n % len(kinds)])]
 
 
 if __name__ == "__main__":

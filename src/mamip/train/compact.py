@@ -41,7 +41,8 @@ class CompactTask(BoxTask):
         network = CompactNetwork(2 + options.takes_ct).to(memory_format=torch.channels_last)
         if base := options.base_model:
             load_weights(network, base.folder, "detector", new_channel=options.takes_ct)
-        schedule = options.schedule(10 if base else 20, int(np.clip(3 * scans, 20, 400)), 16, 5e-4 if base else 4e-3)
+        epochs, rate = (10, 5e-4) if base else (20, 4e-3)
+        schedule = options.schedule(epochs, int(np.clip(3 * scans, 20, 400)), 16, rate, bfloat16_on_cpu=not base)
         super().__init__(network, schedule, options, crop_mm=384, validation_views=160)
 
     def loss(self, batch: Batch) -> Tensor:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import lightning
 import torch
@@ -16,6 +16,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from mamip.models.weights import cpu_has_bfloat16
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import replacing
 from mamip.plumbing.progress import errors, say
@@ -138,6 +139,12 @@ class _Checkpoint(lightning.Callback):
             trainer.save_checkpoint(partial, weights_only=False)  # every process calls it, and the first writes
 
 
+def _precision(schedule: Schedule) -> Literal["bf16-mixed", "16-mixed", "32-true"]:
+    if torch.cuda.is_available():
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
+    return "bf16-mixed" if schedule.bfloat16_on_cpu and cpu_has_bfloat16() else "32-true"
+
+
 def fit(
     task: Task,
     train: Dataset[Any],
@@ -169,7 +176,7 @@ def fit(
         if schedule.processes > 1
         else "auto",
         use_distributed_sampler=False,
-        precision=("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if gpu else "32-true",
+        precision=_precision(schedule),
         max_epochs=task.schedule.epochs,
         gradient_clip_val=task.schedule.clip_norm,
         callbacks=[*callbacks, RichProgressBar()] if errors.is_terminal else callbacks,

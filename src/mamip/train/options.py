@@ -131,6 +131,8 @@ class Schedule:
     nodes: int = 1
     keeps_best: bool = True
     """Whether validation chooses the epoch, and may stop the training."""
+    bfloat16_on_cpu: bool = False
+    """Whether the network may train in bfloat16 on a CPU that has instructions for it, which halves the time."""
 
     @property
     def processes(self) -> int:

@@ -14,15 +14,15 @@ from dynamic_network_architectures.building_blocks.residual import BasicBlockD
 from torch import nn
 from torch.nn import functional
 
+from mamip.models.weights import cpu_has_bfloat16
+
 _NUMBERS_IN_CACHE = 1 << 18
 _SLAB_BYTES = 30_000_000
 """Memory of up to this size is reused by the allocator, and not asked of the system each time."""
 
 
 def fastest_precision() -> torch.dtype:
-    """Without instructions for it, bfloat16 is slower than float32."""
-    is_native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return torch.bfloat16 if is_native else torch.float32
+    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
 
 
 class LeanUNet(nn.Module):
