@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from mamip.apps.worklist.identity import Identity, local_identity
 from mamip.editing.base import Stated
 from mamip.plumbing.errors import Refusal, first_problem, one_line, spelled
 from mamip.report.scan_view import View
@@ -25,8 +26,8 @@ class Request(BaseModel):
 class Connection(ABC):
     EDITS: ClassVar[TypeAdapter[Any]]
 
-    def __init__(self, editor: Editor[Any], page: str) -> None:
-        self.editor, self.page = editor, page
+    def __init__(self, editor: Editor[Any], page: str, identity: Identity | None = None) -> None:
+        self.editor, self.page, self.identity = editor, page, identity or local_identity()
 
     def respond(self, text: str) -> list[str]:
         """Carry out a request, if there is one, and give the messages for the page: any update, and then the reply."""
@@ -62,7 +63,7 @@ class Connection(ABC):
         try:
             request = Request.model_validate_json(text)
             edit = self.EDITS.validate_python(request.edit) if request.action in ("edit", "preview") else None
-            by = Editing(self.page, request.seen, None, request.gesture or "", request.confirmed)
+            by = Editing(self.page, request.seen, self.identity.login, request.gesture or "", request.confirmed)
             return {"reply": request.request, "outcome": "done"} | self._carry_out(request.action, edit, by)
         except Exception as error:
             return {"reply": _number_of(text), "outcome": "refused", "message": in_words(error)}

@@ -7,6 +7,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from mamip.apps.worklist.identity import SCOPE_KEY, local_identity
+
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -35,7 +37,7 @@ class Guard:
         if scope["type"] == "lifespan":
             await self.app(scope, receive, send)
         elif self._admits(scope):
-            await self.app({**scope, "root_path": self.root}, receive, with_headers)
+            await self.app({**scope, "root_path": self.root, SCOPE_KEY: local_identity()}, receive, with_headers)
         elif scope["type"] == "websocket":
             await WebSocketClose()(scope, receive, send)
         else:
