@@ -1,4 +1,4 @@
-/** @import { Answer, EditOptions, Review } from "#page/common/types.js" */
+/** @import { Answer, EditOptions, Review, Step } from "#page/common/types.js" */
 /** @import { Message, Progress, Request } from "#page/protocol.js" */
 
 const RETRY_MS = 1000;
@@ -95,8 +95,12 @@ export class Connection {
     return this.#withQuestion({ action: "save", seen: this.#seen });
   }
 
-  send() {
-    return this.#withQuestion({ action: "send", seen: this.#seen });
+  /**
+   * Ask for a step that follows the reading, such as signing or sending.
+   * @param {Step} step
+   */
+  act(step) {
+    return this.#withQuestion({ seen: this.#seen, ...step });
   }
 
   /** @param {Answer} answer It is given to the requests that were on their way. */

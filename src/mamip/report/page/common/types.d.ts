@@ -1,5 +1,5 @@
 // What the report and the comparison share.
-import type { Reply } from "#page/protocol.js";
+import type { Reply, Request } from "#page/protocol.js";
 
 export type Matrix = number[][];
 
@@ -16,6 +16,9 @@ export interface EditOptions {
   gesture?: string;
 }
 
+/** A request that is no edit, such as `{action: "send"}`. */
+export type Step = Omit<Request<never>, "request" | "seen">;
+
 /** Where a page's edits go, and its updates come from: `mamip open`, or the browser for a page on disk. */
 export interface Review<Update, Edit> {
   readonly isLive: boolean;
@@ -25,7 +28,7 @@ export interface Review<Update, Edit> {
   edit(edit: Edit, options?: EditOptions): Promise<Answer>;
   preview(edit: Edit, options?: EditOptions): Promise<Answer>;
   save(): Promise<Answer>;
-  send(): Promise<Answer>;
+  act(step: Step): Promise<Answer>;
 }
 
 /** How a byte stands for an SUV. */

@@ -109,7 +109,7 @@ export class DiskReview {
     return NEEDS_MAMIP_OPEN;
   }
 
-  async send() {
+  async act() {
     return NEEDS_MAMIP_OPEN;
   }
 

@@ -14,7 +14,6 @@ export function wireHeader(station) {
   /** @type {Record<string, () => unknown>} */
   const buttons = {
     save: () => station.save(),
-    send: () => station.send(),
     undo: () => station.takeBack("undo"),
     redo: () => station.takeBack("redo"),
     discard: () => confirm("Discard the edits that are not saved?") && station.takeBack("discard"),
@@ -47,7 +46,6 @@ function showHeader({ view, update }) {
   };
   for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
   showProgress(update.progress);
-  byId("send").hidden = !update.can_send;
   fill(byId("earlier"), update.earlier.slice(0, MOST_EARLIER_SCANS), ({ name, date }) => {
     return element("a", { href: `follow-up/${encodeURIComponent(name)}/report.html` }, `Compare with ${date || name}`);
   });

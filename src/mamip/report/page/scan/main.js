@@ -14,6 +14,7 @@ import { leftDrafts } from "#page/scan/left-drafts.js";
 import { wireLetter } from "#page/scan/letter.js";
 import { loadPixels } from "#page/scan/pixels.js";
 import { resumeWork } from "#page/scan/resuming.js";
+import { wireSigning } from "#page/scan/signing.js";
 import { wireStage } from "#page/scan/stage.js";
 import { Table } from "#page/scan/table.js";
 import { Toolbox } from "#page/scan/tools.js";
@@ -41,6 +42,7 @@ function wire(station) {
   station.panels.push(
     () => table.show(),
     wireHeader(station),
+    wireSigning(station),
     wireWarnings(station),
     ...wireChosen(station),
     ...wireStage(station, toolbox),

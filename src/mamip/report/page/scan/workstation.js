@@ -1,4 +1,4 @@
-/** @import { Answer, EditOptions } from "#page/common/types.js" */
+/** @import { Answer, EditOptions, Step } from "#page/common/types.js" */
 /** @import { Decision, LesionView, Point, Remarks, ScanEdit, Undoing } from "#page/protocol.js" */
 /** @import { Finding, PageData, ScanReview, Update } from "#page/scan/types.js" */
 /** @import { Viewer } from "#page/scan/viewer.js" */
@@ -178,8 +178,13 @@ export class Workstation {
     });
   }
 
-  send() {
-    this.#onceTextsAreKept(() => this.review.send().then(sayAnswer));
+  /**
+   * Ask for a step such as signing or sending, once Python has all that the reader has entered.
+   * @param {Step} step
+   */
+  act(step) {
+    for (const apply of this.beforeSaving) apply();
+    this.#onceTextsAreKept(() => this.review.act(step).then(sayAnswer));
   }
 
   /**
