@@ -17,6 +17,7 @@ from mamip.domain.place import Site
 from mamip.domain.reading import ModelInfo, Reading
 from mamip.domain.recipe import Recipe
 from mamip.domain.reference import ReferenceOrgan, Sphere
+from mamip.domain.sign_off import SignOff
 from mamip.domain.stage import Letter
 from mamip.domain.study import Origin, Study
 from mamip.domain.therapy import Therapy
@@ -136,6 +137,7 @@ class Findings(BaseModel):
     rejected: list[StoredLesion] = []
     first_read_only: list[StoredLesion] | None = None
     dicom: Edition | None = None
+    sign_off: SignOff = SignOff()
 
     @classmethod
     def of(cls, reading: Reading, job: str = "", dicom: Edition | None = None, saved_through: int = 0) -> Self:

@@ -5,7 +5,7 @@ Lines are only ever added, under the folder's lock, and each is on the disk befo
 
 import getpass
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -17,8 +17,9 @@ from mamip.editing.parts import Change, Changes
 from mamip.plumbing.errors import Refusal, first_problem
 from mamip.plumbing.files import Version, sync_folder, version_of
 
-Kind = Literal["edit", "undo", "redo", "saved", "held", "released", "sent"]
+Kind = Literal["edit", "undo", "redo", "saved", "signed", "held", "released", "sent"]
 _CHANGING = ("edit", "undo", "redo")
+_TYPED_NAME = "letter/reader"
 
 
 class Entry(BaseModel):
@@ -26,6 +27,9 @@ class Entry(BaseModel):
     number: int
     time: AwareDatetime
     author: str
+    """This is the reader's login."""
+    name: str = ""
+    """This is the full name of the author's account. It is empty where nobody logs in."""
     kind: Kind
     words: str = ""
     run: str = ""
@@ -126,6 +130,22 @@ def combined(entries: Iterable[Entry]) -> Changes:
 
 def changes_anything(entries: Iterable[Entry]) -> bool:
     return any(change.before != change.after for change in combined(entries).values())
+
+
+def readers_of(entries: Sequence[Entry], typed_name: str) -> tuple[str, ...]:
+    """Name all who changed or saved a review, in the order in which they began.
+
+    A reader with an account has its name. `typed_name` is the letter's, and stands only for the login that typed it.
+    Another login without an account is named as a login. If no name at all is known, there are none.
+    """
+    typing = next((entry for entry in reversed(entries) if _TYPED_NAME in entry.changes), None)
+    by_people = [entry for entry in entries if entry.page or entry.kind == "saved"]
+    if not typed_name and not any(entry.name for entry in by_people):
+        return ()
+    typed_by = typing.author if typing and typed_name else None
+    names = [typed_name] if typed_name and not typing else []
+    names += [x.name or (typed_name if x.author == typed_by else f"user {x.author}") for x in by_people]
+    return tuple(dict.fromkeys(names))
 
 
 def local_user() -> str:

@@ -1,25 +1,29 @@
 """The states of a review, which the worklist, the commands and the node all go by.
 
-    unread ── an edit ──▶ open ── Save ──▶ saved ── Send ──▶ released ── the PACS accepts it ──▶ sent
-                           ▲                 ▲                                                    │
-                           └─── an edit ─────┴────────────── the result changes ──────────────────┘
+    unread ── an edit ──▶ open ── Save ──▶ saved ── Sign ──▶ signed ── Send ──▶ released ── the PACS has it ──▶ sent
+                           ▲                 ▲                                                                   │
+                           └─── an edit ─────┴───────────────────── the result changes ──────────────────────────┘
+
+A review that was never signed may be sent as it is saved. Once it has been signed, every change is an amendment, which
+is sent only with a signature of its own.
 
 The state is never stored. It follows from findings.json and the journal, so no kill can leave the three at odds.
-Only a person saves or releases, and a release holds for one edition of the result alone.
+Only a person saves, signs or releases, and a release holds for one edition of the result alone.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from mamip.domain.sign_off import Signature
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import Version, version_of
 from mamip.store.findings import Findings
-from mamip.store.journal import Journal, Kind, changes_anything
+from mamip.store.journal import Journal, Kind, changes_anything, readers_of
 from mamip.store.migrations import old_drafts
 from mamip.store.names import FINDINGS, JOURNAL
 
-ReviewState = Literal["unread", "open", "saved", "released", "sent"]
+ReviewState = Literal["unread", "open", "saved", "signed", "released", "sent"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,31 @@ class ReviewProgress:
             return "open"
         if not self.needs_release:
             return "unread"
-        return "sent" if self._happened("sent") else "released" if self.is_released else "saved"
+        if self._happened("sent"):
+            return "sent"
+        if self.is_released:
+            return "released"
+        return "signed" if self.signature else "saved"
+
+    @property
+    def readers(self) -> tuple[str, ...]:
+        """These are the names of all who changed or saved it, and it is empty if no name is known."""
+        return readers_of(self.journal.entries, self.findings.letter.reader)
+
+    @property
+    def signature(self) -> Signature | None:
+        """This is the signature of the saved outputs. It does not cover edits that are not saved."""
+        return self.findings.sign_off.signature
+
+    @property
+    def is_amendment(self) -> bool:
+        """Whether it changes a report that was signed, be the change unsaved, saved or signed itself."""
+        return bool(self.findings.sign_off.amendment or (self.signature and self.has_unsaved_edits))
+
+    @property
+    def needs_signature(self) -> bool:
+        """Whether the saved outputs are an amendment that nobody has signed, and so cannot be released."""
+        return self.findings.sign_off.needs_signature
 
     @property
     def has_unsaved_edits(self) -> bool:
@@ -47,7 +75,7 @@ class ReviewProgress:
     @property
     def needs_release(self) -> bool:
         """Whether the outputs are a person's to send. Those of the model alone are the node's."""
-        return self.findings.revision > 0 or self.awaits_reader
+        return self.findings.revision > 0 or self.awaits_reader or self.needs_signature
 
     @property
     def awaits_reader(self) -> bool:
@@ -57,7 +85,7 @@ class ReviewProgress:
 
     @property
     def is_released(self) -> bool:
-        return self._happened("released") and not self.awaits_reader
+        return self._happened("released") and not self.awaits_reader and not self.needs_signature
 
     @property
     def may_be_sent(self) -> bool:
@@ -66,6 +94,8 @@ class ReviewProgress:
 
     def note(self, kind: Literal["released", "sent"], author: str | None = None) -> None:
         """Journal that this edition has moved on. The caller holds the folder's lock."""
+        if kind == "released" and self.needs_signature:
+            raise Refusal("this result amends a signed report, so it must be signed before it is sent.")
         if not (self.is_released if kind == "released" else self._happened(kind)):
             words = f"{kind.capitalize()} revision {self.findings.revision}"
             self.journal.append(kind, author, self.findings.saved_through, words=words, subject=self._edition)

@@ -21,6 +21,7 @@ _STATE_WORDS: dict[ReviewState, str] = {
     "unread": "Not reviewed",
     "open": "Not saved",
     "saved": "Saved",
+    "signed": "Signed",
     "released": "Saved, and on its way to the PACS",
     "sent": "Saved, and sent",
 }
