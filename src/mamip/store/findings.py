@@ -56,6 +56,8 @@ class Source(BaseModel):
     date: str = ""
     time: str = ""
     birth_date: str = ""
+    patient_name: str = ""
+    accession_number: str = ""
     tracer: str = ""
     nuclide: str = ""
     described_tracer: str = ""
@@ -69,7 +71,10 @@ class Source(BaseModel):
 
     @classmethod
     def of(cls, study: Study) -> Self:
-        facts = {name: getattr(study, name) for name in (*STUDY_FACTS, "time", "birth_date")}
+        facts = {
+            name: getattr(study, name)
+            for name in (*STUDY_FACTS, "time", "birth_date", "patient_name", "accession_number")
+        }
         return cls.model_validate(vars(study.origin) | facts | {"voxels": study.pet.digest})
 
     @property

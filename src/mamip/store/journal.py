@@ -17,7 +17,7 @@ from mamip.editing.parts import Change, Changes
 from mamip.plumbing.errors import Refusal, first_problem
 from mamip.plumbing.files import Version, sync_folder, version_of
 
-Kind = Literal["edit", "undo", "redo", "saved", "signed", "held", "released", "sent"]
+Kind = Literal["edit", "undo", "redo", "saved", "signed", "held", "released", "sent", "assigned", "received"]
 _CHANGING = ("edit", "undo", "redo")
 _TYPED_NAME = "letter/reader"
 

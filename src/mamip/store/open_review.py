@@ -181,8 +181,6 @@ class OpenReview(Editor[Reading]):
             study = self.saved.study
         else:
             study = self._given_study if self._given_study and not known else state.study()
-            if known and known.run == findings.run:
-                self.notes.append("The scan has been read again, as with a CT that came late. Load the page anew.")
             study, self._keeping = replace(study, find_ct=study.find_ct and cache(study.find_ct)), None
         self.saved = with_anatomy(state.reading(study))
         self.state, self.run, self.saved_through = state, findings.run, findings.saved_through

@@ -22,6 +22,14 @@ class SecondReader(BaseModel):
     time: AwareDatetime
 
 
+class SecondReadStatus(BaseModel):
+    """This is all that decides who may see which read. A read counts as signed even if it was amended since."""
+
+    reader: SecondReader
+    is_signed: bool
+    is_first_read_signed: bool
+
+
 @dataclass(frozen=True)
 class SecondRead:
     """The place of a scan's second read, whether it has one or not."""
@@ -45,6 +53,12 @@ class SecondRead:
             return None
         except ValidationError as error:
             raise Refusal(f"{self.reader_file} is damaged or from a later mamip: {first_problem(error)}.") from None
+
+    def status(self) -> SecondReadStatus | None:
+        if not (reader := self.reader):
+            return None
+        is_signed, is_first_read_signed = was_signed(self.folder), was_signed(self.scan_folder)
+        return SecondReadStatus(reader=reader, is_signed=is_signed, is_first_read_signed=is_first_read_signed)
 
 
 def is_second_read(folder: Path) -> bool:

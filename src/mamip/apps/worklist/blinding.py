@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mamip.apps.worklist.identity import Identity
-from mamip.store.second_reader import SecondRead, SecondReader, was_signed
+from mamip.store.second_reader import SecondRead, SecondReader, SecondReadStatus
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,22 @@ class Visibility:
 
 
 def visibility(scan_folder: Path, identity: Identity) -> Visibility:
+    return visibility_by(SecondRead(scan_folder).status(), identity)
+
+
+def visibility_by(second: SecondReadStatus | None, identity: Identity) -> Visibility:
     """Each of the two reads is hidden from the other's readers until they have signed theirs.
 
     Everybody but the second reader counts as a reader of the first. Where nobody logs in, all who use the computer
     have one login, and so the first read is hidden from them all while the second is under way.
     """
-    second = SecondRead(scan_folder)
-    if not (reader := second.reader):
+    if not second:
         return Visibility()
-    is_second_reader, is_signed = reader.login == identity.login, was_signed(second.folder)
+    is_second_reader = second.reader.login == identity.login
     return Visibility(
-        first_read=is_signed or not is_second_reader,
-        second_read=is_second_reader or (is_signed and was_signed(scan_folder)),
-        second_reader=reader,
+        first_read=second.is_signed or not is_second_reader,
+        second_read=is_second_reader or (second.is_signed and second.is_first_read_signed),
+        second_reader=second.reader,
         is_second_reader=is_second_reader,
-        is_second_read_signed=is_signed,
+        is_second_read_signed=second.is_signed,
     )
