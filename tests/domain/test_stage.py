@@ -109,6 +109,7 @@ def test_a_readers_choice_wins():
     assert model.corrected("bone", None, None) == Place("bone", "spine", "midline", "T8")
     assert model.corrected("distant_node", None, None) == Place("distant_node", None, "midline")
     assert model.corrected(None, "ribs", "left") == Place("bone", "ribs", "left")
+    assert Place("bone", "ribs", "left").corrected(None, None, "unknown") == Place("bone", "ribs")
 
 
 def test_categories_by_sites_alone():

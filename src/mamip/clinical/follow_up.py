@@ -33,7 +33,10 @@ class _Matched(NamedTuple):
 
 
 def compare_in_turn(
-    readings: Sequence[Reading], volume_rule: str | None = None, one_patient: bool = False
+    readings: Sequence[Reading],
+    volume_rule: str | None = None,
+    one_patient: bool = False,
+    registration: Registration = register,
 ) -> list[Comparison]:
     """Sort some readings by date, and compare each with the one before, the baseline and the nadir, under one rule.
 
@@ -46,8 +49,9 @@ def compare_in_turn(
     as_read = [scan.measured for scan in scans] if volume_rule else readings
     comparisons: list[Comparison] = []
     for pair, read in zip(pairwise(scans), pairwise(as_read)):
-        comparison = compared(*pair, of_rule=notices)
-        farther = _farther(scans[: len(comparisons) + 2], list(map(Step.of, [*comparisons, comparison])), notices)
+        comparison = compared(*pair, registration=registration, of_rule=notices)
+        steps = list(map(Step.of, [*comparisons, comparison]))
+        farther = _farther(scans[: len(steps) + 1], steps, registration, notices)
         comparisons.append(replace(comparison, as_read=read, farther=farther))
     return comparisons
 
@@ -84,7 +88,9 @@ def compared(
     return Comparison(*measured, measured, warps, links, seen, notices, span=max(len(steps), 1))
 
 
-def _farther(scans: list[Scan], steps: list[Step], of_rule: list[Notice]) -> dict[Reference, Comparison | None]:
+def _farther(
+    scans: list[Scan], steps: list[Step], registration: Registration, of_rule: list[Notice]
+) -> dict[Reference, Comparison | None]:
     """Compare the last scan with the baseline and the nadir, unless they are the scan before it."""
     comparable = [n for n, scan in enumerate(scans[:-1]) if _shows_the_same(scan.found, scans[-1].found)]
     if not comparable:
@@ -94,7 +100,7 @@ def _farther(scans: list[Scan], steps: list[Step], of_rule: list[Notice]) -> dic
     made: dict[int, Comparison | None] = dict.fromkeys(set(positions.values()) - {len(scans) - 2})
     for position in made:
         with suppress(Refusal):
-            made[position] = compared(scans[position], scans[-1], steps[position:], of_rule=of_rule)
+            made[position] = compared(scans[position], scans[-1], steps[position:], registration, of_rule)
     return {name: made[position] for name, position in positions.items() if position in made}
 
 

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, get_args
 Site = Literal["local", "regional_node", "distant_node", "bone", "visceral"]
 SITES: tuple[Site, ...] = get_args(Site)
 Side = Literal["left", "right", "midline"]
+NamedSide = Literal["left", "right", "midline", "unknown"]
+"""A reader may also say that the side is unknown, which takes the proposed side away."""
 MIDLINE_MM = 8
 """Up to this far from the middle, a place has no side."""
 
@@ -77,15 +79,16 @@ class Place:
         if self.region and self.site != BODY_REGIONS[self.region].site:
             raise ValueError(f"the region {self.region} does not belong to the site {self.site}")
 
-    def corrected(self, site: Site | None, region: str | None, side: Side | None) -> "Place":
+    def corrected(self, site: Site | None, region: str | None, side: NamedSide | None) -> "Place":
         """Let what a reader names win, for the whole lesion. Of the rest, what still fits stays."""
         named = site or (BODY_REGIONS[region].site if region else None)
         region = region or (self.region if named in (None, self.site) else None)
         structure = self.structure if region == self.region and side in (None, self.side) else ""
+        new_side = None if side == "unknown" else side or self.side
         if named:
-            return Place(named, region, side or self.side, structure)
-        zones = tuple(replace(zone, side=side) for zone in self.zones) if side else self.zones
-        return Place(self.site, region, side or self.side, structure, self.uncertain, zones)
+            return Place(named, region, new_side, structure)
+        zones = tuple(replace(zone, side=new_side) for zone in self.zones) if side else self.zones
+        return Place(self.site, region, new_side, structure, self.uncertain, zones)
 
     @property
     def each_region(self) -> tuple["Place", ...]:

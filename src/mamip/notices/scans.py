@@ -3,6 +3,7 @@
 _UNLIKE = "Unlike the training data: {}. Findings may be missed or false."
 WORDS = {
     "scan_note": "{text}",
+    "simulated_sample": "This scan is simulated, and shows no patient. It is here to try mamip with.",
     "not_a_number": "{voxels:,} voxels are not a number, and count as zero.",
     "not_pet": "It is no PET, since {reason}.",
     "odd_scale": "Check the result: {problem}.",
