@@ -141,8 +141,8 @@ def _summary(referral: Referral) -> list[Flowable]:
         story += _section("Since the last scan", Rows.of_text(referral.change, _TEXT))
         story += [_headed(doubts, _HEADED._replace(colour=_AMBER))] if doubts else []
     story += _section("Findings", _headed(referral.findings()))
-    (_, conclusion), read_by = referral.conclusion()
-    story += [*_section("Conclusion", Rows.of_text(conclusion, _TEXT)), _headed([read_by])]
+    (_, conclusion), *closing = referral.conclusion()
+    story += [*_section("Conclusion", Rows.of_text(conclusion, _TEXT)), _headed(closing)]
     if reading.letter.therapy_criteria:
         story += _section("PET criteria of the Lu-177 trials", _headed(referral.therapy()))
     return story

@@ -1,11 +1,12 @@
 """What the referrer is told. The text and the PDF both show it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from mamip.domain.lesion import Lesion
 from mamip.domain.reading import Reading
+from mamip.domain.sign_off import SignOff
 from mamip.notices import numbered
 from mamip.report.findings_in_words import SITE_WORDS, findings_by_site
 
@@ -26,6 +27,8 @@ class Referral:
     """The response to treatment since the last scan, as headings and their figures."""
     change: str = ""
     """The change since the last scan in a few sentences. The first page shows these."""
+    sign_off: SignOff = field(default_factory=SignOff)
+    """Who read and signed the report. Only the store gives one with a signature."""
 
     @classmethod
     def of(cls, reading: Reading, title: str) -> Self:
@@ -72,7 +75,7 @@ class Referral:
         reading = self.reading
         open_findings = f"The findings are {reading.state} by a physician. This is not a final report."
         status = [] if reading.reviewed else [("Status", open_findings)]
-        return [*status, *(("Warning", warning) for warning in reading.warnings)]
+        return [*self.sign_off.cautions(), *status, *(("Warning", warning) for warning in reading.warnings)]
 
     def stage_in_words(self) -> str:
         stage, tracer = self.reading.stage, self.reading.study.radiotracer
@@ -92,7 +95,7 @@ class Referral:
 
     def conclusion(self) -> Lines:
         letter = self.reading.letter
-        return [("Conclusion", letter.conclusion or _NOT_STATED), ("Read by", letter.reader or _NOT_STATED)]
+        return [("Conclusion", letter.conclusion or _NOT_STATED), *self.sign_off.closing(letter.reader)]
 
     def therapy(self) -> Lines:
         """Say how the scan stands to the PET criteria of the Lu-177 trials. Nothing here says who is eligible.
