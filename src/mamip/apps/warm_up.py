@@ -30,15 +30,15 @@ _TILT = np.array([[1, 0, 0, 0], [0, 1, -0.02, 0], [0, 0.02, 1, 0], [0, 0, 0, 1]]
 _LESION_VOXEL = (18, 20, 30)
 
 
-def warm_up() -> None:
-    """Import the libraries and load every kernel, by taking a small phantom through the bundled model to its outputs.
+def warm_up(pipeline: Pipeline | None = None) -> None:
+    """Import the libraries and load every kernel, by taking a small phantom through a pipeline to its outputs.
 
-    After an install, this also compiles the kernels. It may run in a thread while real scans are being read, and it
-    leaves no file behind.
+    The default is the bundled model's pipeline. After an install, this also compiles the kernels. It may run in a
+    thread while real scans are being read, and it leaves no file behind.
     """
     for name in _LOADED_ON_DEMAND:
         import_module(name)
-    study, pipeline = _phantom(), Pipeline()
+    study, pipeline = _phantom(), pipeline or Pipeline()
     # The lesion is outlined here, so that every step has work to do whatever the model makes of a phantom.
     candidate = Candidates.around(_GRID, [_LESION_VOXEL], score=1, size_mm=15)
     (region,) = pipeline.threshold.outline(study.pet, candidate, Region.empty(_GRID))

@@ -38,6 +38,11 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
     return _archive(path, path.stat().st_mtime_ns, os.getpid())
 
 
+def close_zips() -> None:
+    """Let go of the zips that are kept open, so that they can be removed."""
+    _archive.cache_clear()
+
+
 def unreadable(path: Path, error: OSError) -> Unreadable:
     """Why the system will not open a file."""
     if path.is_symlink() and error.errno in (errno.ENOENT, errno.ELOOP):

@@ -1,18 +1,42 @@
-"""Keeps imports, which take nearly half of one scan's time, out of its way."""
+"""Keeps imports, which take half of one scan's time, out of its way."""
 
 import sys
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib import import_module
 
 
+class _Hider(threading.local):
+    """An import finder that tells one thread that some modules are not installed."""
+
+    names: tuple[str, ...] = ()
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in self.names:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+_HIDER = _Hider()
+
+
 def import_lightly() -> None:
-    """nibabel wants pydicom for DICOM headers inside NIfTI. Only for mamip's own process: a caller may use those."""
-    if "pydicom" not in sys.modules:
-        sys.modules["pydicom"] = None  # type: ignore[assignment]
-        try:
-            import_module("nibabel")
-        finally:
-            del sys.modules["pydicom"]
+    """Let `hiding` take effect. This is only for mamip's own process, since a caller's code may need what is hidden."""
+    sys.meta_path.insert(0, _HIDER)
+    with hiding("pydicom"):  # nibabel wants it for DICOM headers inside NIfTI files
+        import_module("nibabel")
+
+
+@contextmanager
+def hiding(*names: str) -> Iterator[None]:
+    """Keep a library that is imported in this block from importing optional modules which mamip has no use for."""
+    before = _HIDER.names
+    _HIDER.names = (*before, *names)
+    try:
+        yield
+    finally:
+        _HIDER.names = before
 
 
 def import_meanwhile(*names: str) -> None:
