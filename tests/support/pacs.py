@@ -9,27 +9,49 @@ import urllib.request
 import pydicom
 
 from mamip.apps.node.queue import Queue
+from mamip.apps.pacs.settings import PacsSettings
 from tests.support.processes import free_port, listens, mamip, running, until
+
+DICOMWEB_PLUGIN = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
+PROTOCOLS = ("get", "move", "web")
+
+
+def encoded(dataset):
+    dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+    return content.getvalue()
 
 
 class Pacs:
-    def __init__(self, program, folder):
+    """`address` reaches it by DIMSE, and `url` by DICOMweb. It knows MAMIP at `move_port`, for C-MOVE."""
+
+    def __init__(self, program, folder, **more_settings):
         self.program, self.folder, self.http, self.port = program, folder, free_port(), free_port()
         self.address = f"PACS@127.0.0.1:{self.port}"
+        self.url, self.move_port = f"http://127.0.0.1:{self.http}/dicom-web", free_port()
         folder.mkdir(parents=True)
         settings = {"DicomAet": "PACS", "DicomPort": self.port, "HttpPort": self.http, "RemoteAccessAllowed": False}
         settings |= {"StorageDirectory": str(folder), "IndexDirectory": str(folder), "SyncStorageArea": False}
-        (folder / "orthanc.json").write_text(json.dumps(settings))
+        settings |= {"Plugins": [DICOMWEB_PLUGIN], "DicomModalities": {"mamip": ["MAMIP", "127.0.0.1", self.move_port]}}
+        (folder / "orthanc.json").write_text(json.dumps(settings | more_settings))
 
     @contextlib.contextmanager
     def up(self):
-        with running([self.program, self.folder / "orthanc.json"], self.folder / "log"):
+        with running(["env", "TCP_NODELAY=1", self.program, self.folder / "orthanc.json"], self.folder / "log"):
             until(lambda: listens(self.http) and listens(self.port))
             yield self
 
-    def read(self, path):
+    def settings(self, protocol, **more):
+        """Give mamip's settings for one of PROTOCOLS."""
+        ways = {"get": {}, "move": {"move_port": self.move_port}, "web": {"address": self.url}}
+        return PacsSettings(**{"address": self.address} | ways[protocol] | more)
+
+    def add(self, datasets):
+        for dataset in datasets:
+            self.read("instances", encoded(dataset))
+
+    def read(self, path, posted=None):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return opener.open(f"http://127.0.0.1:{self.http}/{path}").read()
+        return opener.open(f"http://127.0.0.1:{self.http}/{path}", posted).read()
 
     def get(self, path):
         return json.loads(self.read(path))
@@ -38,7 +60,7 @@ class Pacs:
         """The patient's reports or structure sets that no other one supersedes."""
         listed = [one for one in self.get("series?expand") if one["MainDicomTags"]["Modality"] == modality]
         found = [pydicom.dcmread(io.BytesIO(self.read(f"instances/{one['Instances'][0]}/file"))) for one in listed]
-        cited = {own.value for one in found for own in one.iterall() if own.keyword == "ReferencedSOPInstanceUID"}
+        cited = {tag.value for one in found for tag in one.iterall() if tag.keyword == "ReferencedSOPInstanceUID"}
         return [one for one in found if one.PatientID == patient and one.SOPInstanceUID not in cited]
 
     def results(self):
