@@ -1,27 +1,42 @@
-"""Organs, sites, stage and reference SUVs on unseen anatomy: python -m benchmarks.staging [PATIENTS [SCANS]]"""
+"""Sites, stage, organs and reference SUVs: python -m benchmarks.staging [PART ...] [--model FOLDER] [--scans N]
 
-import sys
+bodies     two real bodies that served neither the atlas nor any training
+points     the real lesion points of the test patients, against the atlas
+limbs      simulated lesions down to the feet, and injection sites
+simulated  simulated patients, whose skeletons are those of the training
+"""
+
+import argparse
 from collections import Counter, defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 import mamip
 from benchmarks.accuracy import FIRST_SEED
-from benchmarks.common import report, simulated_patients
+from benchmarks.common import public, report, simulated_patients
+from benchmarks.real_points import MAP_LABELS, real_studies
+from benchmarks.unseen_bodies import UnseenBody
+from mamip.clinical.atlas import COVERED, densities
 from mamip.clinical.places import propose_places
-from mamip.domain.anatomy import ORGAN_LABELS
-from mamip.domain.place import SITES
+from mamip.clinical.skin_and_limbs import in_a_limb
+from mamip.clinical.staging import with_anatomy
+from mamip.domain.anatomy import EXCRETED, ORGAN_LABELS
+from mamip.domain.place import BODY_REGIONS, SITES
 from mamip.domain.stage import Letter, Stage, Staged, categories
+from mamip.imaging.region import Region, regions_of
+from mamip.models.card import BUNDLED
+from mamip.models.compact.survey import Surveyor
 from mamip.simulate import simulate
 
 REFERENCE_ORGANS = {"liver": "liver", "spleen": "spleen", "blood_pool": "heart", "parotid": "salivary_glands"}
 
 
 def stage_of(places):
-    """The N category, and the highest M."""
+    """Give the N category, and the highest M."""
     line = str(Stage.of([Staged(0, place, 0) for place in places], Letter(), (-200, 700), True))
-    return line.partition("miN")[2][0], categories([place.site for place in places])["m"]
+    return line.partition("miN")[2][0], categories([place.site for place in places]).get("m", "")
 
 
 def true_suv(body, organ):
@@ -33,25 +48,99 @@ def true_suv(body, organ):
     return body.pet.values[inside][depth >= np.median(depth)].mean() if inside.sum() * grid.voxel_ml > 20 else None
 
 
-def main(patients="test", count=100):
-    sites, stages, dice, errors = defaultdict(Counter), defaultdict(list), defaultdict(list), defaultdict(list)
+def placed_both_ways(lesions, anatomy, ct):
+    cts = {"PET alone": None, "with a CT": ct}
+    return {name: propose_places(lesions, anatomy, shown, None) for name, shown in cts.items()}
+
+
+def report_sites(name, pairs, in_detail=True):
+    """Report on some pairs of a true region and a proposed place."""
+    right = np.array([BODY_REGIONS[region].site == place.site for region, place in pairs])
+    sure = np.array([not place.uncertain for _, place in pairs])
+    regions = np.mean([region == place.region for region, place in pairs])
+    report(
+        f"{name}, {len(pairs)} lesions",
+        f"site {right.mean():.1%}, region {regions:.0%}; uncertain {1 - sure.mean():.0%}, and site "
+        f"{right[sure].mean():.1%} of the others; {sum(place.region == 'other' for _, place in pairs)} visceral, other",
+    )
+    for site in SITES if in_detail else ():
+        called = Counter(place.site for region, place in pairs if BODY_REGIONS[region].site == site)
+        report(f"  {site}, called each of the five and none", [called[found] for found in (*SITES, None)])
+
+
+def bodies(surveyor, patients, count):
+    """The atlas's spread was chosen on the first body, and nothing on the second."""
+    folder = public("body-label-maps")
+    for name, source in (("first body", "output_ct"), ("second body", "output_pet")):
+        body, pairs = UnseenBody(folder / source / "merge.nii.gz"), defaultdict(list)
+        for scan in map(body.scan, range(count or 12)):
+            anatomy = surveyor(scan.pet).anatomy(scan.pet.grid)
+            for way, places in placed_both_ways(scan.lesions, anatomy, scan.ct).items():
+                pairs[way] += zip(scan.regions, places)
+        for way, found in pairs.items():
+            report_sites(f"{name}, {way}", found, in_detail=name == "second body")
+
+
+def points(surveyor, patients, count):
+    """No network runs here: the studies have no PET images."""
+    studies = [study for study in real_studies(public("psma-anatomy"), patients) if len(study.lesions_mm)][:count]
+    covered, places, organs = [], [], []
+    for study in studies:
+        covered += (densities(study.in_reference_body(study.lesions_mm)).sum(1) >= COVERED).tolist()
+        places += propose_places(study.lesions(), study.anatomy(), None, None)
+        organs += study.organ_regions()
+    report(f"real lesion points in {len(studies)} studies", f"{len(places)}; the atlas covers {sum(covered)}")
+    report("  called visceral, other", sum(place.region == "other" for place in places))
+    report("  called each of the five and none", [sum(x.site == site for x in places) for site in (*SITES, None)])
+    for region in MAP_LABELS:
+        called = Counter(place.region for place, organ in zip(places, organs) if organ == region)
+        outside = sum(place.region == region != organ for place, organ in zip(places, organs))
+        report(f"  {called.total()} in the real {region}, called", f"{dict(called)}; so are {outside} outside it")
+
+
+def limbs(surveyor, patients, count):
+    variants = ("limb_lesions", 1.0), ("extravasation", 1.0)
+    settings = replace(simulated_patients(patients), variants=variants, weight_kg=(45, 160), burdens=("many",))
+    called = defaultdict(Counter)
+    for number in range(count or 24):
+        body = simulate(FIRST_SEED + 2000 + number, settings, lesions=20)
+        pet, true = body.study.pet, body.anatomy
+        foci = [("limb bone", x) for n, x in regions_of(body.labels).items() if body.place(n).region == "limbs"]
+        excreted = np.argwhere(true.organs.values == EXCRETED)
+        in_body_mm = true.places(pet.grid.to_world(excreted))
+        if len(in_arm := excreted[in_a_limb(in_body_mm) & (np.abs(in_body_mm[:, 0]) > 100)]):
+            suv = pet.at(in_arm)
+            foci.append(("injection site", Region.of_voxels(pet.grid, in_arm[suv >= 0.41 * suv.max()])))
+        lesions = [mamip.Lesion(n, region, pet) for n, (_, region) in enumerate(foci, 1)]
+        for way, places in placed_both_ways(
+            lesions, surveyor(pet).anatomy(pet.grid), body.simulated_ct.preview
+        ).items():
+            for (kind, _), place in zip(foci, places):
+                called[kind, way][place.region or "no site"] += 1
+    for (kind, way), counts in sorted(called.items()):
+        report(f"{counts.total()} of {kind}, {way}, called", dict(counts.most_common()))
+
+
+def simulated(surveyor, patients, count):
+    sites, stages, dice, errors = defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list)
     confidently_other = []
-    for number in range(int(count)):
+    for number in range(count or 100):
         burden = ("usual", "usual", "usual", "many")[number % 4]
         settings = replace(simulated_patients(patients), burdens=(burden,), spreading=1.0 * (number % 5 == 4))
         body = simulate(FIRST_SEED + 1000 + number, settings)
-        reading = mamip.measure(body.study, body.labels.values)
+        measured, pet = mamip.measure(body.study, body.labels.values), body.study.pet
+        unsurveyed = replace(measured, anatomy=None, references={}, covered_mm=None)
+        reading = with_anatomy(unsurveyed, surveyor(pet).anatomy(pet.grid))
         true = [body.place(lesion.id) for lesion in reading.lesions]
         if not settings.spreading:
-            cts = {"PET alone": None, "with a CT": body.simulated_ct.preview}
-            proposed = {name: propose_places(reading.lesions, reading.anatomy, ct, None) for name, ct in cts.items()}
+            proposed = placed_both_ways(reading.lesions, reading.anatomy, body.simulated_ct.preview)
             confidently_other += [
                 a.site != b.site and not (a.uncertain or b.uncertain) for a, b in zip(*proposed.values())
             ]
             for name, places in proposed.items():
-                sites[name].update((a.site, b.site, a.region == b.region, b.uncertain) for a, b in zip(true, places))
+                sites[name] += zip((place.region for place in true), places)
                 if burden == "usual":
-                    stages[name].append(np.equal(stage_of(true), stage_of(places)))
+                    stages[name].append([a == b for a, b in zip(stage_of(true), stage_of(places))])
         for name, label in ORGAN_LABELS.items():
             found, drawn = (anatomy.organs.values == label for anatomy in (reading.anatomy, body.anatomy))
             if drawn.sum() * body.pet.grid.voxel_ml > 20:
@@ -70,23 +159,28 @@ def main(patients="test", count=100):
             f"reference SUV, {name}",
             f"{np.sum(np.less(values, limit))}/{len(values)} within {limit:.0%}, {np.isnan(values).sum()} null",
         )
-    for name, counts in sites.items():
-        rows = list(counts.elements())
-        sure = [true == found for true, found, _, uncertain in rows if not uncertain]
-        right, regions = np.mean([row[0] == row[1] for row in rows]), np.mean([row[2] for row in rows])
-        report(
-            f"{name}, {len(rows)} lesions",
-            f"site {right:.1%}, region {regions:.0%}; site {np.mean(sure):.1%} of the {len(sure)} not uncertain",
-        )
+    for name, pairs in sites.items():
+        report_sites(f"simulated, {name}", pairs, in_detail=False)
         report(
             f"  N, M and both, {len(stages[name])} scans",
             ", ".join(f"{x:.0%}" for x in (*np.mean(stages[name], 0), np.all(stages[name], 1).mean())),
         )
-        for site in SITES:
-            report(
-                f"  {site}, called each of the five", [sum(row[:2] == (site, found) for row in rows) for found in SITES]
-            )
+
+
+def main():
+    parts = {part.__name__: part for part in (bodies, points, limbs, simulated)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all four")
+    parser.add_argument("--model", type=Path, default=BUNDLED, help="a folder that holds anatomy.onnx")
+    parser.add_argument("--patients", choices=("train", "validation", "test"), default="test")
+    parser.add_argument("--scans", type=int, help="fewer scans in each part, to try it")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - parts.keys():
+        parser.error(f"there is no part called {', '.join(unknown)}")
+    surveyor = Surveyor(options.model)
+    for name in options.parts or parts:
+        parts[name](surveyor, options.patients, options.scans)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mamip
-from mamip.domain.place import BODY_REGIONS, Place
+from mamip.domain.place import AT_SKIN, BODY_REGIONS, Place
 from mamip.domain.reference import expression_score, score_ladders
 from mamip.domain.stage import Letter, Stage, Staged, categories
 from mamip.domain.tracers import Tracer
@@ -21,7 +21,7 @@ def at(region, side=None, longest_mm=10, **more):
 
 
 def case(line, *lesions, covered=WHOLE, checked=True, **letter):
-    return line, [Staged(n, *own) for n, own in enumerate(lesions, 1)], Letter(**letter), covered, checked
+    return line, [Staged(n, *fields) for n, fields in enumerate(lesions, 1)], Letter(**letter), covered, checked
 
 
 RIB = at("ribs", "left")
@@ -38,7 +38,10 @@ STAGES = [
     ),
     *(case(f"miT{t} miN0 miM0", *TO_THE_VESICLE, t_category=t) for t in ("3b", "4", "r")),
     case(
-        "miT2u miN0 miM0; T2u does not fit several foci: lesion 1, 2", at("prostate"), at("prostate"), t_category="2u"
+        "miT2u miN0 miM0; T2u does not fit several foci: lesions 1 and 2",
+        at("prostate"),
+        at("prostate"),
+        t_category="2u",
     ),
     case("miT0 miN0 miM1b (dmi)", diffuse_marrow=True),
     case("miT0 miN1 or miN2 (EI, EI left) miM0", at("external_iliac", "left"), at("external_iliac")),
@@ -47,6 +50,7 @@ STAGES = [
     case("miT0 miN1 or miN2 (OB left) miMx (not in view)", at("obturator", "left"), covered=(-100, 50)),
     case("miTx (coverage unknown) miNx (coverage unknown) miMx (coverage unknown)", covered=None),
     case("miTx (site unknown) miNx (site unknown) miMx (site unknown); no site: lesion 1", (Place(), 9)),
+    case("miT0 miN0 miMx (site unknown); no site: lesion 1 (skin)", (Place(structure=AT_SKIN, uncertain=True), 9)),
     case("miT0 miN1 (EI left) miM0", at("external_iliac", "left"), at("external_iliac", "left")),
     case("miT0 miN2 (EI left, EI right) miM0", at("external_iliac", "left"), at("external_iliac", "right")),
     case("miT0 miN2 (II right, OB right) miM0", at("obturator", "right"), at("internal_iliac", "right")),
@@ -180,3 +184,44 @@ def test_the_stage_in_words():
     stage = Stage.of([Staged(1, *RIB), Staged(2, *at("obturator", "left"))], Letter(), WHOLE, True)
     assert stage.describe() == "No local tumour. Lymph node metastasis in one pelvic region. A single bone metastasis."
     assert "Distant metastasis cannot be assessed" in Stage.of([], Letter(), (-100, 200), True).describe()
+
+
+LEFT_NODE, RIGHT_NODE = at("obturator", "left"), at("obturator", "right")
+
+
+def with_foci(lesions, foci):
+    staged = [Staged(n, *fields) for n, fields in enumerate([*lesions, *foci], 1)]
+    return Stage.of(staged[: len(lesions)], Letter(), WHOLE, False, staged[len(lesions) :])
+
+
+@pytest.mark.parametrize(
+    ("lesions", "foci", "doubts"),
+    [
+        ([], [LEFT_NODE], ["If equivocal focus 1 (obturator node, left) is a lesion, miN0 becomes miN1"]),
+        (
+            [],
+            [LEFT_NODE, RIGHT_NODE, RIB],
+            [
+                "If any of equivocal foci 1 and 2 is a lesion, miN0 becomes miN1",
+                "If equivocal focus 3 (rib, left) is a lesion, miM0 becomes miM1b (uni)",
+                "If all the equivocal foci are lesions, miN0 becomes miN2",
+            ],
+        ),
+        ([RIB] * 3, [RIB], ["If equivocal focus 4 (rib, left) is a lesion, miM1b (oligo) becomes miM1b (diss)"]),
+        ([RIB], [at("liver")], ["If equivocal focus 2 (liver) is a lesion, miM1c is added"]),
+        ([LEFT_NODE], [LEFT_NODE], []),
+    ],
+)
+def test_each_equivocal_focus_says_which_category_it_would_change(lesions, foci, doubts):
+    stage = with_foci(lesions, foci)
+    assert [doubt.words for doubt in stage.doubts] == doubts
+    assert [x.code for x in stage.categories] == [x.code for x in with_foci(lesions, []).categories]
+    assert stage.immaterial == (() if doubts else (2,))
+
+
+def test_no_category_is_called_clear_while_a_focus_in_it_is_open():
+    assert with_foci([], [LEFT_NODE]).describe() == (
+        "No local tumour. No definite pelvic lymph node metastasis. No distant metastasis."
+    )
+    unplaced = with_foci([], [(Place(), 9)])
+    assert unplaced.describe().count("No definite") == 3 and "no site: equivocal focus 1" in str(unplaced)

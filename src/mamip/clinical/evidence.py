@@ -26,6 +26,8 @@ _LUNG_HU, _BLANK_HU = -250, -990
 _LUNG_BY_AIR_SHARE = {0.1: -4, 0.5: 0, 0.8: 4}
 _LEAST_SHOWN = 0.8
 """The CT says nothing of a point unless it shows this share of what lies round it."""
+_CORTEX_HU, _MOVED_MM = 180, 10
+"""Any bone has a voxel this dense. A limb may move this far between the CT and the PET."""
 _IN_STRUCTURE = 0.35
 _OUTSIDE_STRUCTURES = 0.01
 _REACH_MM = 140
@@ -58,6 +60,14 @@ def ct_odds(ct: Image, points_mm: np.ndarray, beyond_mm: np.ndarray) -> tuple[np
     if is_known.mean() > 0.5:
         odds[:, REGIONS.index("lung")] = _odds_of(np.mean(hu[is_known] < _LUNG_HU), _LUNG_BY_AIR_SHARE)
     return np.where(is_shown[:, None], odds, 1.0), is_shown
+
+
+def shows_no_bone(ct: Image, point_mm: np.ndarray) -> bool:
+    """Tell whether the CT shows the patient's soft tissue at a point, and no bone anywhere near it."""
+    voxel, reach = ct.grid.nearest_voxels(point_mm), np.ceil(_MOVED_MM / ct.grid.spacing_mm).astype(int)
+    if not in_ct_field(ct, point_mm[None])[0]:
+        return False
+    return bool(ct.values[tuple(map(slice, np.maximum(voxel - reach, 0), voxel + reach + 1))].max() < _CORTEX_HU)
 
 
 def structure_at(names: np.ndarray) -> str:

@@ -10,11 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.clinical.atlas import ORGAN_ODDS, SURE, densities
-from mamip.clinical.evidence import IS_BONE, REGIONS, ct_odds, ruled_out, structure_at, surroundings, with_labels
+from mamip.clinical.atlas import COVERED, ORGAN_ODDS, densities
+from mamip.clinical.evidence import (
+    IS_BONE,
+    REGIONS,
+    ct_odds,
+    ruled_out,
+    shows_no_bone,
+    structure_at,
+    surroundings,
+    with_labels,
+)
+from mamip.clinical.skin_and_limbs import is_past_elbow, nearness_to_skin
 from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
 from mamip.domain.lesion import Lesion
-from mamip.domain.place import BODY_REGIONS, SITES, Place, Zone, side_at
+from mamip.domain.place import AT_INJECTION_SITE, AT_SKIN, BODY_REGIONS, IN_LIMB_MUSCLE, SITES, Place, Zone, side_at
 from mamip.imaging.image import Image
 from mamip.io.ct_structures import ANY_VERTEBRA, STRUCTURES, may_lie_at
 from mamip.io.structure_labels import Named, structures_at
@@ -31,7 +41,12 @@ _IN_BONE, _EXTENSION_MM = 0.1, 12
 """A lesion of which the CT shows this share in bone may reach this far out of that bone."""
 _LEAST_ZONE_ML = 15.0
 """A lesion lies in a further region only if this much of it surely does."""
-_SURE_OF_ZONE = 0.8
+_SURE_OF_SITE, _SURE_OF_ZONE = 0.7, 0.8
+"""A site is not uncertain, and a further region counts, from these probabilities on."""
+_IN_NO_REGION = COVERED / 10
+"""With less of the atlas's density than this, a region is only the least unlikely one."""
+_AT_SKIN = 0.45
+"""A lesion lies at the skin from this `nearness_to_skin` on."""
 _BONE_IN_DOUBT = (0.05, 0.9)
 """Where no CT shows the bone, a place is uncertain if the probability of bone lies between these."""
 _LANDMARKS = [ORGAN_LABELS[name] for name in ("liver", "spleen", "kidneys", "bladder")]
@@ -98,7 +113,8 @@ def _named(labels: Path, points_mm: list[np.ndarray], anatomy: Anatomy) -> list[
 
 def _place(lesion: Lesion, points_mm: np.ndarray, named: Named | None, anatomy: Anatomy, ct: Image | None) -> Place:
     in_body_mm = anatomy.places(points_mm)
-    by_pet = densities(in_body_mm) * _size_odds(lesion.volume_ml)
+    in_atlas = densities(in_body_mm)
+    by_pet = in_atlas * _size_odds(lesion.volume_ml)
     by_pet *= _organ_odds(points_mm if len(points_mm) > 1 else np.array([lesion.peak_mm]), anatomy)
     factors, structures = _evidence(lesion, points_mm, in_body_mm, named, ct)
     chances = _chances(by_pet, _with_extension(factors, points_mm), structures)
@@ -109,8 +125,31 @@ def _place(lesion: Lesion, points_mm: np.ndarray, named: Named | None, anatomy: 
         is_sure = is_bone_shown and len(set(sites)) == 1
         return Place(sites[0], zones[0].region, zones[0].side, uncertain=not is_sure, zones=zones)
     region, is_sure = _likeliest(chances.mean(0), by_pet.mean(0), is_bone_shown)
-    place = Place(BODY_REGIONS[region].site, region, side_at(in_body_mm[:, 0].mean()), uncertain=not is_sure)
-    return _by_name(place, structures)
+    site, side = BODY_REGIONS[region].site, side_at(in_body_mm[:, 0].mean())
+    is_seen_in_bone = site == "bone" and np.mean(factors[:, IS_BONE.argmax()] > 1) >= _IN_BONE
+    if not is_seen_in_bone and not any(structures):
+        is_covered = bool(in_atlas.sum(1).mean() >= COVERED)
+        if tissue := _tissue_without_site(lesion, region, in_body_mm.mean(0), is_covered, ct):
+            return Place(side=side, structure=tissue, uncertain=True)
+        is_sure &= is_covered and region != "limbs"
+    return _by_name(Place(site, region, side, uncertain=not is_sure), structures)
+
+
+def _tissue_without_site(
+    lesion: Lesion, region: str, in_body_mm: np.ndarray, is_covered: bool, ct: Image | None
+) -> str:
+    """Name where a focus lies if it is more likely stray tracer than a metastasis. No bone is seen at this focus.
+
+    A rib, the sternum or a shoulder blade may lie just under the skin, so only a CT takes a focus away from those.
+    """
+    if is_past_elbow(in_body_mm):
+        return AT_INJECTION_SITE
+    is_bone = BODY_REGIONS[region].site == "bone"
+    lacks_bone = is_bone and ct is not None and shows_no_bone(ct, np.array(lesion.center_mm))
+    may_be_skin = lacks_bone or not is_covered or region in ("limbs", "other")
+    if may_be_skin and region not in ("skull", "brain") and nearness_to_skin(lesion) >= _AT_SKIN:
+        return AT_SKIN
+    return IN_LIMB_MUSCLE if lacks_bone and region == "limbs" else ""
 
 
 def _evidence(
@@ -153,7 +192,7 @@ def _organ_odds(points_mm: np.ndarray, anatomy: Anatomy) -> np.ndarray:
 
 
 def _with_extension(factors: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
-    """Count what lies just beside a lesion's own bone as bone: the uptake is blurred, and tumour breaks through."""
+    """Count what lies just beside a lesion's bone as bone: the uptake is blurred, and tumour breaks through."""
     for_bone = factors[:, IS_BONE.argmax()]
     if len(points_mm) == 1 or np.mean(for_bone > 1) < _IN_BONE:
         return factors
@@ -174,12 +213,13 @@ def _within(structure: str, by_pet: np.ndarray) -> np.ndarray:
 def _likeliest(chances: np.ndarray, by_pet: np.ndarray, is_bone_shown: bool) -> tuple[str, bool]:
     """Give the region, and whether its site is sure."""
     region, in_bone = _leading_region(chances), chances[IS_BONE].sum()
-    is_sure = (chances @ _OF_SITE).max() >= SURE and region != _OTHER
+    is_sure = (chances @ _OF_SITE).max() >= _SURE_OF_SITE and region != _OTHER
     if not is_bone_shown:
         is_sure &= not _BONE_IN_DOUBT[0] < in_bone < _BONE_IN_DOUBT[1]
-    if region == _OTHER and IS_BONE[_leading_region(by_pet)]:
+    without_ct = _leading_region(by_pet)
+    if IS_BONE[without_ct] and not IS_BONE[region] and (region == _OTHER or by_pet[region] < _IN_NO_REGION):
         # Far more often than in the soft tissue beside a bone, this is in the bone, and the patient has moved.
-        region = _leading_region(by_pet)
+        region, is_sure = without_ct, False
     return REGIONS[region], bool(is_sure)
 
 

@@ -103,7 +103,8 @@ class Totals:
 
     def describe(self, equivocal: int = 0) -> str:
         """`equivocal` is the number of further findings that are not counted, but still open."""
-        still_open = f"; {equivocal} equivocal to decide" if equivocal else ""
+        foci = "1 equivocal focus" if equivocal == 1 else f"{equivocal} equivocal foci"
+        still_open = f"; {foci} to decide" if equivocal else ""
         if not self.lesion_count:
             return f"no definite lesion{still_open}" if equivocal else "no lesion found"
         count = "1 lesion" if self.lesion_count == 1 else f"{self.lesion_count} lesions"

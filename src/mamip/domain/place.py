@@ -10,13 +10,20 @@ NamedSide = Literal["left", "right", "midline", "unknown"]
 """A reader may also say that the side is unknown, which takes the proposed side away."""
 MIDLINE_MM = 8
 """Up to this far from the middle, a place has no side."""
+AT_INJECTION_SITE, AT_SKIN, IN_LIMB_MUSCLE = "elbow, forearm or hand", "skin", "soft tissue of a limb"
+WITHOUT_SITE = {
+    AT_INJECTION_SITE: "lies at the elbow or beyond it, and may be the injection site",
+    AT_SKIN: "lies at the skin, and may be contamination or the injection site",
+    IN_LIMB_MUSCLE: "lies in a limb where the CT shows no bone, and may be the injection site or a vessel",
+}
+"""A focus in one of these tissues is proposed no site, since it is more often stray tracer than a metastasis."""
 
 
 class BodyRegion(NamedTuple):
     site: Site
     words: str
     code: str
-    """As the miTNM line and a structure's name give it."""
+    """The miTNM line and an exported structure's name use this."""
     sided: bool = True
 
 
@@ -68,7 +75,7 @@ class Place:
     region: str | None = None
     side: Side | None = None
     structure: str = ""
-    """The very vertebra or rib, such as "T8" or "rib 5"."""
+    """This is the very bone, such as "T8" or "rib 5", or for a place without a site a key of `WITHOUT_SITE`."""
     uncertain: bool = False
     zones: tuple[Zone, ...] = ()
     """It is empty unless the lesion lies in several regions. The other fields then tell of the largest part."""
@@ -83,7 +90,8 @@ class Place:
         """Let what a reader names win, for the whole lesion. Of the rest, what still fits stays."""
         named = site or (BODY_REGIONS[region].site if region else None)
         region = region or (self.region if named in (None, self.site) else None)
-        structure = self.structure if region == self.region and side in (None, self.side) else ""
+        still_fits = not named if self.outside_sites else region == self.region and side in (None, self.side)
+        structure = self.structure if still_fits else ""
         new_side = None if side == "unknown" else side or self.side
         if named:
             return Place(named, region, new_side, structure)
@@ -91,20 +99,26 @@ class Place:
         return Place(self.site, region, new_side, structure, self.uncertain, zones)
 
     @property
+    def outside_sites(self) -> str:
+        """This says why no site is proposed, as in "lies at the skin, and may be…". It is empty for any other place."""
+        return "" if self.site else WITHOUT_SITE.get(self.structure, "")
+
+    @property
     def each_region(self) -> tuple["Place", ...]:
-        """The place itself, or for a confluent lesion one place for each zone."""
+        """This holds the place itself, or for a confluent lesion one place for each zone."""
         places = (Place(BODY_REGIONS[x.region].site, x.region, x.side, uncertain=self.uncertain) for x in self.zones)
         return tuple(places) or (self,)
 
     @property
     def shown_side(self) -> str:
-        """Empty where it says nothing."""
+        """This is "left" or "right", and empty in the midline or for a region that has no sides."""
         tells = self.side in ("left", "right") and (not self.region or BODY_REGIONS[self.region].sided)
         return str(self.side) if tells else ""
 
     def describe(self) -> str:
+        """Name the place for a reader, as in "rib 5, left". An unknown place has no name."""
         if not self.site:
-            return ""
+            return self._name() if self.outside_sites else ""
         names = " and ".join(dict.fromkeys(place._name() for place in self.each_region))
         return f"{names} (uncertain)" if self.uncertain else names
 

@@ -11,7 +11,7 @@ from mamip.domain.lesion import Lesion
 class Therapy:
     metastases: int
     metastases_above_liver: int | None
-    """By their SUVmax, against the liver's mean."""
+    """These have an SUVmax above the liver's mean SUV. It is None if the liver has no reference SUV."""
     highest_suv_max: float | None
     lowest_suv_max: float | None
     lesions_up_to_suv_10: int
@@ -25,37 +25,40 @@ class Therapy:
 
     def vision_in_words(self, liver_suv: float | None) -> str:
         if not self.metastases:
-            here = "No metastasis is outlined in this scan."
+            here = "This scan has no definite metastasis."
         elif liver_suv is None:
             here = "The liver's uptake could not be measured in this scan."
         else:
             above = _share(self.metastases_above_liver or 0, self.metastases)
-            here = f"Here, {above} above the liver's mean SUV of {liver_suv:.1f}."
+            here = f"In this scan, {above} an SUVmax above the liver's mean SUV of {liver_suv:.1f}."
         return (
-            f"The trial asked for at least one metastasis with more uptake than the liver. {here} It also excluded "
-            "patients with a sizeable metastasis on CT that is at or below the liver, which PET alone cannot rule out."
+            f"The trial asked for at least one metastasis with more uptake than the liver. {here} It excluded "
+            "patients who had a large metastasis on CT with no more uptake than the liver. To rule that out, the CT "
+            "must be read too."
         )
 
     def therap_in_words(self, suv_mean: float | None) -> str:
         if self.highest_suv_max is None:
-            here = "No lesion is outlined in this scan."
+            here = "This scan has no definite lesion."
         else:
-            faint = {0: "no lesion is", 1: "1 lesion is"}.get(self.lesions_up_to_suv_10)
+            count = self.lesions_up_to_suv_10
+            faint = {0: "every lesion has an SUVmax over 10", 1: "one lesion has an SUVmax of 10 or less"}.get(
+                count, f"{count} lesions have an SUVmax of 10 or less"
+            )
             here = (
-                f"Here, the highest SUVmax is {self.highest_suv_max:.1f}, and "
-                f"{faint or f'{self.lesions_up_to_suv_10} lesions are'} at 10 or less. The mean SUV of all tumour is "
-                f"{suv_mean:.1f}; in the trial, 10 or more predicted a better response."
+                f"In this scan, the highest SUVmax is {self.highest_suv_max:.1f}, and {faint}. The SUVmean of all "
+                f"tumour is {suv_mean:.1f}; in the trial, 10 or more predicted a better response."
             )
         return (
             f"The trial asked for an SUVmax of 20 or more at one site, and over 10 at all other measurable sites. "
-            f"{here} It also excluded patients with a site that takes up FDG but not PSMA, which needs an FDG PET."
+            f"{here} It excluded patients with a lesion that takes up FDG but not PSMA. Only an FDG PET shows that."
         )
 
 
 def _share(some: int, every: int) -> str:
     if every == 1:
-        return "the one metastasis is" if some else "the one metastasis is not"
-    return f"{some or 'none'} of the {every} metastases {'are' if some > 1 else 'is'}"
+        return "the only metastasis has" if some else "the only metastasis does not have"
+    return f"{some or 'none'} of the {every} metastases {'have' if some > 1 else 'has'}"
 
 
 def _metastatic_suv(lesion: Lesion) -> float | None:

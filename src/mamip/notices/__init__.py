@@ -4,7 +4,7 @@ Code decides by a notice's code or topic, and never by its sentence. Each module
 Notices are stored with findings, so a code that has been released keeps its fields.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -58,10 +58,17 @@ def worded(notices: Iterable[Notice]) -> list[str]:
     return list(dict.fromkeys(map(str, notices)))
 
 
-def numbered(ids: Iterable[int]) -> str:
-    """Name a few lesions by their ids, and many by their number."""
-    ids = sorted(ids)
-    return f"{len(ids)} lesions" if len(ids) > _MOST_NAMED else f"lesion {', '.join(map(str, ids))}"
+def numbered(ids: Iterable[int], one: str = "lesion", several: str = "lesions") -> str:
+    """Name a few lesions by their ids, as in "lesions 2 and 5", and many by their count."""
+    numbers = list(map(str, sorted(ids)))
+    if len(numbers) > _MOST_NAMED:
+        return f"{len(numbers)} {several}"
+    return f"{one if len(numbers) == 1 else several} {joined(numbers)}"
+
+
+def joined(phrases: Sequence[str]) -> str:
+    """List some phrases as a sentence does: "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(phrases[:-1]), *phrases[-1:])))
 
 
 def _value(given: Any) -> Value:

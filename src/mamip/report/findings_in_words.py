@@ -5,7 +5,8 @@ from collections import Counter
 from mamip.domain.lesion import Lesion
 from mamip.domain.place import SITES, Place, Site
 from mamip.domain.reading import Reading
-from mamip.notices import numbered
+from mamip.domain.stage import EQUIVOCAL_FOCUS, PART_OF_STAGE
+from mamip.notices import joined, numbered
 
 SITE_WORDS = {
     "local": "Local",
@@ -15,7 +16,6 @@ SITE_WORDS = {
     "visceral": "Visceral",
 }
 SITE_HEADINGS: dict[Site | None, str] = {**{site: SITE_WORDS[site] for site in SITES}, None: "Site not named"}
-_STAGED_AS = {"local": "T", "regional_node": "N"}
 _REGIONS = {
     "prostate": "the prostate or its bed",
     "seminal_vesicle": "the {}seminal vesicle",
@@ -44,7 +44,7 @@ _REGIONS = {
 """A paired region has a gap for its side."""
 _EXPRESSION = ("no", "low", "intermediate", "high")
 _MOST_IN_SITE, _MOST_IN_ALL = 4, 10
-"""Up to this many lesions have a sentence each."""
+"""Each lesion has a sentence if there are no more than these in its site, and in the whole body."""
 
 
 def findings_by_site(reading: Reading) -> list[tuple[str, str]]:
@@ -56,10 +56,11 @@ def findings_by_site(reading: Reading) -> list[tuple[str, str]]:
         sentences = [_summary(lesions, site)] if len(lesions) > most else [_sentence(x, site, reading) for x in lesions]
         if said := _readers_word(site, reading, has_lesions=bool(lesions)):
             sentences.insert(0, said)
-        if equivocal := [lesion.id for lesion in reading.equivocal if site in lesion.parts]:
-            sentences.append(f"Equivocal, and not yet decided: {numbered(equivocal)}.")
+        if equivocal := [focus for focus in reading.equivocal if site in focus.parts]:
+            sentences += [] if sentences or not site else [_nothing_in(site, reading, "definite")]
+            sentences.append(_equivocal(equivocal, site))
         if sentences or site:
-            lines.append((heading, " ".join(sentences) or _nothing_in(site, reading)))
+            lines.append((heading, " ".join(sentences) or _nothing_in(site, reading, "PSMA-positive")))
     if reading.benign:
         lines.append(("Benign findings", _benign(reading.benign)))
     return lines
@@ -73,11 +74,25 @@ def _readers_word(site: Site | None, reading: Reading, has_lesions: bool) -> str
     return ""
 
 
-def _nothing_in(site: Site | None, reading: Reading) -> str:
+def _nothing_in(site: Site | None, reading: Reading, kind: str) -> str:
+    """Say that a site has no lesion of some kind. An open focus without a site may yet turn out to lie in it."""
+    if any(not focus.site and not focus.place.outside_sites for focus in reading.equivocal):
+        kind = "definite"
     if not reading.stage:
-        return "No lesion is outlined."
-    gap = reading.stage.gaps.get(_STAGED_AS.get(str(site), "M"))
-    return f"None seen, but {gap}." if gap else "No PSMA-positive lesion."
+        return "No definite lesion." if reading.equivocal else "No lesion is outlined."
+    gap = reading.stage.gaps.get(PART_OF_STAGE[site]) if site else None
+    if gap:
+        return f"{'No definite lesion is' if kind == 'definite' else 'None'} seen, but {gap}."
+    return f"No {kind} lesion."
+
+
+def _equivocal(foci: list[Lesion], site: Site | None) -> str:
+    if len(foci) > _MOST_IN_SITE:
+        return f"{numbered((focus.id for focus in foci), *EQUIVOCAL_FOCUS).capitalize()} are not yet decided."
+    return " ".join(
+        f"Focus {focus.id}{_in(focus, site)}, with SUVmax {focus.suv_max:.1f}, is equivocal and not yet decided."
+        for focus in foci
+    )
 
 
 def _sentence(lesion: Lesion, site: Site | None, reading: Reading) -> str:
@@ -88,7 +103,10 @@ def _sentence(lesion: Lesion, site: Site | None, reading: Reading) -> str:
     if len(lesion.parts) == 1 and (score := reading.expression_score(lesion)) is not None:
         uptake += f" and {_EXPRESSION[score]} PSMA expression"
     doubts = [f"It is equivocal (PSMA-RADS {certainty})."] if certainty.startswith("3") else []
-    doubts += ["Its site is uncertain."] if lesion.place.uncertain else []
+    if lesion.place.outside_sites:
+        doubts.append(f"It {lesion.place.outside_sites}.")
+    elif lesion.place.uncertain:
+        doubts.append("Its site is uncertain.")
     return " ".join([f"{subject}{_in(lesion, site)} measures {size}, with {uptake}.", *doubts])
 
 
@@ -103,7 +121,7 @@ def _summary(lesions: list[Lesion], site: Site | None) -> str:
     if len(counted) == 1:
         region = _REGIONS[str(next(iter(regions)))].format("")
         return f"{count} in {region}, {volume}. The most intense is lesion {hottest.id}, with {uptake}."
-    spread = f": {_joined(counted)}" if counted else ""
+    spread = f": {joined(counted)}" if counted else ""
     return f"{count}, {volume}{spread}. The most intense is lesion {hottest.id}{_in(hottest, site)}, with {uptake}."
 
 
@@ -119,7 +137,7 @@ def _benign(findings: list[Lesion]) -> str:
 def _in(lesion: Lesion, site: Site | None) -> str:
     """Give words such as " in the left ribs", or nothing if the region is not named."""
     places = [_named(place) for place in lesion.place.each_region if place.site == site and place.region]
-    return f" in {_joined(places)}" if places else ""
+    return f" in {joined(places)}" if places else ""
 
 
 def _named(place: Place) -> str:
@@ -129,7 +147,3 @@ def _named(place: Place) -> str:
     if place.structure[-1].isdigit():
         return f"{side}{place.structure}" if region == "ribs" else f"vertebra {place.structure}"
     return f"the {side}{place.structure}"
-
-
-def _joined(phrases: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))

@@ -7,6 +7,7 @@ from typing import Self
 from mamip.domain.lesion import Lesion
 from mamip.domain.reading import Reading
 from mamip.domain.sign_off import SignOff
+from mamip.domain.stage import EQUIVOCAL_FOCUS
 from mamip.notices import numbered
 from mamip.report.findings_in_words import SITE_WORDS, findings_by_site
 
@@ -86,8 +87,12 @@ class Referral:
         if not self.reading.stage:
             return ""
         doubts = [doubt.words for doubt in self.reading.stage.doubts]
+        if immaterial := self.reading.stage.immaterial:
+            doubts.append(f"Accepting {numbered(immaterial, *EQUIVOCAL_FOCUS)} would change no category")
         if equivocal := [x.id for x in self.reading.lesions if (x.remarks.certainty or "").startswith("3")]:
-            doubts.append(f"The stage includes what is equivocal: {numbered(equivocal)}")
+            doubts.append(
+                f"The stage includes {numbered(equivocal)}, which the reader rates as equivocal (PSMA-RADS 3)"
+            )
         return " ".join(f"{doubt}." for doubt in doubts)
 
     def findings(self) -> Lines:
@@ -107,11 +112,14 @@ class Referral:
             return [("Lu-177 therapy", "The criteria are for PSMA PET, and do not apply to this tracer.")]
         liver = self.reading.reference_suv.get("liver")
         vision = therapy.vision_in_words(liver[0] if liver else None)
-        if unnamed := sum(not lesion.site for lesion in self.reading.lesions):
-            vision += f" Lesions without a site ({unnamed}) are left out."
+        if unnamed := [lesion.id for lesion in self.reading.lesions if not lesion.site]:
+            vision += f" This leaves out {numbered(unnamed)}, for which no site is named."
         if self.reading.study.radiotracer.ligand == "PSMA-1007":
             vision += " The trial used Ga-68 PSMA-11, and the liver takes up more of PSMA-1007."
-        return [("VISION", vision), ("TheraP", therapy.therap_in_words(self.reading.totals.suv_mean))]
+        lines = [("VISION", vision), ("TheraP", therapy.therap_in_words(self.reading.totals.suv_mean))]
+        if foci := [focus.id for focus in self.reading.equivocal]:
+            lines.append(("Undecided", f"These figures leave out {numbered(foci, *EQUIVOCAL_FOCUS)}."))
+        return lines
 
     def figures(self) -> Lines:
         reading, totals = self.reading, self.reading.totals
