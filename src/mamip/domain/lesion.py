@@ -8,7 +8,7 @@ import numpy as np
 
 from mamip.domain.measurements import Diameters, Measurements, Point
 from mamip.domain.outline import DEFAULT_RULE, Basis, Outline, Threshold
-from mamip.domain.place import BODY_REGIONS, Place, Side, Site, Zone
+from mamip.domain.place import BODY_REGIONS, NamedSide, Place, Site, Zone
 from mamip.imaging.image import Image
 from mamip.imaging.nearest import nearest_points
 from mamip.imaging.region import Region
@@ -38,7 +38,7 @@ class Remarks:
 
     site: Site | None = None
     region: str | None = None
-    side: Side | None = None
+    side: NamedSide | None = None
     expression_score: int | None = None
     certainty: Certainty | None = None
     comment: str = ""

@@ -12,9 +12,9 @@ MIDLINE_MM = 8
 """Up to this far from the middle, a place has no side."""
 AT_INJECTION_SITE, AT_SKIN, IN_LIMB_MUSCLE = "elbow, forearm or hand", "skin", "soft tissue of a limb"
 WITHOUT_SITE = {
-    AT_INJECTION_SITE: "lies at the elbow or beyond it, and may be the injection site",
-    AT_SKIN: "lies at the skin, and may be contamination or the injection site",
-    IN_LIMB_MUSCLE: "lies in a limb where the CT shows no bone, and may be the injection site or a vessel",
+    AT_INJECTION_SITE: "at or beyond the elbow, and may be the injection site",
+    AT_SKIN: "at the skin, and may be contamination or the injection site",
+    IN_LIMB_MUSCLE: "in a limb where the CT shows no bone, and may be the injection site or a vessel",
 }
 """A focus in one of these tissues is proposed no site, since it is more often stray tracer than a metastasis."""
 
@@ -100,7 +100,7 @@ class Place:
 
     @property
     def outside_sites(self) -> str:
-        """This says why no site is proposed, as in "lies at the skin, and may be…". It is empty for any other place."""
+        """This says why no site is proposed, as in "at the skin, and may be…". It is empty for any other place."""
         return "" if self.site else WITHOUT_SITE.get(self.structure, "")
 
     @property

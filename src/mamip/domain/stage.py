@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
-from mamip.domain.place import BODY_REGIONS, Place, Site
+from mamip.domain.place import BODY_REGIONS, WITHOUT_SITE, Place, Site
 from mamip.notices import joined, numbered
 
 TCategory = Literal["2u", "2m", "3a", "3b", "4", "r"]
@@ -158,7 +158,7 @@ class Stage:
         if together := tuple(name for name in self._changed_by(stage_with(placed)) if name not in singly):
             words = f"If all the equivocal foci are lesions, {self.change_in_words(together)}"
             doubts.append(Category(f"{' '.join(together)} if all equivocal foci are lesions", words))
-        doubts += [_without_site(focus, "equivocal focus") for focus in foci if not focus.place.site]
+        doubts += _without_site(foci, *EQUIVOCAL_FOCUS)
 
         in_doubt = {part for focus in foci for part in _parts_at_stake(focus.place)}
         hedged = tuple(
@@ -264,10 +264,7 @@ def _against_t(lesions: Sequence[Staged], chosen: TCategory | None) -> list[Cate
 
 
 def _doubts(lesions: Sequence[Staged]) -> list[Category]:
-    doubts = [_without_site(lesion, "lesion") for lesion in lesions if lesion.place.outside_sites]
-    if unnamed := {lesion.id for lesion in lesions if not lesion.place.site and not lesion.place.outside_sites}:
-        named = numbered(unnamed)
-        doubts.append(Category(f"no site: {named}", f"The stage leaves out {named}, for which no site is named"))
+    doubts = _without_site(lesions)
     if uncertain := {lesion.id for lesion in lesions if lesion.place.site and lesion.place.uncertain}:
         named = numbered(uncertain)
         doubts.append(Category(f"uncertain place: {named}", f"The site is uncertain for {named}"))
@@ -281,11 +278,19 @@ def _parts_at_stake(place: Place) -> str:
     return "M" if place.outside_sites else "TNM"
 
 
-def _without_site(lesion: Staged, noun: str) -> Category:
-    why, subject = lesion.place.outside_sites or "has no site", f"{noun} {lesion.id}"
-    where = f" ({lesion.place.structure})" if lesion.place.outside_sites else ""
-    words = f"{subject.capitalize()} {why}. The stage leaves it out until the reader names its site or rejects it"
-    return Category(f"no site: {subject}{where}", words)
+def _without_site(lesions: Sequence[Staged], *nouns: str) -> list[Category]:
+    """Name those that have no site, and say why where that is known. `nouns` are as `numbered` takes them."""
+    by_tissue = defaultdict(list)
+    for number, place, _ in lesions:
+        if not place.site:
+            by_tissue[place.structure if place.outside_sites else ""].append(number)
+    doubts = []
+    for tissue, ids in by_tissue.items():
+        named, (has, lies) = numbered(ids, *nouns), ("has", "lies") if len(ids) == 1 else ("have", "lie")
+        why = f"{lies} {WITHOUT_SITE[tissue]}" if tissue else f"{has} no site"
+        code = f"no site: {named} ({tissue})" if tissue else f"no site: {named}"
+        doubts.append(Category(code, f"The stage leaves out {named}, which {why}"))
+    return doubts
 
 
 def _if_lesion(stage: Stage, change: tuple[str, ...], ids: list[int], foci: Sequence[Staged]) -> Category:

@@ -104,7 +104,7 @@ def _sentence(lesion: Lesion, site: Site | None, reading: Reading) -> str:
         uptake += f" and {_EXPRESSION[score]} PSMA expression"
     doubts = [f"It is equivocal (PSMA-RADS {certainty})."] if certainty.startswith("3") else []
     if lesion.place.outside_sites:
-        doubts.append(f"It {lesion.place.outside_sites}.")
+        doubts.append(f"It lies {lesion.place.outside_sites}.")
     elif lesion.place.uncertain:
         doubts.append("Its site is uncertain.")
     return " ".join([f"{subject}{_in(lesion, site)} measures {size}, with {uptake}.", *doubts])

@@ -35,7 +35,7 @@ class Referral:
     def of(cls, reading: Reading, title: str) -> Self:
         study = reading.study
         parts = (
-            _person(_attributes(reading).get("PatientName", "")),
+            person_name(_attributes(reading).get("PatientName", "")),
             f"ID {study.patient_id}" if study.patient_id else "",
             f"born {study.birth_date}" if study.birth_date else "",
         )
@@ -58,7 +58,7 @@ class Referral:
             "Patient": self.patient,
             "Institution": study.institution,
             "Accession number": study.accession_number,
-            "Referred by": _person(_attributes(self.reading).get("ReferringPhysicianName", "")),
+            "Referred by": person_name(_attributes(self.reading).get("ReferringPhysicianName", "")),
             "Scan date": study.date,
             "Tracer": study.tracer or study.described_tracer,
             "Dose": f"{dose_bq / 1e6:.0f} MBq" if dose_bq else "",
@@ -200,7 +200,7 @@ def _attributes(reading: Reading) -> Mapping[str, str]:
     return reading.study.dicom.attributes if reading.study.dicom else {}
 
 
-def _person(name: str) -> str:
+def person_name(name: str) -> str:
     """Word a DICOM name. It may stand in letters, in ideographs and by its sound, and each form is kept."""
     forms = []
     for form in name.split("="):
