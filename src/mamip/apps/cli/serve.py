@@ -13,12 +13,15 @@ def command(
     host: Annotated[str | None, Option(help="The address to listen on; loopback by default.")] = None,
     allow: Annotated[list[str] | None, Option(help="A caller's AE title, or TITLE@ADDRESS. Repeat for each.")] = None,
     quiet_seconds: Annotated[float | None, Option(help="Time without new images before a study is read.")] = None,
-    send_to: Annotated[str | None, Option(help="The PACS for the results, as TITLE@HOST:PORT.")] = None,
+    send_to: Annotated[str | None, Option(help="The PACS for the results: TITLE@HOST:PORT, or a DICOMweb URL.")] = None,
+    fetch_earlier: Annotated[
+        bool, Option("--fetch-earlier", help="Fetch each patient's last PSMA PET from the PACS, to compare with.")
+    ] = False,
     model: shared.ModelName = None,
     effort: shared.Effort = None,
     patients: shared.Patients = None,
 ) -> None:
-    """Run a DICOM node: studies in, results back."""
+    """Receive studies by DICOM, and send the results back."""
     import logging
     import signal
     import threading
@@ -34,6 +37,7 @@ def command(
         allowed_callers=allow,
         quiet_seconds=quiet_seconds,
         send_to=send_to,
+        fetch_earlier=fetch_earlier or None,
         model=model,
         effort=effort,
         patients=patients,

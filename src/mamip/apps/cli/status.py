@@ -8,7 +8,7 @@ def command(
     out: Annotated[Path, Argument(help="The node's output folder.")],
     as_json: Annotated[bool, Option("--json", help="Print every series as JSON.")] = False,
 ) -> None:
-    """Show what the node has waiting, done, refused and unsent, and why."""
+    """Show what has become of each series at the node."""
     import json
     from collections import Counter
     from contextlib import closing
@@ -18,14 +18,18 @@ def command(
     from mamip.apps.node.queue import Queue
 
     with closing(Queue(out)) as queue:
-        entries = queue.entries()
+        entries, earlier = queue.entries(), {lookup.name: lookup.reason for lookup in queue.lookups()}
     if as_json:
         keys = ("name", "modality", "state", "reason", "images", "last_image", "changed")
-        print(json.dumps([{key: getattr(entry, key) for key in keys} for entry in entries], indent=1))
+        rows = [
+            {key: getattr(entry, key) for key in keys} | {"earlier": earlier.get(entry.name, "")} for entry in entries
+        ]
+        print(json.dumps(rows, indent=1))
         return
     for entry in entries:
         reason = entry.reason or ("for the quiet period, or its turn" if entry.state == "waiting" else "")
         state = ": ".join(filter(None, (entry.state, reason)))
+        state = "; ".join(filter(None, (state, earlier.get(entry.name))))
         when = f"{datetime.fromtimestamp(entry.last_image):%Y-%m-%d %H:%M}"
         show.line(f"{entry.name}  {when}  {entry.modality:2} {entry.images:4} images  {state}")
     counts = Counter(entry.state for entry in entries)

@@ -1,7 +1,8 @@
-"""Runs the receiver, the reader and the sender side by side."""
+"""Runs the receiver, the reader, the sender and the fetcher side by side."""
 
 import logging
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -9,11 +10,14 @@ from contextlib import closing, suppress
 import pynetdicom
 from filelock import FileLock, Timeout
 
+from mamip.apps.node.fetcher import fetch_earlier
 from mamip.apps.node.queue import Queue
 from mamip.apps.node.reader import read_entry
 from mamip.apps.node.receiver import Receiver
 from mamip.apps.node.sender import send_entry
 from mamip.apps.node.settings import NodeSettings
+from mamip.apps.pacs.archive import Archive
+from mamip.apps.pacs.transport import silence_libraries
 from mamip.detection.pipeline import Pipeline
 from mamip.domain.recipe import Recipe
 from mamip.io.patients import PatientSheet
@@ -27,12 +31,11 @@ _DAY_S = 86400
 
 
 def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
-    """Blocks until `stop` is set."""
+    """Run the node until `stop` is set."""
     stop = stop or threading.Event()
     # The libraries' own messages quote header values, which must stay out of the log.
     pynetdicom._config.LOG_HANDLER_LEVEL = "none"
-    for name in ("pynetdicom", "pydicom"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    silence_libraries()
     warnings.showwarning = lambda *_, **__: None
     queue = Queue(settings.output, create=True)
     try:
@@ -42,8 +45,8 @@ def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
     with alone, closing(queue):
         if settings.patients:
             PatientSheet(settings.patients)
-        if settings.send_tls:
-            settings.send_tls.context(server=False)
+        for pacs in filter(None, (settings.source(), settings.destination())):
+            Archive(pacs)  # a fault in its TLS files or its login shows now
         pipeline = Pipeline(settings.model, Recipe(min_score=settings.min_score, effort=settings.effort))
         queue.remove_unfinished_files()
         receiver = Receiver(settings, queue)
@@ -56,14 +59,19 @@ def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
                 output.write_summary()
 
         def send() -> None:
-            for entry in queue.due("unsent")[:1] if settings.send_to else []:
+            for entry in queue.due("unsent")[:1]:
                 send_entry(entry, queue, settings)
+
+        def fetch() -> None:
+            for lookup in queue.lookups("is_open AND next_try <= ?", time.time())[:1]:
+                fetch_earlier(lookup, queue, settings, stop)
 
         def tidy() -> None:
             queue.remove_old_images(settings.keep_days * _DAY_S)
             stop.wait(min(60, 1 + settings.keep_days * _DAY_S))
 
-        threads = [threading.Thread(target=_repeat, args=(step, stop), daemon=True) for step in (send, tidy)]
+        steps = (send, fetch, tidy) if settings.fetch_earlier else (send, tidy)
+        threads = [threading.Thread(target=_repeat, args=(step, stop), daemon=True) for step in steps]
         try:
             for thread in threads:
                 thread.start()

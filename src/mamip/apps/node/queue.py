@@ -5,6 +5,8 @@ import sqlite3
 import threading
 import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -27,6 +29,17 @@ CREATE TABLE images (series TEXT, name TEXT, checksum INTEGER NOT NULL, PRIMARY 
 CREATE TABLE delivered (uid TEXT PRIMARY KEY);
 PRAGMA user_version = {_FORMAT};
 """
+_FETCHING_TABLES = """
+CREATE TABLE IF NOT EXISTS lookups (
+    study TEXT PRIMARY KEY, name TEXT NOT NULL, is_open INTEGER NOT NULL DEFAULT 1, reason TEXT NOT NULL DEFAULT '',
+    tries INTEGER NOT NULL DEFAULT 0, next_try REAL NOT NULL DEFAULT 0
+);
+CREATE TABLE IF NOT EXISTS fetched (
+    study TEXT PRIMARY KEY, is_whole INTEGER NOT NULL DEFAULT 0, was_received INTEGER NOT NULL DEFAULT 0
+);
+"""
+"""They are added to a queue that lacks them, and an earlier release passes them over, so the format is the same."""
+FETCHED = "it was fetched as an earlier scan, so its result goes to the PACS only if a person sends it"
 
 
 @dataclass(frozen=True)
@@ -34,7 +47,7 @@ class Entry:
     key: str
     study: str
     name: str
-    """Its scan folder."""
+    """The name of its scan folder."""
     modality: str
     state: Stage
     reason: str
@@ -47,6 +60,19 @@ class Entry:
     next_try: float
     first_sent_images: int
     """How many images the first result that went out was made from."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The search of the PACS for a study's earlier scan."""
+
+    study: str
+    name: str
+    """The scan folder of the study's first result."""
+    is_open: bool
+    reason: str
+    tries: int
+    next_try: float
 
 
 class Queue:
@@ -65,6 +91,7 @@ class Queue:
             self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
         elif stored != _FORMAT:
             raise Refusal(f"the queue in {out} is from a later mamip. Upgrade this one.")
+        self._db.executescript(_FETCHING_TABLES)
 
     def close(self) -> None:
         with self._lock:
@@ -74,7 +101,20 @@ class Queue:
         return self.folder / "incoming" / key
 
     def receive(self, content: bytes, patient: str, study: str, series: str, instance: str, modality: str) -> None:
-        """Returns once the image is safely on disk. Only hashes of header text make up its path."""
+        """Take an image that was sent to the node. If the node had fetched its study, that now counts as sent too."""
+        with self._lock:
+            if self.is_fetched(key := digest(patient, study)):
+                with self._db:
+                    self._db.execute("UPDATE fetched SET was_received = 1 WHERE study = ?", (key,))
+                    self._db.execute(
+                        "UPDATE series SET state = 'waiting', reason = '', version = version + 1 "
+                        "WHERE study = ? AND (reason = ? OR state = 'waiting') AND images > 0",
+                        (key, FETCHED),
+                    )
+            self.add_image(content, patient, study, series, instance, modality)
+
+    def add_image(self, content: bytes, patient: str, study: str, series: str, instance: str, modality: str) -> None:
+        """Return once the image is safely on disk. Only hashes of header text make up its path."""
         key, name, checksum = digest(patient, study, series), digest(instance), zlib.crc32(content)
         path = self.images_of(key) / f"{name}.dcm"
         with self._lock:
@@ -104,10 +144,7 @@ class Queue:
                     "images = images + ?, tries = 0, next_try = 0 WHERE key = ?",
                     (state, reason, now, now, known is None, key),
                 )
-                if modality in (
-                    "CT",
-                    "PT",
-                ):  # a late CT, or a further part of the body: the PET is read again
+                if modality in ("CT", "PT"):  # after a late CT or a further part of the body, the PET is read again
                     late = "its CT has come" if modality == "CT" else "another PET series of its study has come"
                     self._db.execute(
                         "UPDATE series SET state = 'waiting', reason = ?, changed = ?, tries = 0, next_try = 0, "
@@ -124,14 +161,18 @@ class Queue:
             ]
 
     def due(self, state: Stage, quiet_s: float = 0) -> list[Entry]:
-        """The entries whose next try has come, and whose study has had no new image for a while."""
+        """Give the entries whose next try has come, and whose study is all here and has been quiet for a while."""
+        arriving = "SELECT study FROM fetched WHERE NOT is_whole"
         latest = "SELECT MAX(last_image) FROM series AS other WHERE other.study = series.study"
         return self.entries(
-            f"state = ? AND next_try <= ? AND ({latest}) <= ?", state, time.time(), time.time() - quiet_s
+            f"state = ? AND next_try <= ? AND ({latest}) <= ? AND study NOT IN ({arriving})",
+            state,
+            time.time(),
+            time.time() - quiet_s,
         )
 
     def of_scan(self, name: str) -> Entry | None:
-        """The entry that a scan folder is the result of: the latest, if the series came under several patients."""
+        """Give the entry that a scan folder is the result of: the latest, if the series came under several patients."""
         return next(reversed(self.entries("name = ? AND modality = 'PT'", name)), None)
 
     def supersede_others(self, entry: Entry, name: str) -> None:
@@ -167,8 +208,47 @@ class Queue:
                 (entry.images, entry.key),
             )
 
+    def add_lookup(self, entry: Entry, name: str) -> None:
+        """Have the PACS searched for this study's earlier scan, unless it has been."""
+        with self._lock, self._db:
+            self._db.execute("INSERT OR IGNORE INTO lookups (study, name) VALUES (?, ?)", (entry.study, name))
+
+    def lookups(self, where: str = "1", *values: object) -> list[Lookup]:
+        with self._lock:
+            return [Lookup(*row) for row in self._db.execute(f"SELECT * FROM lookups WHERE {where}", values)]
+
+    def update_lookup(self, lookup: Lookup, reason: str, next_try: float | None = None) -> None:
+        """Note what came of a try. Without a next one, the lookup is closed."""
+        with self._lock, self._db:
+            self._db.execute(
+                "UPDATE lookups SET is_open = ?, reason = ?, tries = tries + 1, next_try = ? WHERE study = ?",
+                (next_try is not None, reason, next_try or 0, lookup.study),
+            )
+
+    def has_study(self, study: str) -> bool:
+        """Whether the study has come, or is coming, other than by a fetch that was cut off."""
+        with self._lock:
+            is_cut_off = self._db.execute("SELECT 1 FROM fetched WHERE study = ? AND NOT is_whole", (study,)).fetchone()
+            return not is_cut_off and bool(self.entries("study = ? AND modality = 'PT'", study))
+
+    @contextmanager
+    def adding_fetched(self, study: str) -> Iterator[None]:
+        """The study is not read until this block has finished, however long a kill puts that off."""
+        with self._lock, self._db:
+            self._db.execute("INSERT OR IGNORE INTO fetched (study) VALUES (?)", (study,))
+        yield
+        with self._lock, self._db:
+            self._db.execute("UPDATE fetched SET is_whole = 1 WHERE study = ?", (study,))
+
+    def is_fetched(self, study: str) -> bool:
+        """Whether the node has fetched the study, and nobody has sent it."""
+        with self._lock:
+            return bool(
+                self._db.execute("SELECT 1 FROM fetched WHERE study = ? AND NOT was_received", (study,)).fetchone()
+            )
+
     def remove_old_images(self, keep_s: float) -> None:
-        """Only of studies in which nothing is still to be read or delivered."""
+        """Remove the images of the studies in which nothing is still to be read or delivered."""
         busy = "SELECT study FROM series WHERE state NOT IN ('done', 'refused', 'ignored') OR changed > ?"
         with self._lock:
             for entry in self.entries(f"images > 0 AND study NOT IN ({busy})", time.time() - keep_s):
@@ -179,7 +259,7 @@ class Queue:
                     self._db.execute("UPDATE series SET images = 0 WHERE key = ?", (entry.key,))
 
     def remove_unfinished_files(self) -> None:
-        """What a kill left half written. It was never acknowledged."""
+        """Remove what a kill left half written. It was never acknowledged."""
         for path in self.folder.glob("incoming/*/.partial-*"):
             path.unlink()
 

@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Any
 
-from mamip.apps.node.queue import Entry, Queue
+from mamip.apps.node.queue import FETCHED, Entry, Queue
 from mamip.apps.node.release import is_flagged, why_held
 from mamip.apps.node.settings import NodeSettings
 from mamip.detection.pipeline import Pipeline
@@ -85,9 +85,15 @@ def _run(entry: Entry, queue: Queue, settings: NodeSettings, pipeline: Pipeline,
         return {"state": outcome.status, "reason": outcome.message + advice}
     queue.supersede_others(entry, outcome.name)
     folder, done = ScanFolder(output.path / outcome.name), {"name": outcome.name, "tries": 0, "next_try": 0}
+    if queue.is_fetched(entry.study):
+        if not ReviewProgress.of(folder.path, outcome.findings).needs_release:
+            return {**done, "state": "done", "reason": FETCHED}
+    elif settings.fetch_earlier and outcome.findings.source.radiotracer.may_be_staged:
+        queue.add_lookup(entry, outcome.name)
     if reason := _why_not_sent(folder, outcome.findings, queue, settings):
         return {**done, "state": "held", "reason": reason}
-    return {**done, "state": "unsent" if settings.send_to else "done", "reason": ""}
+    is_released = settings.pacs and ReviewProgress.of(folder.path, outcome.findings).is_released
+    return {**done, "state": "unsent" if settings.send_to or is_released else "done", "reason": ""}
 
 
 def _why_not_sent(folder: ScanFolder, findings: Findings, queue: Queue, settings: NodeSettings) -> str:

@@ -18,6 +18,7 @@ from pynetdicom.transport import ThreadedAssociationServer
 from mamip.apps.node.queue import Queue
 from mamip.apps.node.seats import Seats
 from mamip.apps.node.settings import NodeSettings
+from mamip.apps.pacs.transport import READABLE_SYNTAXES
 from mamip.plumbing.errors import Refusal
 
 log = logging.getLogger("mamip.node")
@@ -26,15 +27,6 @@ _NEEDED = ("SOPInstanceUID", "Modality", "ManufacturerModelName", "PatientID", "
 _HANDSHAKE_S = 20
 _OVERHEAD_BYTES = 2**20
 """What an association may send beside an object: its negotiation, commands and framing."""
-_UID = pydicom.uid
-# Lossless only, so that no sender picks a syntax that changes SUVs; the uncompressed ones first.
-_SYNTAXES = [_UID.ExplicitVRLittleEndian, _UID.ImplicitVRLittleEndian, _UID.ExplicitVRBigEndian, _UID.RLELossless]
-_SYNTAXES += [_UID.JPEGLosslessSV1, _UID.JPEGLossless, _UID.JPEGLSLossless, _UID.JPEG2000Lossless]
-_LOSSY = [_UID.JPEG2000, _UID.JPEGLSNearLossless, _UID.JPEGBaseline8Bit]
-"""Taken last, from a sender that has the image in no other form. The result then says so.
-
-JPEG Extended is not among them, since its 12-bit form cannot be decoded.
-"""
 
 
 class _Server(ThreadedAssociationServer):
@@ -70,7 +62,7 @@ class Receiver:
         entity.acse_timeout = _HANDSHAKE_S
         entity.add_supported_context(Verification)
         for context in pynetdicom.AllStoragePresentationContexts:
-            entity.add_supported_context(str(context.abstract_syntax), [*_SYNTAXES, *_LOSSY])
+            entity.add_supported_context(str(context.abstract_syntax), list(READABLE_SYNTAXES))
         handlers: list[Any] = [
             (evt.EVT_CONN_OPEN, self._meter),
             (evt.EVT_REQUESTED, self._admit),

@@ -6,7 +6,7 @@ A release stands in the scan's journal, where the sender looks for it. The queue
 from contextlib import closing
 from pathlib import Path
 
-from mamip.apps.node.queue import Entry, Queue, is_node_folder
+from mamip.apps.node.queue import FETCHED, Entry, Queue, is_node_folder
 from mamip.plumbing.errors import Refusal
 from mamip.store.findings import Findings
 from mamip.store.folder import ScanFolder
@@ -20,6 +20,10 @@ def why_held(progress: ReviewProgress) -> str:
     """Say what a result that needs a release is waiting for."""
     if progress.awaits_reader:
         return "a reader worked on it under another patient ID, so it waits to be checked and sent"
+    if progress.needs_signature:
+        return "it amends a signed report, and waits to be signed"
+    if progress.signature:
+        return "it is signed, and waits to be sent"
     return "it is reviewed, and waits to be sent" if progress.findings.is_complete_review else "it is partly reviewed"
 
 
@@ -28,7 +32,7 @@ def is_flagged(findings: Findings) -> bool:
 
 
 def release(out: Path, name: str, discard: bool = False) -> str:
-    """Send a result that is held, or read a series again, or give either up. Gives the new state."""
+    """Send a result that is held, or read a series again, or give either up. Return the new state."""
     folder = ScanFolder(out / name)
     with closing(Queue(out)) as queue:
         if not (entry := queue.of_scan(name)):
@@ -36,8 +40,9 @@ def release(out: Path, name: str, discard: bool = False) -> str:
         if discard:
             queue.overrule(entry, state="ignored", reason="discarded", **_AFRESH)
             return "ignored"
-        is_to_be_read = entry.images and entry.state not in ("held", "unsent")
-        if not is_to_be_read and not folder.dicom_objects() and entry.state not in ("held", "unsent"):
+        awaits_sending = entry.state in ("held", "unsent") or entry.reason == FETCHED
+        is_to_be_read = entry.images and not awaits_sending
+        if not is_to_be_read and not folder.dicom_objects() and not awaits_sending:
             raise Refusal(f"the images of {name} have been removed. Send the series again.")
         if not is_to_be_read:
             with folder.locked():
@@ -75,15 +80,33 @@ def queue_review(folder: Path, version: object, may_release: bool) -> list[str]:
     entry, scan = _entry_of(folder), ScanFolder(folder)
     if not entry or entry.state not in (*_WITH_A_RESULT, "waiting"):
         return []
+    advice = f"The node holds this result. To send it, run: mamip release {folder.parent} {folder.name}"
     with scan.locked():
         state = scan.current()
-        if state and scan.version == version and may_release and state.findings.is_complete_review:
+        if state and ReviewProgress.of(folder, state.findings).needs_signature:
+            advice = "This amends a signed report. Sign it in `mamip open`, and send it there."
+        elif state and scan.version == version and may_release and state.findings.is_complete_review:
             was_held_back = is_flagged(state.findings) and entry.state == "held" and not entry.first_sent_images
             if not was_held_back:
                 release_review(folder, ReviewProgress.of(folder, state.findings))
                 return ["The node sends this review, and it supersedes the earlier result."]
     hold_review(folder)
-    return [f"The node holds this result. To send it, run: mamip release {folder.parent} {folder.name}"]
+    return [advice]
+
+
+def is_nodes(folder: Path) -> bool:
+    """Whether a node has made this scan's result, and so is the one to send it."""
+    return _entry_of(folder) is not None
+
+
+def sending_failure(folder: Path) -> str:
+    """Say why the node's last try to send this result failed. It is empty if none has."""
+    entry = _entry_of(folder)
+    return (
+        f"Not sent yet: {entry.reason} The node keeps trying."
+        if entry and entry.state == "unsent" and entry.tries
+        else ""
+    )
 
 
 def is_held(folder: Path) -> bool:

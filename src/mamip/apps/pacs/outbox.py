@@ -54,6 +54,11 @@ class Outbox:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
+    @property
+    def is_set_up(self) -> bool:
+        """Whether there is a PACS to send to."""
+        return self._pacs() is not None
+
     def send(self, scan_folder: Path) -> None:
         """Have a released result sent, or tried again now. This returns at once."""
         with self._changed:

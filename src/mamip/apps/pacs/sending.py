@@ -16,8 +16,9 @@ _LONGEST_WAIT_S = 300
 class Dispatch(Protocol):
     """One sender's rule of what may go, and its record of what has gone."""
 
-    sender: str
-    """Who the scan's journal says has sent it."""
+    @property
+    def sender(self) -> str:
+        """The name under which the scan's journal notes the sending."""
 
     def is_cleared(self, folder: ScanFolder, progress: ReviewProgress) -> bool:
         """Whether this result may go. The folder is locked meanwhile."""

@@ -109,17 +109,10 @@ class PacsSettings(BaseModel):
             return cls(**{name: value for name, value in values.items() if value not in (None, "")})
 
     @classmethod
-    def load(cls, path: Path, **options: Any) -> Self | None:
-        """Read a file's `[pacs]` table, if it has one. Options that are given replace its values.
-
-        A login is for the file's own PACS, so none of the table is used with another address.
-        """
+    def load(cls, path: Path) -> Self | None:
+        """Read a file's `[pacs]` table, if it has one."""
         with refusing_bad_settings(path):
-            table = read_settings(path).get("pacs", {})
-            given = {name: value for name, value in options.items() if value not in (None, "")}
-            if "address" in given and given["address"].rstrip("/") != table.get("address", "").rstrip("/"):
-                table = {}
-            return cls(**table | given) if table or "address" in given else None
+            return cls(**table) if (table := read_settings(path).get("pacs")) else None
 
     def save(self, path: Path) -> None:
         """Write a settings file that holds this table alone, and that only this user can read."""
