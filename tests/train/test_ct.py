@@ -19,7 +19,7 @@ from mamip.models.card import BUNDLED, Model, Preprocessing
 from mamip.models.compact import recheck_inputs
 from mamip.models.compact.networks.anatomy import AnatomyNetwork
 from mamip.models.compact.networks.detector import CompactNetwork
-from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
+from mamip.models.compact.networks.rechecker import Rechecker, feature_count
 from mamip.models.inputs import ct_over_air, view_planes
 from mamip.models.registry import open_model
 from mamip.models.volumes.networks.retinanet import RetinaNet3d
@@ -86,12 +86,14 @@ def raw_scores(finder, study):
 
 
 def test_the_3d_networks_start_as_they_were_without_it():
-    suv, cubes, features = 5 * torch.rand(1, 16, 16, 24), torch.rand(3, 5, 17, 17, 17), torch.rand(3, FEATURES)
-    for name, kind, plain_inputs, wider_inputs in (
-        ("anatomy", AnatomyNetwork, (suv,), (suv, torch.rand_like(suv))),
-        ("rechecker", Rechecker, (cubes[:, :3], features), (cubes, features)),
+    declared = [recheck_inputs(ct, open_model().card.inputs) for ct in (False, True)]
+    suv, cubes = 5 * torch.rand(1, 16, 16, 24), torch.rand(3, len(declared[1]["cubes"]), 17, 17, 17)
+    features = torch.rand(3, feature_count(declared[0]))
+    for name, networks, plain_inputs, wider_inputs in (
+        ("anatomy", map(AnatomyNetwork, (False, True)), (suv,), (suv, torch.rand_like(suv))),
+        ("rechecker", map(Rechecker, declared), (cubes[:, :-2], features), (cubes, features)),
     ):
-        plain, wider = kind().eval(), kind(takes_ct=True).eval()
+        plain, wider = (network.eval() for network in networks)
         load_weights(plain, BUNDLED, name)
         load_weights(wider, BUNDLED, name, new_channel=True)
         torch.testing.assert_close(wider(*wider_inputs), plain(*plain_inputs), atol=1e-3, rtol=1e-4)
@@ -111,10 +113,10 @@ def test_training_shows_the_ct_where_the_pet_is(tmp_path):
     finder = load_compact(open_model(), Recipe())
     look_at = finder.look_at
     finder.look_at = lambda study: replace(look_at(study), ct_over_air=ct_over_air(study, study.grid))
-    pairs = Pairs([cache_candidates(case, finder, "", tmp_path, declared)], augment=True)
+    pairs = Pairs([cache_candidates(case, finder, "", tmp_path, declared)], declared, augment=True)
     cubes = np.stack([pairs[index][0] for index in range(100)])
     for scale in (0, 1):
-        suv, ct = cubes[:, :, scale], cubes[:, :, 3 + scale]
+        suv, ct = cubes[:, :, scale], cubes[:, :, scale - 2]
         assert (suv[ct > 0.99] > 2).mean() > 0.98 and (suv[ct < 0.01] < 4).mean() > 0.99
 
 

@@ -13,10 +13,9 @@ import torch
 
 import mamip
 from mamip.models.card import BUNDLED
-from mamip.models.compact import RECHECK_INPUTS
 from mamip.models.compact.networks.anatomy import AnatomyNetwork
 from mamip.models.compact.networks.detector import CompactNetwork
-from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
+from mamip.models.compact.networks.rechecker import Rechecker, feature_count
 from mamip.models.registry import architecture, open_model
 from mamip.models.runtime import load_network
 from mamip.models.weights import load_weights
@@ -137,11 +136,11 @@ def test_muon_moves_along_the_orthogonalised_gradient():
 
 
 def test_the_bundled_onnx_files_are_its_weights():
-    generator, count = torch.Generator().manual_seed(0), 0
+    generator, count, declared = torch.Generator().manual_seed(0), 0, mamip.Pipeline().model.card.inputs
     for name, network, shapes in (
         ("anatomy", AnatomyNetwork(), [(1, 24, 16, 40)]),
         ("detector", CompactNetwork(), [(1, 2, 48, 80)]),
-        ("rechecker", Rechecker(), [(3, len(RECHECK_INPUTS["cubes"]), 17, 17, 17), (3, FEATURES)]),
+        ("rechecker", Rechecker(declared), [(3, len(declared["cubes"]), 17, 17, 17), (3, feature_count(declared))]),
     ):
         load_weights(network, BUNDLED, name)
         inputs = [torch.rand(shape, generator=generator) for shape in shapes]

@@ -7,8 +7,8 @@ import numpy as np
 
 from mamip.detection.detect import Detector, ViewReader
 from mamip.detection.lift import depth_vote
-from mamip.detection.recheck import RecheckInputs, add_peaks, hidden_peaks, recheck
-from mamip.detection.recheck.context import Seen
+from mamip.detection.recheck import RecheckInputs, add_peaks, recheck, unboxed_peaks
+from mamip.detection.recheck.context import Evidence
 from mamip.domain.candidates import Candidates
 from mamip.domain.recipe import Recipe
 from mamip.domain.study import Study
@@ -33,28 +33,28 @@ class ViewFinder:
         """Whether it cuts off the air first. Earlier recheckers learnt from whole scans."""
 
     def find(self, study: Study) -> Proposals:
-        seen = self.look_at(study)
-        pet = seen.pet
-        candidates, logits = self.lift(seen), None
+        evidence = self.look_at(study)
+        pet = evidence.pet
+        candidates, logits = self.lift(evidence), None
         if self.rechecker:
-            candidates = add_peaks(pet, candidates, hidden_peaks(pet, seen.views))
-            logits = self.recheck(seen, candidates.voxels)
+            candidates = add_peaks(pet, candidates, unboxed_peaks(evidence, self.card.inputs))
+            logits = self.recheck(evidence, candidates.voxels)
             candidates = replace(candidates, score=probability(logits))
         corner = study.grid.nearest_voxels(pet.grid.affine[:3, 3])
         candidates = replace(candidates, voxels=candidates.voxels + corner, cuboids=candidates.cuboids + corner)
-        shown = None if self.card.preprocessing.cubic else seen.views
-        return Proposals(candidates, logits=logits, views=shown, survey=seen.survey)
+        shown = None if self.card.preprocessing.cubic else evidence.views
+        return Proposals(candidates, logits=logits, views=shown, survey=evidence.survey)
 
-    def look_at(self, study: Study) -> Seen:
-        own, pet = self.card.preprocessing, study.pet.without_air if self.trims else study.pet
+    def look_at(self, study: Study) -> Evidence:
+        preprocessing, pet = self.card.preprocessing, study.pet.without_air if self.trims else study.pet
         ct = ct_over_air(study, pet.grid) if self.card.takes_ct else None
         with ThreadPoolExecutor(1) as beside:
             survey = beside.submit(self.surveyor, pet, ct) if self.surveyor else None
-            views = project(pet, self.recipe.views or own.views, own.pixel_mm, own.cubic)
-            return Seen(pet, views, self.detect(views, ct), survey.result() if survey else None, ct)
+            views = project(pet, self.recipe.views or preprocessing.views, preprocessing.pixel_mm, preprocessing.cubic)
+            return Evidence(pet, views, self.detect(views, ct), survey.result() if survey else None, ct)
 
-    def lift(self, seen: Seen) -> Candidates:
-        given = seen.pet, seen.views, seen.boxes, self.card.thresholds.of(self.recipe.lift)
+    def lift(self, evidence: Evidence) -> Candidates:
+        given = evidence.pet, evidence.views, evidence.boxes, self.card.thresholds.of(self.recipe.lift)
         if self.recipe.lift == "depth":
             return depth_vote(*given)
         from mamip.detection import reconstruct
@@ -63,9 +63,9 @@ class ViewFinder:
             return reconstruct.backproject(*given)
         return reconstruct.osem(*given, self.recipe.iterations, self.recipe.subsets)
 
-    def recheck(self, seen: Seen, voxels: np.ndarray) -> np.ndarray:
+    def recheck(self, evidence: Evidence, voxels: np.ndarray) -> np.ndarray:
         assert self.rechecker
-        return recheck(self.rechecker, RecheckInputs(seen, voxels, self.card.inputs))
+        return recheck(self.rechecker, RecheckInputs(evidence, voxels, self.card.inputs))
 
 
 def load_compact(model: Model, recipe: Recipe) -> ViewFinder:

@@ -17,7 +17,7 @@ CARD = "model.json"
 _BOOKKEEPING = (CARD, "split.json", "history.csv", "curves.png")
 Inputs = dict[str, tuple[str, ...]]
 """What the networks take, in order: of the `study`, as `views`, as `cubes` round a peak, as `features`, and as the
-`survey` of the anatomy network."""
+`survey` of the anatomy network. `peaks` names the candidates that the rechecker is given without a box."""
 
 
 class Preprocessing(BaseModel):

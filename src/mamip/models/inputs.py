@@ -13,16 +13,17 @@ from mamip.plumbing.errors import Refusal
 
 CUBE = 17
 """Voxels along the side of a cube round a candidate."""
-CUBE_VOXEL_MM = {
+CUBE_VOXEL_MM: dict[str, float | tuple[float, float, float]] = {
     "fine": 2.75,
     "middle": 5.5,
     "maxima": 10.0,
     "body": 24.0,
+    "column": (4.0, 4.0, 10.0),
     "blank": 1.0,
     "ct_fine": 2.75,
     "ct_middle": 5.5,
 }
-FEATURE_COUNTS = {"peak": 8, "place": 29, "whole_scan": 7, "shape": 91, "anatomy": 14}
+FEATURE_COUNTS = {"peak": 8, "place": 29, "whole_scan": 7, "shape": 91, "noise": 12, "course": 27, "anatomy": 14}
 _PAPER_CLIP_SUV = 10
 
 
@@ -41,6 +42,7 @@ _KNOWN: dict[str, Collection[str]] = {
     "study": ("pet", "ct", "anatomy"),
     "survey": ("pet", "ct"),
     "views": (*_VIEW_CHANNELS, "ct"),
+    "peaks": ("hidden", "hot"),
     "cubes": CUBE_VOXEL_MM,
     "features": FEATURE_COUNTS,
 }

@@ -31,7 +31,7 @@ def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
     usual_build = replace(wide, weight_kg=(55, 110), width=(0.9, 1.12))
     train = _mixed(_SURVEYED, 1500, [wide, wide, usual_build])
     early, late = (
-        _mixed(*own, _for_the_rechecker(wide, usual_build)) for own in ((_FIRST_ROUND, 600), (_SECOND_ROUND, 3000))
+        _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 600), (_SECOND_ROUND, 3600))
     )
     unseen = replace(with_real_organs(PRESETS["shifted"], organs, "validation", torsos), spreading=0.1)
     unseen = replace(unseen, burdens=("usual", "usual", "usual", "many"))
@@ -57,8 +57,12 @@ def _wide_ranges(organs: str, torsos: str) -> Settings:
 
 
 def _for_the_rechecker(wide: Settings, usual_build: Settings) -> list[Settings]:
-    """Give scans with mostly small lesions."""
-    return [replace(settings, spreading=0.12, cropped=0.04) for settings in (wide, usual_build)]
+    """Give scans with mostly small lesions. Half of them show only the pelvis and the belly, where most doubts lie."""
+    whole = [replace(settings, spreading=0.12, cropped=0.04) for settings in (wide, usual_build)]
+    lower = replace(
+        whole[1], broken_ureters=0.25, variants=tuple((MIX | {"extravasation": 0, "limb_lesions": 0}).items())
+    )
+    return [*whole, replace(lower, coverage_mm=(-170, 350)), replace(lower, coverage_mm=(-130, 260))]
 
 
 def _mixed(first_seed: int, count: int, kinds: list[Settings]) -> list[Case]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mamip.detection.view_finder import load_compact
 from mamip.domain.recipe import Recipe
-from mamip.models.compact import recheck_inputs, survey_inputs
+from mamip.models.compact import RECHECK_INPUTS, recheck_inputs, survey_inputs
 from mamip.models.compact.heat_map import boxes_in
 from mamip.models.compact.networks.detector import CompactNetwork
 from mamip.models.compact.networks.rechecker import Rechecker
@@ -77,14 +77,15 @@ def train_detector(job: TrainingJob) -> CompactTask:
 def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
     """Two rounds: on the detector's hardest candidates, and then also on those that fool the first round's network.
 
-    Fine-tuning has a network already, and so has the second round alone. One that takes other inputs is not kept.
+    Fine-tuning has a network already, and so has the second round alone. One that asks no anatomy network is not kept.
     """
     data, options, base = job.data, job.options, job.options.base_model
     torch.manual_seed(options.seed)
-    network, declared = Rechecker(options.takes_ct_in_3d), recheck_inputs(options.takes_ct_in_3d)
+    fine_tuning = base is not None and "anatomy" in base.card.inputs.get("features", ())
+    declared = recheck_inputs(options.takes_ct_in_3d, base.card.inputs if base and fine_tuning else RECHECK_INPUTS)
+    network = Rechecker(declared)
     history: History = []
     rounds = list(zip(data.recheck or (data.train, data.train), _ROUNDS))
-    fine_tuning = base is not None and base.card.inputs.get("features") == declared["features"]
     if base and fine_tuning:
         load_weights(network, base.folder, "rechecker", new_channel=network.takes_ct)
         export_rechecker(network, job.folder)
@@ -95,7 +96,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
         mine = partial(cache_candidates, finder=finder, key=key, folder=data.cache, declared=declared)
         mined = track_map(mine, cases + data.validation, "Mining")
         paths += mined[: len(cases)]
-        train, validation = Pairs(paths, augment=True), Pairs(mined[len(cases) :], augment=False)
+        train, validation = Pairs(paths, declared, augment=True), Pairs(mined[len(cases) :], declared, augment=False)
         true = int(train.labels.sum())
         if not len(validation) or min(true, len(train) - true) < (1 if fine_tuning else _MIN_CANDIDATES):
             say(f"With {true} true and {len(train) - true} false candidates, the 3D rechecker is not trained.")

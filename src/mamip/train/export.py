@@ -6,10 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mamip.models.compact import recheck_inputs
 from mamip.models.compact.networks.anatomy import AnatomyNetwork
 from mamip.models.compact.networks.detector import CompactNetwork
-from mamip.models.compact.networks.rechecker import FEATURES, Rechecker
+from mamip.models.compact.networks.rechecker import Rechecker, feature_count
 from mamip.models.inputs import CUBE
 from mamip.models.weights import save_weights
 from mamip.plumbing.files import replacing
@@ -42,5 +41,7 @@ def export_detector(network: CompactNetwork, folder: Path) -> None:
 
 
 def export_rechecker(network: Rechecker, folder: Path) -> None:
-    cubes = torch.zeros(2, len(recheck_inputs(network.takes_ct)["cubes"]), CUBE, CUBE, CUBE)
-    _export(network, {"cubes": cubes, "features": torch.zeros(2, FEATURES)}, [0], folder, "rechecker")
+    cubes = torch.zeros(2, len(network.declared["cubes"]), CUBE, CUBE, CUBE)
+    _export(
+        network, {"cubes": cubes, "features": torch.zeros(2, feature_count(network.declared))}, [0], folder, "rechecker"
+    )

@@ -10,7 +10,9 @@ from torch.nn import functional as F
 from torch.utils.data import Dataset
 
 from mamip.detection.recheck.context import SUV_COLUMNS, VOTE_COLUMNS
-from mamip.train.candidates import PET_CUBES, SUV_OF_LEVEL
+from mamip.models.card import Inputs
+from mamip.models.compact import pet_cubes
+from mamip.train.candidates import SUV_OF_LEVEL
 from mamip.train.loop import Task, fit
 from mamip.train.muon import Muon
 from mamip.train.options import Schedule
@@ -23,8 +25,8 @@ _STEADINESS = 0.2
 class Pairs(Dataset[Sample]):
     """Cached pairs: in order, or drawn at random, mirrored and brightened, with the index as the seed."""
 
-    def __init__(self, paths: list[Path], augment: bool) -> None:
-        self.augment = augment
+    def __init__(self, paths: list[Path], declared: Inputs, augment: bool) -> None:
+        self.augment, self.first_ct = augment, len(pet_cubes(declared))
         self.places: list[tuple[Path, int]] = []
         labels = [np.empty(0)]
         for path in paths:
@@ -47,20 +49,20 @@ class Pairs(Dataset[Sample]):
         levels, facts, gain = record["cubes"], record["features"].copy(), 0.0
         if self.augment:
             gain = rng.normal(0, 0.1)
-            levels = np.stack([_turned(side, rng) for side in levels])
+            levels = np.stack([_turned(side, self.first_ct, rng) for side in levels])
             facts[:, SUV_COLUMNS] += gain / 2
             facts[:, VOTE_COLUMNS] *= rng.lognormal(0, 0.12, (2, 1))
             facts += 0.03 * rng.standard_normal(facts.shape, np.float32)
         cubes = (SUV_OF_LEVEL * np.float32(np.exp(gain))).take(levels)
-        cubes[:, PET_CUBES:] = levels[:, PET_CUBES:] / 255
+        cubes[:, self.first_ct :] = levels[:, self.first_ct :] / 255
         return cubes, facts, record["label"], record["place"].copy()
 
 
-def _turned(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _turned(levels: np.ndarray, first_ct: int, rng: np.random.Generator) -> np.ndarray:
     mirror, *turns = 1 - 2 * rng.integers(2, size=4)
     levels = levels[:, ::mirror].copy()
     # Shapes close up have no preferred direction within the slice, nor along the body.
-    for fine in range(0, len(levels), PET_CUBES):  # the PET's finest cube, and the CT's
+    for fine in range(0, len(levels), first_ct):  # the PET's finest cube, and the CT's
         levels[fine] = levels[fine, :, :: turns[0], :: turns[1]].swapaxes(0, int(turns[2] < 0)).copy()
     return levels
 
@@ -80,8 +82,9 @@ class _RecheckTask(Task):
     def loss(self, batch: list[Tensor]) -> Tensor:
         patches, facts, truth, place = _singly(batch)
         logit, astray = self.network.judge(patches, facts, place)
-        own, copy = logit.float().view(-1, 2).T
-        unsteady = ((own.sigmoid() - copy.sigmoid()) * (own - copy)).mean()  # the symmetric Kullback-Leibler divergence
+        original, copy = logit.float().view(-1, 2).T
+        # This is the symmetric Kullback-Leibler divergence.
+        unsteady = ((original.sigmoid() - copy.sigmoid()) * (original - copy)).mean()
         return F.binary_cross_entropy_with_logits(logit.float(), truth) + _STEADINESS * unsteady + astray
 
     def predict_batch(self, batch: list[Tensor]) -> list[Any]:

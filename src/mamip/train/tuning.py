@@ -11,7 +11,7 @@ from scipy.special import expit
 from mamip.datasets.case import Case, LabelledStudy
 from mamip.detection.lift import depth_vote
 from mamip.detection.pipeline import Pipeline
-from mamip.detection.recheck import add_peaks, hidden_peaks
+from mamip.detection.recheck import add_peaks, unboxed_peaks
 from mamip.detection.reconstruct import reconstruct, regions
 from mamip.detection.view_finder import ViewFinder
 from mamip.domain.candidates import Candidates
@@ -82,15 +82,15 @@ def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
         labelled = case.load().without_air() if finder.trims else case.load()
         pet = labelled.pet
         lesions += len(labelled.regions)
-        seen = finder.look_at(labelled.study)
-        tried = _every_lift(pet, seen.views, seen.boxes)
+        evidence = finder.look_at(labelled.study)
+        tried = _every_lift(pet, evidence.views, evidence.boxes)
         if finder.rechecker:
-            hidden = hidden_peaks(pet, seen.views)
-            tried = {key: add_peaks(pet, candidates, hidden) for key, candidates in tried.items()}
+            unboxed = unboxed_peaks(evidence, model.card.inputs)
+            tried = {key: add_peaks(pet, candidates, unboxed) for key, candidates in tried.items()}
         # What depends on the place alone is worked out once for each place.
         everything = sum(tried.values(), Candidates.empty())
         places, which = np.unique(everything.voxels, axis=0, return_inverse=True)
-        logits = finder.recheck(seen, places)[which] if finder.rechecker else logit(everything.score)
+        logits = finder.recheck(evidence, places)[which] if finder.rechecker else logit(everything.score)
         labels, counted = labels_at(labelled, places)[which], ~on_flank(labelled, places)[which]
         trial = np.repeat(np.arange(len(tried)), [len(candidates) for candidates in tried.values()])
         for number, key in enumerate(tried):

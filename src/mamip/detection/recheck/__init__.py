@@ -1,28 +1,43 @@
-"""A second look at each candidate in 3D, and at the peaks that hot organs hide from most views."""
+"""A second look at each candidate in 3D, and at the peaks that the views give no box for."""
 
 from copy import copy
 
 import numpy as np
 
-from mamip.detection.recheck.context import Seen, context, sight
+from mamip.detection.recheck.context import Evidence, context, sight
+from mamip.detection.recheck.course import course
 from mamip.detection.recheck.cubes import Cutter
+from mamip.detection.recheck.noise import noise
 from mamip.detection.recheck.shape import shape
 from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import background, group_peaks, local_maxima, settle
-from mamip.imaging.views import Views
 from mamip.models.card import Inputs
 from mamip.models.runtime import Network
 from mamip.plumbing.threads import thread_map
 
 _BATCH = 32
+_CUBE_FEATURES = {
+    "shape": (shape, ("fine", "middle")),
+    "noise": (noise, ("fine", "middle")),
+    "course": (lambda cubes: course(cubes[:, 0]), ("column",)),
+}
+"""The features that are measured on cubes, each with its function and those cubes."""
+_HOT_SUV = 3.5
 
 
-def hidden_peaks(pet: Image, views: Views) -> np.ndarray:
-    """The distinct peaks that show in at most half of the views, where the 2D detector has little to go by."""
+def unboxed_peaks(evidence: Evidence, declared: Inputs) -> np.ndarray:
+    """Give the distinct peaks that are candidates whatever the 2D detector says.
+
+    Those are the peaks that show in at most half of the views, where it has little to go by. Models that declare it
+    also take every hot peak outside the named organs.
+    """
+    pet = evidence.pet
     peaks = local_maxima(pet, min_suv=2.3, min_contrast=2.0)
-    peaks = peaks[sight(views, peaks)[2].mean(0) <= 0.5]
-    peaks = settle(pet, peaks, np.array(12.0))
+    is_wanted = sight(evidence.views, peaks)[2].mean(0) <= 0.5
+    if evidence.survey and "hot" in declared.get("peaks", ()):
+        is_wanted |= (pet.at(peaks) >= _HOT_SUV) & ~evidence.survey.in_hot_organ(pet.grid.to_world(peaks))
+    peaks = settle(pet, peaks[is_wanted], np.array(12.0))
     return peaks[pet.at(peaks) >= 2 * background(pet, peaks)]
 
 
@@ -36,13 +51,13 @@ def add_peaks(pet: Image, candidates: Candidates, peaks: np.ndarray) -> Candidat
 class RecheckInputs:
     """What the network is shown of (n, 3) voxels. An index gives those voxels' cubes and features."""
 
-    def __init__(self, seen: Seen, voxels: np.ndarray, declared: Inputs) -> None:
+    def __init__(self, evidence: Evidence, voxels: np.ndarray, declared: Inputs) -> None:
         self.voxels, self.names = voxels, declared["features"]
-        self.cut = Cutter(seen.pet, declared["cubes"], seen.ct_over_air)
-        self.context = {name: context(seen, voxels, name) for name in self.names if name != "shape"}
+        self.cut = Cutter(evidence.pet, declared["cubes"], evidence.ct_over_air)
+        self.context = {name: context(evidence, voxels, name) for name in self.names if name not in _CUBE_FEATURES}
 
     def cut_from(self, pet: Image, voxels: np.ndarray) -> "RecheckInputs":
-        """With the same context and CT, and the cubes of another PET."""
+        """Give inputs with the same context and CT, and the cubes of another PET."""
         other = copy(self)
         other.cut, other.voxels = Cutter(pet, self.cut.names, self.cut.ct_over_air), voxels
         return other
@@ -50,12 +65,13 @@ class RecheckInputs:
     def __getitem__(self, chosen: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cubes = self.cut(self.voxels[chosen])
         features = {name: values[chosen] for name, values in self.context.items()}
-        if "shape" in self.names:
-            features["shape"] = shape(cubes[:, [self.cut.names.index(name) for name in ("fine", "middle")]])
+        for name in _CUBE_FEATURES.keys() & self.names:
+            measure, scales = _CUBE_FEATURES[name]
+            features[name] = measure(cubes[:, [self.cut.names.index(scale) for scale in scales]])
         return cubes, np.concatenate([features[name] for name in self.names], 1, dtype=np.float32)
 
 
 def recheck(network: Network, inputs: RecheckInputs) -> np.ndarray:
-    """The network's logit for each voxel."""
+    """Give the network's logit for each voxel."""
     starts = range(0, len(inputs.voxels), _BATCH)
     return np.concatenate([np.empty(0), *thread_map(lambda at: network(*inputs[at : at + _BATCH]), starts)])

@@ -17,7 +17,7 @@ SUV_COLUMNS, VOTE_COLUMNS = [0, 1], [4, 5, 6]
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class Evidence:
     """A scan, and what the networks before the rechecker made of it."""
 
     pet: Image
@@ -27,16 +27,16 @@ class Seen:
     ct_over_air: Image | None = None
 
 
-def context(seen: Seen, voxels: np.ndarray, name: str) -> np.ndarray:
+def context(evidence: Evidence, voxels: np.ndarray, name: str) -> np.ndarray:
     """One group of features. Only models without an anatomy network take the place and the whole scan's."""
     if name == "peak":
-        return _peak(seen.pet, seen.views, seen.boxes, voxels)
+        return _peak(evidence.pet, evidence.views, evidence.boxes, voxels)
     if name == "place":
-        return _place(seen.views, voxels, sight(seen.views, voxels)[1][0])
+        return _place(evidence.views, voxels, sight(evidence.views, voxels)[1][0])
     if name == "whole_scan":
-        return np.tile(_whole_scan(seen.pet, seen.views, seen.boxes), (len(voxels), 1))
-    assert seen.survey
-    return seen.survey.features(seen.pet.grid.to_world(voxels))
+        return np.tile(_whole_scan(evidence.pet, evidence.views, evidence.boxes), (len(voxels), 1))
+    assert evidence.survey
+    return evidence.survey.features(evidence.pet.grid.to_world(voxels))
 
 
 def _peak(pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndarray:

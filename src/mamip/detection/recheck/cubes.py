@@ -19,19 +19,20 @@ class Cutter:
         """(n, 3) voxels to (n, names, 17, 17, 17)."""
         out = np.zeros((len(voxels), len(self.names), CUBE, CUBE, CUBE), np.float32)
         for scale, name in enumerate(self.names):
+            voxel_mm = np.array(CUBE_VOXEL_MM[name])
             if name in CT_CUBES:
-                self._cut_ct(voxels, CUBE_VOXEL_MM[name], out, scale)
+                self._cut_ct(voxels, voxel_mm, out, scale)
                 continue
             image = self.body if name == "body" else self.pet
             spacing = image.grid.spacing_mm
             centers = np.ascontiguousarray(voxels * (self.pet.grid.spacing_mm / spacing))
             if name == "maxima":
-                _maxima(image.values, centers, CUBE_VOXEL_MM[name] / spacing, out, scale)
+                _maxima(image.values, centers, voxel_mm / spacing, out, scale)
             elif name != "blank":
-                _interpolate(image.values, *_taps(image, centers, CUBE_VOXEL_MM[name] / spacing), out, scale)
+                _interpolate(image.values, *_taps(image, centers, voxel_mm / spacing), out, scale)
         return out
 
-    def _cut_ct(self, voxels: np.ndarray, voxel_mm: float, out: np.ndarray, scale: int) -> None:
+    def _cut_ct(self, voxels: np.ndarray, voxel_mm: np.ndarray, out: np.ndarray, scale: int) -> None:
         ct = self.ct_over_air
         assert ct
         centers = ct.grid.to_index(self.pet.grid.to_world(voxels))
@@ -42,7 +43,7 @@ class Cutter:
 def _body_build(pet: Image) -> Image:
     """Blurred as square roots, so that the bladder does not outshine all round it."""
     thin = pet.thinned(7)
-    roots = Image(np.sqrt(np.maximum(thin.values, 0)), thin.grid).smoothed(0.35 * CUBE_VOXEL_MM["body"])
+    roots = Image(np.sqrt(np.maximum(thin.values, 0)), thin.grid).smoothed(0.35 * float(np.mean(CUBE_VOXEL_MM["body"])))
     return Image(roots.values**2, thin.grid)
 
 

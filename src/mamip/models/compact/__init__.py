@@ -3,7 +3,11 @@
 from mamip.models.architecture import Architecture
 from mamip.models.card import Inputs
 
-RECHECK_INPUTS: Inputs = {"cubes": ("fine", "middle", "body"), "features": ("peak", "shape", "anatomy")}
+RECHECK_INPUTS: Inputs = {
+    "peaks": ("hidden", "hot"),
+    "cubes": ("fine", "middle", "body", "column"),
+    "features": ("peak", "shape", "noise", "course", "anatomy"),
+}
 """What a rechecker that is trained today takes. None of it depends on the far parts of the scan."""
 SURVEY_INPUTS: Inputs = {"study": ("pet", "anatomy")}
 CT_CUBES = ("ct_fine", "ct_middle")
@@ -28,8 +32,14 @@ COMPACT = Architecture(
 ARCHITECTURES = (COMPACT,)
 
 
-def recheck_inputs(ct: bool) -> Inputs:
-    return RECHECK_INPUTS | {"cubes": RECHECK_INPUTS["cubes"] + CT_CUBES} if ct else RECHECK_INPUTS
+def recheck_inputs(ct: bool, like: Inputs = RECHECK_INPUTS) -> Inputs:
+    """Give the inputs of a rechecker that takes of the PET what another takes."""
+    declared = {kind: names for kind, names in like.items() if kind in RECHECK_INPUTS}
+    return declared | {"cubes": pet_cubes(like) + (CT_CUBES if ct else ())}
+
+
+def pet_cubes(inputs: Inputs) -> tuple[str, ...]:
+    return tuple(name for name in inputs["cubes"] if name not in CT_CUBES)
 
 
 def survey_inputs(ct: bool) -> Inputs:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
+from mamip.domain.anatomy import EXCRETED, ORGAN_LABELS, TAKES_UP, Anatomy
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import AIR_SUV, Image, sampled, window_of
 from mamip.models.compact.coarse import PLACE_UNIT_MM, PLACE_ZERO_MM, coarse, coarse_ct, place_grid
@@ -51,6 +51,11 @@ class Survey:
         classes = logits[:, :-1] - np.logaddexp.reduce(logits[:, :-1], 1, keepdims=True)
         place = unsided(self.coarse_anatomy().places(points_mm))
         return np.c_[np.exp(classes / 3) * 2, np.clip(logits[:, -1], -9, 6) / 3 + 1, place]
+
+    def in_hot_organ(self, points_mm: np.ndarray) -> np.ndarray:
+        """Tell which of (n, 3) points lie in a named organ other than the lungs. The bowel has no name here."""
+        labels = sampled(self.logits[:-1], self.suv.grid, points_mm).argmax(1)
+        return TAKES_UP[labels] & (labels != EXCRETED)
 
     def coarse_anatomy(self) -> Anatomy:
         return Anatomy(Image(self.classes, self.suv.grid), self.place)

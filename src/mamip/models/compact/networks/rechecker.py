@@ -4,11 +4,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mamip.models.compact import CT_CUBES, RECHECK_INPUTS
+from mamip.models.card import Inputs
+from mamip.models.compact import CT_CUBES, RECHECK_INPUTS, pet_cubes
 from mamip.models.inputs import CUBE, FEATURE_COUNTS
 
 _WAVES = 48
-FEATURES = sum(FEATURE_COUNTS[name] for name in RECHECK_INPUTS["features"])
+_WIDTHS = {"fine": (24, 32, 64), "middle": (16, 24, 64), "body": (16, 0, 96), "column": (16, 16, 48)}
+"""For the branch of each cube: the channels of its blocks, of the convolution that mixes them, and of its output."""
+
+
+def feature_count(declared: Inputs) -> int:
+    return sum(FEATURE_COUNTS[name] for name in declared["features"])
 
 
 class _Branch(nn.Module):
@@ -42,18 +48,21 @@ def _in_blocks(cubes: Tensor) -> Tensor:
 
 
 class Rechecker(nn.Module):
-    """The cubes and features of `recheck_inputs`, as (n, cubes, 17, 17, 17) and (n, FEATURES), to n logits."""
+    """Turns the cubes and features that are declared, as (n, cubes, 17, 17, 17) and (n, features), into n logits."""
 
     waves: Tensor
 
-    def __init__(self, takes_ct: bool = False) -> None:
+    def __init__(self, declared: Inputs = RECHECK_INPUTS) -> None:
         super().__init__()
-        self.takes_ct = takes_ct
+        self.declared, cubes = declared, pet_cubes(declared)
+        self.takes_ct = cubes != declared["cubes"]
         self.branches = nn.ModuleList(
-            [_Branch(0, 24, 32, 64, takes_ct), _Branch(1, 16, 24, 64, takes_ct), _Branch(2, 16, 0, 96)]
+            _Branch(scale, *_WIDTHS[name], self.takes_ct and scale < len(CT_CUBES)) for scale, name in enumerate(cubes)
         )
-        self.facts = nn.Sequential(nn.Linear(FEATURES, 256), nn.LayerNorm(256), nn.ReLU(), *_dense(256, 128))
-        seen = 128 + 64 + 64 + 96
+        self.facts = nn.Sequential(
+            nn.Linear(feature_count(declared), 256), nn.LayerNorm(256), nn.ReLU(), *_dense(256, 128)
+        )
+        seen = 128 + sum(_WIDTHS[name][2] for name in cubes)
         self.locate = nn.Sequential(*_dense(seen, 128), nn.Linear(128, 3))
         # Waves of the place let a small network learn where a ureter runs and where ganglia lie.
         self.register_buffer("waves", torch.randn(3, _WAVES) * torch.linspace(0.5, 5, _WAVES))
