@@ -8,6 +8,7 @@ import pytest
 
 import mamip
 from mamip import Image, Region
+from mamip.detection.focus import Focus
 from mamip.detection.large import large_disease, with_large
 from mamip.detection.normal_organs import clear_of_organs
 from mamip.domain.anatomy import ORGAN_LABELS
@@ -65,14 +66,15 @@ def test_what_no_organ_explains_is_a_finding():
     survey = Surveyor(BUNDLED)(scan.pet)
     blind = np.full_like(survey.logits, -9)
     blind[0] = 9
-    ((score, region),) = large_disease(replace(survey, logits=blind), scan.pet, 0.42, mamip.Candidates.empty())
-    assert score > 0.5 and dice(region, region_of(scans.ball(scan.grid, (70, 60, 60), 50), scan.grid)) > 0.85
+    (mass,) = large_disease(replace(survey, logits=blind), scan.pet, 0.42, mamip.Candidates.empty())
+    assert mass.score > 0.5 and dice(mass.region, region_of(scans.ball(scan.grid, (70, 60, 60), 50), scan.grid)) > 0.85
 
 
 def test_a_large_region_takes_in_its_parts_and_leaves_its_neighbours():
     grid = mamip.Grid.aligned((1, 1, 100), 1)
     part, neighbour, whole = (Region(grid, np.arange(*span)) for span in ((10, 20), (45, 70), (0, 50)))
-    assert with_large([(0.9, part), (0.5, neighbour)], [(0.7, whole)]) == [(0.9, whole - neighbour), (0.5, neighbour)]
+    together = with_large([Focus(0.9, part), Focus(0.5, neighbour)], [Focus(0.7, whole)])
+    assert together == [Focus(0.9, whole - neighbour), Focus(0.5, neighbour)]
 
 
 def test_an_outline_stays_off_the_bladder_and_its_slope():
@@ -131,7 +133,7 @@ def test_a_large_candidate_leaves_the_findings_in_it_their_voxels(monkeypatch):
     study = scans.body().study
     finding = mamip.detect(study).lesions[0].region
     around = mamip.Region(study.grid, np.unique(finding.flat[:, None] + np.arange(-3, 4)))
-    monkeypatch.setattr("mamip.detection.pipeline.large_disease", lambda *_: [(0.2, around)])
+    monkeypatch.setattr("mamip.detection.segmenting.large_disease", lambda *_: [Focus(0.2, around)])
     reading = mamip.detect(study)
     voxels = np.concatenate([lesion.region.flat for lesion in reading.everything])
     assert reading.lesions[0].region == finding and np.isin(around.flat, voxels).all()

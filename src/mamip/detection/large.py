@@ -1,7 +1,10 @@
 """Disease that is too large to be judged round one peak: what the anatomy network marks, and what no organ explains."""
 
+from itertools import compress
+
 import numpy as np
 
+from mamip.detection.focus import Focus, covered_by, ranked
 from mamip.domain.anatomy import TAKES_UP
 from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image
@@ -20,7 +23,7 @@ _PEAK_LOGITS, _PEAK_WEIGHT, _EVEN_ODDS = (-4, 8), 0.2, 1.75
 _FILLED, _FAINTEST_SUV = 0.85, 2.0
 
 
-def large_disease(survey: Survey, pet: Image, fraction: float, peaks: Candidates) -> list[tuple[float, Region]]:
+def large_disease(survey: Survey, pet: Image, fraction: float, peaks: Candidates) -> list[Focus]:
     """Regions on the PET's grid that do not overlap. In each one's score, the best of its peaks has a say."""
     logits, grid = survey.disease.values.copy(), survey.suv.grid
     for part in _large_parts(Image(_unexplained(survey), grid), _UNEXPLAINED_ML):
@@ -33,7 +36,7 @@ def large_disease(survey: Survey, pet: Image, fraction: float, peaks: Candidates
     inside.ravel()[Region.union(grid, parts).flat] = True
     found = outline_diffuse(disease, inside, survey.suv, pet, fraction)
     large = [part for part in found.parts() if part.volume_ml >= LARGE_ML / 2 and _is_hot(part, pet)]
-    return [(_score(disease, part, peaks), part) for part in large]
+    return [Focus(_score(disease, part, peaks), part) for part in large]
 
 
 def _unexplained(survey: Survey) -> np.ndarray:
@@ -61,18 +64,18 @@ def _score(disease: Image, region: Region, peaks: Candidates) -> float:
     return float(probability(2 * (believed - _EVEN_ODDS)))
 
 
-def with_large(small: list[tuple[float, Region]], large: list[tuple[float, Region]]) -> list[tuple[float, Region]]:
+def with_large(small: list[Focus], large: list[Focus]) -> list[Focus]:
     """Both kinds of finding, the best score first. A large region takes in the outlines that lie mostly in it.
 
     Where those already fill it, they stay as they are: they keep neighbours apart that coarse voxels run together.
     """
-    for score, region in large:
-        shared = [len(own & region) for _, own in small]
-        if sum(shared) >= _FILLED * len(region):
+    for mass in large:
+        shared = [len(focus.region & mass.region) for focus in small]
+        if sum(shared) >= _FILLED * len(mass.region) and not mass.must_be_shown:
             continue
-        inside = [count > len(own) / 2 for count, (_, own) in zip(shared, small)]
-        beside = [finding for finding, is_inside in zip(small, inside) if not is_inside]
-        whole = Region.union(region.grid, [region, *(own for (_, own), is_inside in zip(small, inside) if is_inside)])
-        best = max([score, *(own for (own, _), is_inside in zip(small, inside) if is_inside)])
-        small = [*beside, (best, whole - Region.union(region.grid, (own for _, own in beside)))]
-    return sorted(small, key=lambda finding: -finding[0])
+        is_inside = [count > len(focus.region) / 2 for count, focus in zip(shared, small)]
+        parts = [mass, *compress(small, is_inside)]
+        beside = [focus for focus, inside in zip(small, is_inside) if not inside]
+        whole = covered_by(mass.region.grid, parts) - covered_by(mass.region.grid, beside)
+        small = [*beside, Focus(max(part.score for part in parts), whole, mass.must_be_shown)]
+    return ranked(small)

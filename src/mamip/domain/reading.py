@@ -139,8 +139,13 @@ class Reading:
 
     @property
     def undecided(self) -> list[Lesion]:
-        """The findings that a reader must decide on before the scan counts as reviewed."""
+        """The findings and the equivocal foci that a reader has yet to decide on."""
         return self.with_status("proposed", "first_read") + self.equivocal
+
+    @property
+    def open_findings(self) -> list[Lesion]:
+        """What is undecided, but for the model's equivocal foci. A second reader's findings are among them."""
+        return [lesion for lesion in self.undecided if lesion.status != "candidate" or lesion.found_only_by]
 
     @property
     def equivocal(self) -> list[Lesion]:
@@ -149,8 +154,8 @@ class Reading:
 
     @property
     def reviewed(self) -> bool:
-        """Whether a reader has decided on every finding."""
-        return self.revision > 0 and not self.undecided
+        """Whether a reader has decided on every finding. Equivocal foci may still be open, though not at signing."""
+        return self.revision > 0 and not self.open_findings
 
     @property
     def state(self) -> str:

@@ -39,6 +39,8 @@ _PROBABILITIES = (0.5, 0.3, 0.15)
 _WORTHWHILE_F1 = 0.003
 _FRACTIONS = np.round(np.arange(0.3, 0.56, 0.02), 2)
 _SCORES = np.round(np.arange(0.05, 0.951, 0.025), 3)
+_EVEN_ODDS = 0.5
+"""A model that shows its doubts as equivocal foci calls only that a finding which is more likely true than not."""
 
 
 @dataclass
@@ -53,7 +55,7 @@ class _Trial:
         self.logits += [*best, *logits[labels == 0]]
         self.true += [True] * len(best) + [False] * int((labels == 0).sum())
 
-    def tune(self, tuning: LiftTuning, lesions: int) -> tuple[float, LiftTuning]:
+    def tune(self, tuning: LiftTuning, lesions: int, least_score: float) -> tuple[float, LiftTuning]:
         """The best F1, smoothed over nearby thresholds so that one lesion does not decide, and what gives it."""
         logits, true = np.array(self.logits), np.array(self.true, bool)
 
@@ -62,9 +64,10 @@ class _Trial:
             return float((np.logaddexp(0, z) - true * z).sum() + (line[0] - 1) ** 2 + 0.1 * line[1] ** 2)
 
         slope, offset = minimize(cost, np.array([1.0, 0.0]), bounds=[(0.2, 10), (None, None)]).x
-        kept = expit((slope * logits + offset - np.log(_SCORES / (1 - _SCORES))[:, None]) / 0.3)
+        scores = _SCORES[least_score <= _SCORES]
+        kept = expit((slope * logits + offset - logit(scores)[:, None]) / 0.3)
         f1 = 2 * (kept * true).sum(1) / np.maximum(kept.sum(1) + lesions, 1e-9)
-        min_score = _SCORES[(f1 - 1e-3 * np.abs(_SCORES - 0.5)).argmax()]
+        min_score = scores[(f1 - 1e-3 * np.abs(scores - 0.5)).argmax()]
         return f1.max(), tuning.model_copy(
             update={"slope": float(slope), "offset": float(offset), "min_score": float(min_score)}
         )
@@ -94,10 +97,10 @@ def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
         labels, counted = labels_at(labelled, places)[which], ~on_flank(labelled, places)[which]
         trial = np.repeat(np.arange(len(tried)), [len(candidates) for candidates in tried.values()])
         for number, key in enumerate(tried):
-            own = counted & (trial == number)
-            trials[key].add(logits[own], labels[own])
+            in_trial = counted & (trial == number)
+            trials[key].add(logits[in_trial], labels[in_trial])
         dice += _dice_by_fraction(labelled, next(iter(tried.values())))
-    return _choose(trials, lesions, dice)
+    return _choose(trials, lesions, dice, _EVEN_ODDS if model.card.surveys else 0)
 
 
 def tune_finder(model: Model, cases: list[Case]) -> Thresholds:
@@ -136,11 +139,11 @@ def _tune_proposals(cases: list[Case], propose: Callable[[Study], dict[float, Pr
     return _choose(trials, lesions, dice)
 
 
-def _choose(trials: Trials, lesions: int, dice: list[np.ndarray]) -> Thresholds:
+def _choose(trials: Trials, lesions: int, dice: list[np.ndarray], least_score: float = 0) -> Thresholds:
     """For each lift, the trial with the best F1; of equals, the first."""
     best: dict[str, tuple[float, LiftTuning]] = {}
     for (name, tuning), trial in trials.items():
-        f1, tuned = trial.tune(tuning, lesions)
+        f1, tuned = trial.tune(tuning, lesions, least_score)
         if name not in best or f1 > best[name][0] + _WORTHWHILE_F1:
             best[name] = f1, tuned
     outline = {"outline": _FRACTIONS[np.mean(dice, 0).argmax()]} if dice else {}

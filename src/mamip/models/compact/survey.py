@@ -52,9 +52,12 @@ class Survey:
         place = unsided(self.coarse_anatomy().places(points_mm))
         return np.c_[np.exp(classes / 3) * 2, np.clip(logits[:, -1], -9, 6) / 3 + 1, place]
 
+    def classes_at(self, points_mm: np.ndarray) -> np.ndarray:
+        return sampled(self.logits[:-1], self.suv.grid, points_mm).argmax(1)
+
     def in_hot_organ(self, points_mm: np.ndarray) -> np.ndarray:
         """Tell which of (n, 3) points lie in a named organ other than the lungs. The bowel has no name here."""
-        labels = sampled(self.logits[:-1], self.suv.grid, points_mm).argmax(1)
+        labels = self.classes_at(points_mm)
         return TAKES_UP[labels] & (labels != EXCRETED)
 
     def coarse_anatomy(self) -> Anatomy:
