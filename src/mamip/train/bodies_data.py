@@ -30,6 +30,8 @@ _MIRRORED, _AWRY, _SLABS, _BOXES = 0.12, 0.07, 0.3, 0.15
 """Shares of the samples."""
 _TURNS = (((0, 1, 2), (2,)), ((0, 1, 2), (1,)), ((0, 1, 2), (1, 2)), ((0, 2, 1), ()), ((2, 1, 0), ()), ((1, 0, 2), ()))
 """The orders and flips of the axes that a wrong header gives."""
+_LIKE_SIZE = 24
+"""So many bodies that follow each other in size may share a batch."""
 _VOLUMES = ("suv", "disease", "organs", "ct")
 
 
@@ -56,22 +58,25 @@ def coarse_anatomy(anatomy: Anatomy, grid: Grid) -> Sample:
 
 
 class Bodies(Dataset[Sample]):
-    """In order, or drawn at random with the index as the seed. The samples of one batch are cropped alike."""
+    """In order, or drawn at random with the index as the seed.
+
+    The samples of one batch are of like size and are cropped alike, so that little time goes to padding.
+    """
 
     def __init__(self, paths: list[Path], augment: bool) -> None:
-        self.paths, self.augment = paths, augment
+        self.paths, self.augment = sorted(paths, key=_size) if augment else paths, augment
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> Sample:
-        rng = np.random.default_rng(index)
-        with np.load(self.paths[rng.integers(len(self)) if self.augment else index]) as stored:
+        rng, shared = np.random.default_rng(index), np.random.default_rng((index // BATCH, 0))
+        drawn = (shared.integers(len(self)) + rng.integers(_LIKE_SIZE)) % len(self)
+        with np.load(self.paths[drawn if self.augment else index]) as stored:
             body = {name: stored[name] for name in (*_volumes(stored), "place")}
         body |= {"suv": body["suv"].astype(np.float32), "awry": np.zeros(1, np.float32)}
         if not self.augment:
             return body
-        shared = np.random.default_rng((index // BATCH, 0))
         if (kind := shared.random()) < _AWRY:
             axes, flips = _TURNS[int(shared.integers(len(_TURNS)))]
             body = _awry(body, axes, flips, rng)
@@ -82,6 +87,12 @@ class Bodies(Dataset[Sample]):
             body["place"] = body["place"] * np.array([-1, 1, 1], np.float32)[:, None, None, None]
         gain, power = rng.lognormal(0, 0.15), rng.normal(1, 0.05)
         return body | {"suv": np.float32(gain) * body["suv"] ** np.float32(power)}
+
+
+def _size(path: Path) -> tuple[int, ...]:
+    with np.load(path) as stored:
+        across, deep, along = stored["place"].shape[1:]
+    return along // 4, across, deep
 
 
 def _volumes(body: Container[str]) -> list[str]:
@@ -132,9 +143,9 @@ def collate(samples: list[Sample]) -> dict[str, Tensor]:
     def padded(name: str) -> np.ndarray:
         shape = np.max([sample[name].shape for sample in samples], 0)
         out = np.zeros((len(samples), *shape), samples[0][name].dtype)
-        for own, sample in zip(out, samples):
+        for target, sample in zip(out, samples):
             *across, along = sample[name].shape
-            own[(*map(slice, across), slice(-along, None))] = sample[name]
+            target[(*map(slice, across), slice(-along, None))] = sample[name]
         return out
 
     return {name: torch.from_numpy(padded(name)) for name in samples[0]}

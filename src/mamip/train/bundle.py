@@ -15,7 +15,7 @@ from mamip.simulate.settings import MIX, Settings, with_every_body, with_real_or
 from mamip.train.job import TrainingData, train_model
 from mamip.train.options import TrainingOptions
 
-OPTIONS = TrainingOptions(epochs=16, steps=400, patience=60, new_anatomy=(48, 300), recheck_steps=1200)
+OPTIONS = TrainingOptions(epochs=16, steps=400, new_anatomy=(44, 300), recheck_steps=1200)
 _CREDIT = (
     "with organ shapes from autoPET III (Jeblick et al., LMU Munich; CC BY 4.0 on TCIA, CC BY-NC 4.0 in the challenge) "
     "and bones from TotalSegmentator's data set (Wasserthal et al.; CC BY 4.0)"

@@ -111,7 +111,9 @@ class TrainingOptions:
         return self.fixed_schedule(*chosen, **{"devices": self.devices, "nodes": self.nodes} | more)
 
     def fixed_schedule(self, epochs: int, steps: int, batch: int, learning_rate: float, **more: Any) -> "Schedule":
-        more = {"patience": self.patience, "seed": self.seed, "keeps_best": self.validation_chooses} | more
+        # A long run from nothing is at its best once its learning rate has fallen, whatever validation's noise says.
+        keeps_best = self.validation_chooses and not self.new_anatomy
+        more = {"patience": self.patience, "seed": self.seed, "keeps_best": keeps_best} | more
         return Schedule(epochs, steps, batch, learning_rate, **more)
 
 
