@@ -19,11 +19,15 @@ def _cell(value: object) -> object:
     return value
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], marked: bool = False) -> None:
-    """A `marked` file begins with a byte-order mark, without which Excel misreads accents."""
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]], marked: bool = False) -> str:
+    """Give a table as CSV. A `marked` one begins with a byte-order mark, without which Excel misreads accents."""
     text = io.StringIO()
     text.write("\ufeff" if marked else "")
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    write_text(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], marked: bool = False) -> None:
+    write_text(path, csv_text(columns, rows, marked))

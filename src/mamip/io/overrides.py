@@ -14,14 +14,15 @@ class SuvOptions(TypedDict, total=False):
 
     weight: Annotated[float | None, "The patient's weight in kg, in place of the header's."]
     height: Annotated[float | None, "The patient's height in cm or m."]
-    sex: Annotated[str | None, "M, F or O."]
-    dose: Annotated[float | None, "The injected dose in MBq (or Bq, from 10000 on)."]
-    injection_time: Annotated[str | None, 'As 10:35, or "2025-01-31 10:35".']
+    sex: Annotated[str | None, "The patient's sex: M, F or O."]
+    dose: Annotated[float | None, "The injected activity in MBq. A figure of 10000 or more is taken as Bq."]
+    injection_time: Annotated[str | None, 'The time of the injection, as 10:35 or "2025-01-31 10:35".']
     half_life: Annotated[float | None, "The nuclide's half-life in seconds."]
-    suv_factor: Annotated[float | None, "SUV for each unit of the image. Replaces the calculation."]
-    cropped: Annotated[bool | None, "Read a series with fewer slices than it counts, and flag it."]
+    suv_factor: Annotated[float | None, "The factor from the image's values to SUV. It replaces the whole calculation."]
+    cropped: Annotated[bool | None, "Read a series that lacks slices at its ends, with a warning."]
     tracer: Annotated[
-        str | None, "States the tracer, such as PSMA-1007. Of a mixed cohort, psma (the default), fdg or all chooses."
+        str | None,
+        "The tracer, such as PSMA-1007. Among several tracers, it chooses the scans: psma (the default), fdg or all.",
     ]
 
 
