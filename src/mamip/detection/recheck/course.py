@@ -9,8 +9,8 @@ _MIDDLE = CUBE // 2
 _FLOOR_SUV = 0.15
 _RING = 3
 """A tube stands out from the voxels so far to its sides."""
-_LEAST_RIDGE, _MOST_RIDGE = -0.3, 1.1
-"""The logarithm of its contrast is held between these, so that one hot node cannot outweigh a faint, unbroken tube."""
+_USUAL_RIDGE, _RIDGE_RANGE = 0.4, 0.7
+"""The logarithm of its contrast saturates this far from that, so that a hot node cannot outweigh a faint tube."""
 _WIDEST_STEP, _BEND_COST = 2, 0.06
 """From one slice to the next, a course moves at most so many voxels, and pays this for the square of each."""
 _DISTANCE = np.hypot(*(np.indices((CUBE, CUBE)) - _MIDDLE))
@@ -28,7 +28,7 @@ def course(columns: np.ndarray) -> np.ndarray:
     peak, centre = logs[:, _MIDDLE, _MIDDLE, _MIDDLE], np.full(len(columns), CUBE**2 // 2)
     halves = [(logs[:, half], ridges[:, half]) for half in (np.s_[_MIDDLE + 1 :], np.s_[_MIDDLE - 1 :: -1])]
     courses = [best_courses(half_ridges) for _, half_ridges in halves]
-    both_ways = (courses[0][0] + courses[1][0]).reshape(len(columns), CUBE**2)
+    both_ways = (courses[0][0] + ridges[:, _MIDDLE] + courses[1][0]).reshape(len(columns), CUBE**2)
     passing = np.where(_DISTANCE.ravel() >= _BESIDE, both_ways, -np.inf).argmax(1)
     figures = []
     for (half_logs, half_ridges), (_, next_voxels) in zip(halves, courses):
@@ -49,7 +49,7 @@ def _ridges(logs: np.ndarray) -> np.ndarray:
     sides = np.maximum(
         padded[..., low, same] + padded[..., high, same], padded[..., same, low] + padded[..., same, high]
     )
-    return np.clip(logs - sides / 2, _LEAST_RIDGE, _MOST_RIDGE)
+    return _USUAL_RIDGE + _RIDGE_RANGE * np.tanh((logs - sides / 2 - _USUAL_RIDGE) / _RIDGE_RANGE)
 
 
 def best_courses(rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
