@@ -83,13 +83,14 @@ def test_served_tabs_follow_each_other_and_the_pdf_has_every_pair(page, compare,
     assert "partial response" in text and "stable disease" in text
 
 
-def test_a_served_comparison_says_when_it_is_out_of_date_and_then_follows_its_scan(page, compare, serving):
+def test_a_served_comparison_follows_a_scan_that_is_edited_in_another_tab(page, compare, serving):
     url = serving(compare("two three").parent / "out")
     show(page, url + "three/follow-up/two/report.html")
     scan = show(page.context.new_page(), url + "three/report.html")
     choose(scan, 2, "r")
-    expect(page.locator("#out-of-date")).to_be_visible()
-    expect(page.locator("#recip")).to_contain_text("PD")
-    save(scan)
     expect(page.locator("#recip")).to_contain_text("SD", timeout=60_000)
-    expect(page.locator("#out-of-date")).to_be_hidden()
+    expect(page.locator("#outdated")).to_contain_text("PDF")
+    save(scan)
+    expect(page.locator("#outdated")).to_be_hidden()
+    expect(page.locator("body")).not_to_have_class("comparison out-of-date", timeout=60_000)
+    expect(page.locator("#recip")).to_contain_text("SD")

@@ -183,7 +183,7 @@ def test_the_slider_previews_and_is_one_edit_and_gives_the_keys_back(served, fol
         served.mouse.up()
         assert after(served, grid) == (first if ending else previewed)
     assert after(served, grid, "ArrowDown") == previewed
-    expect(served.locator("#chosen-name")).to_have_text("Finding 2")
+    expect(served.locator("#chosen-name")).to_have_text("Lesion 2")
     assert after(served, grid, "Control+z") == first
     expect(served.locator("#undo")).to_be_disabled()
 

@@ -121,9 +121,9 @@ def test_a_comment_can_follow_a_finding_that_another_tab_has_merged(served, fold
     answered(served)
     choose(other, 3, "j")
     choose(other, 2)
-    expect(served.locator("#keys-paused")).to_contain_text("Finding 2 has been merged into finding 3", timeout=30_000)
+    expect(served.locator("#keys-paused")).to_contain_text("Lesion 2 has been merged into lesion 3", timeout=30_000)
     served.keyboard.type(", or a scar")
-    served.click("#refused button:has-text('Add it to finding 3')")
+    served.click("#refused button:has-text('Add it to lesion 3')")
     expect(served.locator("#keys-paused")).to_be_hidden()
     save(served)
     assert {x["id"]: x["comment"] for x in scans.findings_in(folder)["lesions"]} == {1: "", 3: "a rib, or a scar"}

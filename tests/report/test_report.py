@@ -91,7 +91,7 @@ def test_a_whole_review(page, folder, cli):
     findings = scans.findings_in(folder)
     kept, added = findings["lesions"]
     assert (kept["id"], kept["site"], kept["comment"], findings["rejected"][0]["id"]) == (1, "bone", MARKUP, 2)
-    assert (kept["named_by"]["site"], added["named_by"]["site"], added["origin"]) == ("reader", "model", "reader")
+    assert kept["named_by"]["site"] == added["origin"] == "reader" and "reader" not in added["named_by"].values()
     assert (added["comment"], findings["letter"]["conclusion"]) == ("missed", "Två")
     assert list(added["center_mm"].values()) == pytest.approx(MISSED, abs=3)
     assert findings["totals"]["volume_ml"] == pytest.approx(kept["volume_ml"] + added["volume_ml"])
@@ -113,13 +113,13 @@ def test_a_whole_review(page, folder, cli):
 def test_a_decision_stays_on_its_finding(page, folder, button, word):
     show(page, folder)
     page.dblclick(f"#{button}")
-    expect(page.locator("#status")).to_have_text(f"{word} finding 1.")
+    expect(page.locator("#status")).to_have_text(f"{word} lesion 1.")
     assert statuses(page) == [word, "To check", "To check"]
     page.keyboard.press("u")
     assert statuses(page) == ["To check"] * 3
     page.keyboard.press(button[0])
     page.keyboard.press("n")
-    expect(page.locator("#chosen-name")).to_have_text("Finding 2")
+    expect(page.locator("#chosen-name")).to_have_text("Lesion 2")
 
 
 def test_focused_controls_keep_their_keys(page, folder):
@@ -130,7 +130,7 @@ def test_focused_controls_keep_their_keys(page, folder):
     assert page.locator("#rows td:last-child").all_text_contents() == ["a rib", "", ""]
     page.locator("#window").press("ArrowUp")
     page.locator("#side").press("r")
-    expect(page.locator("#chosen-name")).to_have_text("Finding 2")
+    expect(page.locator("#chosen-name")).to_have_text("Lesion 2")
     assert statuses(page) == ["To check"] * 3 and page.input_value("#side") == "right"
     place = page.input_value("#place")
     page.click("#place")
@@ -148,7 +148,7 @@ def test_many_are_accepted_at_once_and_the_reader_keeps_their_place(page, folder
     page.click("#accept-rest")
     expect(page.locator("#total-open")).to_have_text("0")
     page.keyboard.press("Control+z")
-    expect(page.locator("#chosen-name")).to_have_text("Finding 2")
+    expect(page.locator("#chosen-name")).to_have_text("Lesion 2")
     assert statuses(page) == ["Accepted", "To check", "To check"]
     page.click("#discard")
     expect(page.locator("#draft")).to_be_hidden()
@@ -279,5 +279,5 @@ def test_no_column_and_no_comment_is_cut_off(page, folder, size):
         "() => [...document.querySelectorAll('#list, #list :is(tr, td)')].every((x) => x.scrollWidth <= x.clientWidth)"
     )
     page.wait_for_function(fits, timeout=5000)
-    for shown in ("th:text-is('SUVmax')", "th:text-is('mL')", "th:text-is('Place')", "td:has-text('old fracture')"):
+    for shown in ("th:text-is('SUVmax')", "th:text-is('mL')", "th:text-is('Site')", "td:has-text('old fracture')"):
         expect(page.locator(f"#list {shown}")).to_be_in_viewport(ratio=0.99)

@@ -39,7 +39,7 @@ def stored(folder, *keys):
 def test_quick_keys_act_on_what_the_reader_expects(served, folder):
     with slow_python(served):
         served.keyboard.type("rnan")
-        expect(served.locator("#chosen-name")).to_have_text("Finding 3")
+        expect(served.locator("#chosen-name")).to_have_text("Lesion 3")
         served.click("#accept-rest")
         assert statuses(served) == ["To check"] * 3
         served.mouse.dblclick(*on_screen(served, "mip", MISSED))

@@ -59,7 +59,9 @@ def test_a_comparison_is_marked_with_the_save_and_then_follows(work, made):
     out, scan = work / "change", Tab(Worklist(work / "out"), DAYS[1])
     page = ComparisonTab(Worklist(out), ("", ""))
     scan.decide("rejected", 2)
-    assert "not saved" in page.look().told["out_of_date"] and page.view["pairs"][0]["recip"].startswith("PD")
+    assert page.look().told["is_updating"] and page.view["pairs"][0]["recip"].startswith("PD")
+    assert not page.look().told["is_updating"] and page.view["pairs"][0]["recip"].startswith("SD")
+    assert (stored(out)["recip"], stored(out)["out_of_date"]) == ("PD", False)
 
     review = OpenReview(scan.connection.editor.folder)
     with review.current():  # as far as a Save gets before a kill

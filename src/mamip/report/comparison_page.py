@@ -1,4 +1,4 @@
-"""A comparison's report.html, in which a reader can link lesions."""
+"""A comparison's report.html, which shows the scans side by side."""
 
 from collections.abc import Sequence
 
@@ -7,16 +7,17 @@ import numpy as np
 from mamip.domain.comparison import Comparison
 from mamip.domain.reading import Reading
 from mamip.imaging.warp import Warp
-from mamip.report.comparison_view import comparison_view
+from mamip.report.comparison_view import comparison_view, readings_of
 from mamip.report.page_pixels import Facts, Packed, grid_facts, mip_pixels, packed, suv_bytes
 from mamip.report.pages import render_page
+from mamip.report.scan_view import lesion_view
 
 _SLICE_MM = 3.0
 
 
 def comparison_page(comparisons: Sequence[Comparison], keys: Sequence[str], patient: str) -> str:
     """Make the page. `keys` tie the reader's links to each pair of readings."""
-    readings = [comparisons[0].earlier, *(comparison.later for comparison in comparisons)]
+    readings = readings_of(comparisons)
     scans, pixels = [], Packed()
     for number, reading in enumerate(readings):
         facts, images = _scan(reading)
@@ -29,16 +30,19 @@ def comparison_page(comparisons: Sequence[Comparison], keys: Sequence[str], pati
 
 
 def _scan(reading: Reading) -> tuple[Facts, Packed]:
+    """Pack a coarse PET, which keeps the page small. A served page fetches the scan's full images itself."""
     grid, pet = reading.study.grid, reading.study.pet.without_air.thinned(_SLICE_MM)
     scale, levels = suv_bytes(pet.values, float(pet.values.max()))
     views, mips = mip_pixels(reading.views, pet.grid)
     facts = grid_facts(pet.grid) | {
         "date": reading.study.date,
         "whole": grid.shape,
-        "fromWhole": (np.linalg.inv(pet.grid.affine) @ grid.affine).tolist(),
-        "scale": scale,
+        "first": np.rint(grid.to_index(pet.grid.affine[:3, 3])).tolist(),
+        "thinning": np.rint(pet.grid.spacing_mm / grid.spacing_mm).tolist(),
+        "suv": scale,
+        "ct": None,
         "views": views,
-        "lesions": [{"id": x.id, "peak": x.peak_mm, "runs": x.region.runs()} for x in reading.lesions],
+        "lesions": [lesion_view(lesion, reading) for lesion in (*reading.lesions, *reading.equivocal)],
     }
     return facts, mips | {"suv": packed(levels)}
 

@@ -5,27 +5,39 @@ from dataclasses import asdict
 
 from mamip.domain.comparison import CHANGES, Comparison, Figures, Match
 from mamip.domain.course import along_course
+from mamip.domain.reading import Reading
 from mamip.plumbing.files import digest
 from mamip.report.follow_up import farther_lines, lesion_of, match_figures
 from mamip.report.referral import SITE_WORDS
-from mamip.report.scan_view import View
+from mamip.report.scan_view import View, picture_stamp
 
 _SEEN = {"new": "nothing", "gone": "nothing", "was_there": "uptake", "still_there": "uptake", "outside": "outside"}
 
 
 def comparison_view(comparisons: Sequence[Comparison]) -> View:
-    readings = [comparisons[0].earlier, *(comparison.later for comparison in comparisons)]
-    stamp = digest([(reading.run, reading.revision, reading.recipe.volume_rule) for reading in readings])
-    return {"stamp": stamp, "pairs": list(map(_pair, along_course(comparisons)))}
+    scans = list(map(_scan, readings_of(comparisons)))
+    stamp = digest([scan["stamp"] for scan in scans])
+    return {"stamp": stamp, "scans": scans, "pairs": list(map(_pair, along_course(comparisons)))}
+
+
+def readings_of(comparisons: Sequence[Comparison]) -> list[Reading]:
+    """Give each scan once, in their order, as the response measures it."""
+    return [comparisons[0].earlier, *(comparison.later for comparison in comparisons)]
+
+
+def _scan(reading: Reading) -> View:
+    outlines = {str(lesion.id): lesion.region.runs() for lesion in reading.lesions}
+    return {"stamp": picture_stamp(reading), "outlines": outlines}
 
 
 def _pair(comparison: Comparison) -> View:
-    sites = {SITE_WORDS.get(site, "No site"): figures for site, figures in comparison.by_site.items()}
+    sites = {SITE_WORDS.get(site, "Site not named"): figures for site, figures in comparison.by_site.items()}
     matches = sorted(comparison.matches, key=lambda match: list(CHANGES).index(match.change))
     return {
         "key": comparison.key,
         "recip": comparison.recip_words,
         "ppp": comparison.ppp_words,
+        "volume_rule": comparison.later.volume_rule,
         "farther": farther_lines(comparison),
         "volumes_ml": [figures.volume_ml for figures in comparison.whole],
         "cautions": comparison.cautions,

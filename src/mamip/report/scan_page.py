@@ -24,18 +24,18 @@ _CERTAINTIES = {
     "2": "likely benign",
     "3A": "equivocal, soft tissue",
     "3B": "equivocal, bone",
-    "3C": "another tumour?",
-    "3D": "no uptake",
-    "4": "typical",
-    "5": "with a correlate",
+    "3C": "perhaps another cancer",
+    "3D": "suspicious on CT, no uptake",
+    "4": "highly likely",
+    "5": "almost certain",
 }
 _T_CATEGORIES = {
     "2u": "one focus in the prostate",
     "2m": "several foci",
     "3a": "beyond the capsule",
     "3b": "into the seminal vesicles",
-    "4": "into other neighbours",
-    "r": "relapse after prostatectomy",
+    "4": "into other adjacent structures",
+    "r": "recurrence after prostatectomy",
 }
 
 

@@ -46,9 +46,9 @@ test("a finding that is removed or merged is no longer selected", () => {
 test("candidates are folded away, but for those that the reader is asked to look at", () => {
   const kinds = [{}, { found_only_by: "second_reader" }, { equivocal: true }];
   const findings = holding(...kinds.map((kind, n) => lesion(n + 1, "candidate", kind)));
-  assert.deepEqual(idsIn(findings), [2, 3]);
+  assert.deepEqual(idsIn(findings), [3, 2]);
   findings.showsCandidates = true;
-  assert.deepEqual(idsIn(findings), [1, 2, 3]);
+  assert.deepEqual(idsIn(findings), [3, 1, 2]);
 });
 
 test("actions wait for a hold, in their order, also where one of them holds again", async () => {

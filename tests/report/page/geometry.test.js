@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { sidesAt } from "#page/common/numbers.js";
-import { warped } from "#page/comparison/scans.js";
+import { warped } from "#page/comparison/warp.js";
 import { Grid } from "#page/scan/grid.js";
 import { seeded } from "./support.js";
 

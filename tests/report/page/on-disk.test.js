@@ -63,7 +63,7 @@ test("two tabs add to one draft, and an undo leaves the other's edit alone", asy
 
 test("a browser without storage still collects, and says so", async () => {
   const page = tab(() => assert.fail("forbidden"));
-  assert.match((await page.decide(1, "rejected")).message, /does not keep/);
+  assert.match((await page.decide(1, "rejected")).message, /cannot remember/);
   assert.ok(page.review.isAtRisk);
   assert.equal(decisionsIn(await page.save())[0], "rejected");
   assert.ok(!page.review.isAtRisk);

@@ -3,6 +3,7 @@
 from pydantic import TypeAdapter
 
 from mamip.apps.worklist.connection import Connection, in_words
+from mamip.apps.worklist.identity import Identity
 from mamip.editing.base import Stated
 from mamip.editing.link_edits import LinkEdit, Pairs
 from mamip.plumbing.errors import Refusal
@@ -12,48 +13,53 @@ from mamip.store.dependents import OUT_OF_DATE
 from mamip.store.editor import Editing
 from mamip.store.open_comparison import OpenComparison
 
-_UNSAVED = "A scan has edits that are not saved. The comparison follows once they are."
-
 
 class ComparisonConnection(Connection):
     EDITS = TypeAdapter(LinkEdit)
     editor: OpenComparison
 
-    def __init__(self, comparison: OpenComparison, page: str) -> None:
-        super().__init__(comparison, page)
+    def __init__(self, comparison: OpenComparison, page: str, identity: Identity | None = None) -> None:
+        super().__init__(comparison, page, identity)
         self._told: Pairs | None = None
         self._told_beside: View = {}
         self._problem = ""
-        self._tried: object = None
+        self._failed: object = None
+        """The state of the scans that could not be compared."""
 
     def update(self) -> View | None:
         comparison = self.editor
         with comparison.mutex:
             self._follow()
-            beside = {"progress": self._progress(), "out_of_date": self._why_out_of_date()}
+            beside = {"progress": self._progress(), **self._freshness()}
             if comparison.value is self._told and beside == self._told_beside:
                 return None
             self._told, self._told_beside = comparison.value, beside
             return {"view": comparison_view(comparison.value), **beside}
 
     def _follow(self) -> None:
-        """Comparing takes seconds, so the page is first told that it is out of date. What fails is tried once."""
+        """Comparing takes a moment, so the page is first told that its figures lag. What fails is tried once."""
         comparison = self.editor
+        state: object = None
         try:
-            is_told = self._told_beside.get("out_of_date") not in (None, _UNSAVED)
-            if comparison.lags_its_scans and is_told and self._tried != comparison.inputs():
-                self._tried, self._problem = comparison.inputs(), ""
+            if self._told_beside.get("out_of_date") or self._told_beside.get("is_updating"):
+                state = comparison.inputs(), comparison.unsaved_edits()
+            if state and state != self._failed:
+                self._problem = ""
                 comparison.follow_scans()
+                comparison.follow_unsaved_edits()
             if comparison.is_behind:
                 with comparison.current():
                     pass
         except (Refusal, OSError) as error:
-            self._problem = in_words(error)
+            self._failed, self._problem = state, in_words(error)
 
-    def _why_out_of_date(self) -> str | None:
+    def _freshness(self) -> View:
+        """Say whether the figures show the scans as they are now."""
         if self.editor.lags_its_scans:
-            return f"{OUT_OF_DATE} {self._problem or 'It is being made again.'}"
-        return _UNSAVED if self.editor.scans_have_unsaved_edits else None
+            return {"out_of_date": f"{OUT_OF_DATE} {self._problem or 'It is being made again.'}", "is_updating": False}
+        if self.editor.lags_unsaved_edits and self._problem:
+            return {"out_of_date": f"{OUT_OF_DATE} {self._problem}", "is_updating": False}
+        return {"out_of_date": None, "is_updating": self.editor.lags_unsaved_edits}
 
     def _carry_out(self, action: str, edit: Stated | None, by: Editing) -> View:
         comparison = self.editor
@@ -61,8 +67,10 @@ class ComparisonConnection(Connection):
             raise Refusal("A comparison can only be edited and saved.")
         if not edit:
             comparison.follow_scans()
+        if not comparison.lags_its_scans:
+            comparison.follow_unsaved_edits()
         with comparison.current():
             if edit:
                 return self._edited(edit, by)
             comparison.save(by.author)
-        return {"message": "Saved and applied."}
+        return {"message": "Saved. The PDF is up to date."}

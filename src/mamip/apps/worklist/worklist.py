@@ -118,6 +118,8 @@ class Worklist:
 
     def _folder(self, name: str) -> ScanFolder:
         """Only the names of the worklist's own scans lead anywhere."""
+        if self.comparison and (path := self._compared_scans(self.comparison).get(name)):
+            return ScanFolder(path)
         folder = ScanFolder(self.output.path / name)
         is_a_name = Path(name).name == name and not name.startswith(".") and name.isprintable()
         if not (is_a_name and self.only in (None, name) and (folder.version or folder.is_interrupted())):
@@ -144,9 +146,18 @@ class Worklist:
                 raise Refusal("this comparison was made from readings that have no folder. Open its report.html.")
         else:
             raise NotFound
-        comparison = self._opened(out, partial(OpenComparison, out, folders))
+        comparison = self._opened(out, partial(OpenComparison, out, folders, self._shared_review))
         comparison.follow_scans()
         return comparison
+
+    def _compared_scans(self, comparison: Path) -> dict[str, Path]:
+        """A comparison's own folder serves its scans by their number, wherever they lie."""
+        numbered = enumerate(compared_folders(comparison), 1)
+        return {f"scan-{number}": path for number, path in numbered if path and ScanFolder(path).version}
+
+    def _shared_review(self, path: Path) -> OpenReview:
+        review: OpenReview = self._opened(path, partial(OpenReview, ScanFolder(path)))
+        return review
 
     def _opened(self, path: Path, make: Any) -> Any:
         """Give the one editor that all pages of a folder share."""

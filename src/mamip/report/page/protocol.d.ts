@@ -77,12 +77,16 @@ export interface ScanView {
   run: string;
   /** It changes with the patient and the run. A page whose pictures have another stamp loads itself again. */
   stamp: string;
+  /** It changes with the CT, and is empty without one. A page with another CT fetches this one. */
+  ct: string;
   /** How often the review has been saved. */
   revision: number;
   /** In an update that is not whole, only those that have changed. */
   lesions: LesionView[];
   totals: Totals;
   by_site: { name: string; totals: Totals }[];
+  /** What counts in each region. Lesions without a region stand under their site, or under "unplaced". */
+  by_region: Record<string, { lesion_count: number; volume_ml: number }>;
   to_check: number;
   reviewed: boolean;
   mitnm: string;
@@ -157,6 +161,8 @@ export interface PairView {
   key: string;
   recip: string;
   ppp: string;
+  /** How both scans are segmented for the comparison, in words. */
+  volume_rule: string;
   /** Headings and texts for the responses against the baseline and the nadir, if either is not the earlier scan. */
   farther: [string, string][];
   /** The earlier and the later scan's volume, as the response counts it. */
@@ -172,8 +178,10 @@ export interface PairView {
 }
 
 export interface ComparisonView {
-  /** It changes with the scans' revisions. A page whose pictures have another stamp loads itself again. */
+  /** It changes with the scans' stamps and their order. A page whose pictures have another loads itself again. */
   stamp: string;
+  /** Each scan's own stamp, and its lesions by id as the response measures them. */
+  scans: { stamp: string; outlines: Record<number, Runs> }[];
   pairs: PairView[];
 }
 
@@ -182,6 +190,8 @@ export interface ComparisonUpdate {
   progress: Progress;
   /** Why the figures do not show the scans as they are now, if that is so. */
   out_of_date: string | null;
+  /** Whether a scan has just been edited. The next update has the figures that follow from that. */
+  is_updating: boolean;
 }
 
 export type LinkEdit =

@@ -3,14 +3,14 @@
 
 const RETRY_MS = 1000;
 /** @type {Answer} */
-const NOT_SENT = { outcome: "lost", message: "That was not done: there is no connection to `mamip open`." };
+const NOT_SENT = { outcome: "lost", message: "That was not done: there is no connection to mamip." };
 /** @type {Answer} */
 const NOT_ANSWERED = {
   outcome: "lost",
-  message: "The connection closed before `mamip open` answered. Once it is back, check your last edit.",
+  message: "The connection was lost before mamip answered. When it is back, check your last change.",
 };
 /** @type {Answer} */
-const STOPPED = { outcome: "lost", message: "This page takes no edit until it has loaded itself again." };
+const STOPPED = { outcome: "lost", message: "Nothing can be changed until this page has reloaded." };
 
 /**
  * @typedef {object} Surroundings

@@ -93,7 +93,7 @@ export class Draft {
   }
 
   /**
-   * @param {string} name What the step is called, as in "Rejected finding 2".
+   * @param {string} name What the step is called, as in "Rejected lesion 2".
    * @param {Values} values
    * @param {{gesture?: string, lesion?: number}} about Steps that follow each other with one gesture are undone as one.
    * @returns {Answer}
@@ -117,7 +117,7 @@ export class Draft {
     if (kind === "undo") return this.#travel(this.done, this.undone, "Undo");
     if (kind === "redo") return this.#travel(this.undone, this.done, "Redo");
     const saved = Object.keys(this.changes).map((name) => [name, this.#savedValue(name) ?? null]);
-    return this.change("Discarded the edits", Object.fromEntries(saved));
+    return this.change("Discarded the changes", Object.fromEntries(saved));
   }
 
   /** Forget the values that Python has saved meanwhile. */

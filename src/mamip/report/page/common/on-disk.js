@@ -6,7 +6,7 @@
 /** @type {Answer} */
 export const NEEDS_MAMIP_OPEN = {
   outcome: "refused",
-  message: "Correcting outlines and measurements needs `mamip open`. Here you can decide, name, comment and mark.",
+  message: "Correcting a segmentation needs `mamip open`. In this file you can accept, reject, name, comment and mark.",
 };
 
 /**
@@ -29,6 +29,6 @@ export function progressOf(draft) {
  * @returns {Answer}
  */
 export function withStorageFault(answer, draft) {
-  const fault = "This browser does not keep your edits, so save them before you close the page.";
+  const fault = "This browser cannot remember your changes, so press Save before you close the page.";
   return draft.isKept ? answer : { ...answer, message: `${answer.message} ${fault}` };
 }

@@ -11,13 +11,13 @@ import { randomName } from "#page/common/numbers.js";
 export const served = embedded("served");
 
 const NO_CONNECTION =
-  "There is no connection to `mamip open`, so no edit is taken, and this page may be out of date. What you type stays " +
-  "in its field. The page keeps trying. If `mamip open` was started again, use its new address.";
+  "There is no connection to mamip, so nothing can be changed for now. Your work so far is kept, and what you type " +
+  "stays in its field. The page keeps trying. If mamip was started again, use the page that it opened.";
 
-const OTHER_PICTURES = "`mamip open` gave this page other pictures than those of the result. Start it again.";
+const OTHER_PICTURES = "The images in this page do not belong to the current result. Close mamip and start it again.";
 
 const WAITS_FOR_TYPING =
-  "This scan has been read again or corrected. The page loads itself again when you stop typing, and keeps your text.";
+  "This scan has been corrected or analysed again. The page reloads when you stop typing, and keeps your text.";
 const QUIET_MS = 3000;
 
 let lastTypedAt = -QUIET_MS;
@@ -29,6 +29,10 @@ addEventListener("input", ({ target }) => {
 let reloadingFor = "";
 const lastReloadedFor = served && throughReload("stamp", () => reloadingFor);
 export const hasReloadedItself = Boolean(lastReloadedFor);
+/** @type {string} Undo takes back the edits that bear this name. */
+const pageName = (served && throughReload("page", () => pageName)) || randomName();
+/** @type {Map<string, string>} By the address of each connection that is lost. A comparison has several. */
+const whyDisconnected = new Map();
 
 /**
  * Keep a value from the moment that this tab leaves the page until it loads the page again. A tab that is duplicated
@@ -49,18 +53,20 @@ export function throughReload(name, valueOnLeaving) {
 /**
  * @template {{progress: Progress}} Update
  * @template Edit
+ * @param {string} folder The address of the scan or comparison. By default it is this page's own.
  * @returns {Connection<Update, Edit>}
  */
-export function connect() {
-  /** @type {string} */
-  const name = throughReload("page", () => name) ?? randomName();
-  const address = new URL(`live?page=${name}`, location.href.replace(/^http/, "ws"));
+export function connect(folder = "") {
+  const address = new URL(`${folder}live?page=${pageName}`, location.href.replace(/^http/, "ws"));
   return new Connection({
     openSocket: () => new WebSocket(address),
     ask: (question) => confirm(plain(question)),
     onConnection(isConnected, reason) {
-      document.body.classList.toggle("disconnected", !isConnected);
-      showWarning("connection", isConnected ? "" : `${reason} ${NO_CONNECTION}`.trim());
+      if (isConnected) whyDisconnected.delete(folder);
+      else whyDisconnected.set(folder, reason);
+      const reasons = [...new Set(whyDisconnected.values())];
+      document.body.classList.toggle("disconnected", reasons.length > 0);
+      showWarning("connection", reasons.length ? [...reasons, NO_CONNECTION].join(" ").trim() : "");
     },
   });
 }

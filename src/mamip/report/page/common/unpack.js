@@ -1,12 +1,13 @@
 // Unpacks the images that report/page_pixels.py put into the page.
-import { byId } from "#page/common/dom.js";
 
 /**
  * Take a packed image out of the page, which frees its text.
  * @param {string} name
+ * @param {Document} page
  */
-export function takeBlob(name) {
-  const holder = byId(`pixels-${name}`);
+export function takeBlob(name, page) {
+  const holder = page.getElementById(`pixels-${name}`);
+  if (!holder) throw new Error(`the page has no image named ${name}`);
   holder.remove();
   return new Blob([bytesOf(holder.textContent)]);
 }
@@ -24,8 +25,11 @@ function bytesOf(base64) {
   return bytes;
 }
 
-/** @param {string} name */
-export async function takeBytes(name) {
-  const inflated = takeBlob(name).stream().pipeThrough(new DecompressionStream("deflate"));
+/**
+ * @param {string} name
+ * @param {Document} page
+ */
+export async function takeBytes(name, page) {
+  const inflated = takeBlob(name, page).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Uint8Array(await new Response(inflated).arrayBuffer());
 }

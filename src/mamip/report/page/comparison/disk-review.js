@@ -10,8 +10,8 @@ const SIDE_WORDS = ["earlier", "later"];
 /** @type {Record<Seen, string>} */
 const SEEN_WORDS = { nothing: "shows nothing", uptake: "shows uptake", outside: "does not reach" };
 const OUT_OF_DATE =
-  "The matches and the response are out of date: they lack your corrections. Save those, and give the file to " +
-  "`mamip compare --links`. With `mamip open`, the response follows at once.";
+  "The table and the response are out of date, since this page was opened from a file. Press Save to download your " +
+  "corrections, and apply them with `mamip compare --links`. In `mamip open`, the response follows at once.";
 
 /**
  * The review in a comparison on disk. It collects the reader's corrections for links.json.
@@ -60,6 +60,7 @@ export class DiskReview {
     this.#onUpdate({
       view: { ...this.#saved, pairs: this.#pairs },
       progress,
+      is_updating: false,
       out_of_date: progress.has_unsaved_edits ? OUT_OF_DATE : null,
       corrections: Object.entries(this.#draft.changes).map(([name, value]) => wordsOf(name, value)),
     });
@@ -86,7 +87,10 @@ export class DiskReview {
     this.#downloadedAt = this.#draft.changedAt;
     const pairs = Object.fromEntries(this.#pairs.map(({ key, relinking }) => [key, relinking]));
     this.#download("links.json", { format: 1, pairs });
-    return { outcome: "done", message: "Saved. To apply it, run mamip compare again with --links links.json" };
+    return {
+      outcome: "done",
+      message: "Downloaded links.json. To apply it, run `mamip compare` again with `--links links.json`.",
+    };
   }
 
   /** @param {LinkEdit} edit */

@@ -1,17 +1,22 @@
 // Starts a comparison's page.
-/** @import { ComparisonReview, PageData } from "#page/comparison/types.js" */
+/** @import { ComparisonReview, PageData, Update } from "#page/comparison/types.js" */
 /** @import { ComparisonView } from "#page/protocol.js" */
-import { byId, download, embedded } from "#page/common/dom.js";
-import { belongsToControl, freeKeysAfterMouse, shortcutOf } from "#page/common/focus.js";
+import { download, embedded } from "#page/common/dom.js";
+import { freeKeysAfterMouse } from "#page/common/focus.js";
+import { showLinks } from "#page/common/links.js";
 import { sayFault } from "#page/common/messages.js";
 import { connect, guardLeaving, reloadPictures, served } from "#page/common/served.js";
-import { takeBytes } from "#page/common/unpack.js";
+import { LEGEND } from "#page/comparison/changes.js";
 import { Comparing } from "#page/comparison/comparing.js";
 import { DiskReview } from "#page/comparison/disk-review.js";
+import { wireKeys } from "#page/comparison/keys.js";
+import { fetchServedScans, loadScans } from "#page/comparison/loading.js";
 import { wirePanels } from "#page/comparison/panels.js";
-import { Pictures } from "#page/comparison/pictures.js";
 import { drawPlot } from "#page/comparison/plot.js";
-import { scanOf } from "#page/comparison/scans.js";
+import { wireSelection } from "#page/comparison/selection.js";
+import { showLegend } from "#page/scan/legend.js";
+import { BASIC_TOOLS, Toolbox } from "#page/scan/tools.js";
+import { wireViewerControls } from "#page/scan/viewer-controls.js";
 
 /** @param {ComparisonView} saved */
 function reviewOnDisk(saved) {
@@ -20,30 +25,21 @@ function reviewOnDisk(saved) {
   return review;
 }
 
-/** @param {PageData} data */
-function loadScans({ scans }) {
-  return Promise.all(
-    scans.map(async (facts, n) => scanOf(facts, n, await takeBytes(`suv${n}`), await takeBytes(`mips${n}`))),
+/** @param {Comparing} comparing */
+function wire(comparing) {
+  const { allScans } = comparing;
+  const toolbox = new Toolbox(allScans, BASIC_TOOLS);
+  const leader = () => (comparing.scans.includes(toolbox.hovered) ? toolbox.hovered : comparing.scans[1]).viewer;
+  comparing.panels.push(...wirePanels(comparing), wireSelection(comparing), () => drawPlot(comparing));
+  showLinks();
+  showLegend(LEGEND);
+  wireViewerControls(
+    allScans.map(({ viewer }) => viewer),
+    leader,
   );
-}
-
-/**
- * @param {Comparing} comparing
- * @param {Pictures} pictures
- */
-function wireKeys(comparing, pictures) {
-  addEventListener("keydown", (event) => {
-    const shortcut = shortcutOf(event);
-    if (shortcut) {
-      event.preventDefault();
-      if (shortcut === "save") comparing.save();
-      else comparing.edit({ kind: shortcut });
-    } else if (event.key === "Escape") {
-      comparing.cancelLink();
-    } else if (["ArrowLeft", "ArrowRight"].includes(event.key) && !belongsToControl(event)) {
-      pictures.turn(event.key === "ArrowLeft" ? -1 : 1);
-    }
-  });
+  wireKeys(comparing, toolbox, leader);
+  freeKeysAfterMouse();
+  guardLeaving(() => [comparing, ...allScans].some(({ review }) => review.isAtRisk));
 }
 
 async function start() {
@@ -53,29 +49,23 @@ async function start() {
   const saved = embedded("saved");
   /** @type {ComparisonReview} */
   const review = served ? connect() : reviewOnDisk(saved);
-  byId("worklist").hidden = !served?.inWorklist;
-  const scans = await loadScans(data);
   /** @type {Comparing | undefined} */
   let comparing;
-  review.start((update) => {
-    if (update.view.stamp !== saved.stamp) reloadPictures(review, update.view.stamp);
-    else if (comparing) comparing.follow(update);
-    else {
-      comparing = new Comparing(data, review, scans, update);
-      wire(comparing);
-    }
+  /** @type {Promise<Comparing>} */
+  const hasView = new Promise((resolve) => {
+    review.start((/** @type {Update} */ update) => {
+      if (update.view.stamp !== saved.stamp) return reloadPictures(review, update.view.stamp);
+      comparing ??= new Comparing(data, review, update);
+      if (comparing.views) comparing.follow(update);
+      else resolve(Object.assign(comparing, { update }));
+    });
   });
-}
-
-/** @param {Comparing} comparing */
-function wire(comparing) {
-  const pictures = new Pictures(comparing);
-  comparing.panels.push(...wirePanels(comparing), () => pictures.draw());
-  comparing.panels.push(() => drawPlot(comparing));
-  wireKeys(comparing, pictures);
-  freeKeysAfterMouse();
-  guardLeaving(() => comparing.review.isAtRisk);
-  comparing.show();
+  const [servedScans, started] = await Promise.all([fetchServedScans(data.scans.length), hasView]);
+  started.allScans = await loadScans(started, servedScans);
+  wire(started);
+  started.showPair(started.pairNumber);
+  for (const { viewer } of started.scans) viewer.drawNow();
+  Object.assign(globalThis, { comparing }); // for the browser's console and the tests
   document.body.dataset.ready = "true";
 }
 

@@ -12,13 +12,15 @@ function shape(tag, attributes, text = "") {
 }
 
 /**
- * Plot each scan's volume, over its date where all have one. Those of the shown pair are the ones in its table.
+ * Plot the volumes of three or more scans, over their dates where all have one.
+ * Those of the shown pair are the ones in its table.
  * @param {Comparing} comparing
  */
-export function drawPlot({ allScans: scans, update, pairNumber }) {
+export function drawPlot({ allScans: scans, data, update, pairNumber }) {
   const { pairs } = update.view;
+  document.getElementById("plot")?.toggleAttribute("hidden", pairs.length < 2);
   const volumes = scans.map((_, n) => (n <= pairNumber ? pairs[n].volumes_ml[0] : pairs[n - 1].volumes_ml[1]));
-  const days = scans.map(({ date }) => Date.parse(date));
+  const days = data.scans.map(({ date }) => Date.parse(date));
   const isDated = days.every((day, n) => n === 0 || day > days[n - 1]);
   const times = days.map((day, n) => (isDated ? day - days[0] : n));
   const most = Math.max(...volumes, 1e-6);

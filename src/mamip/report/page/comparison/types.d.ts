@@ -1,28 +1,13 @@
 // What report/comparison_page.py puts into a comparison's page.
-import type { ByteScale, Matrix, MipFacts, PlacedGrid, Review } from "#page/common/types.js";
-import type { ComparisonUpdate, LinkEdit, Point, Runs } from "#page/protocol.js";
+import type { PlacedGrid, Review } from "#page/common/types.js";
+import type { ComparisonUpdate, LesionView, LinkEdit, MatchView } from "#page/protocol.js";
+import type { PixelFacts } from "#page/scan/types.js";
 
-export interface ScanFacts {
+/** The page carries a coarse PET of each scan. Where `mamip open` serves the scan too, its own page's images are shown. */
+export interface ScanFacts extends PixelFacts {
   date: string;
-  shape: number[];
-  spacing: number[];
-  affine: Matrix;
-  inverse: Matrix;
-  /** The shape of the whole scan, and the way from its voxels to those of the page. */
-  whole: number[];
-  fromWhole: Matrix;
-  scale: ByteScale;
-  views: MipFacts;
-  lesions: { id: number; peak: Point; runs: Runs }[];
-}
-
-export interface Scan extends ScanFacts {
-  name: string;
-  suv: Uint8Array;
-  mips: Uint8Array;
-  /** Each voxel's lesion, or 0. */
-  labels: Int32Array;
-  strides: number[];
+  /** Those that count or are still to check, as they were saved. */
+  lesions: LesionView[];
 }
 
 /** The shift in mm along each axis that leads from one scan to the other, on a coarse grid. */
@@ -38,6 +23,9 @@ export interface PageData {
 
 /** The earlier scan is side 0. */
 export type Side = 0 | 1;
+
+/** A row of the table: a match, or a finding that does not count. */
+export type Row = Omit<MatchView, "seen">;
 
 export interface Update extends ComparisonUpdate {
   /** In a page on disk, the corrections that the figures do not show yet, in words. */

@@ -7,7 +7,7 @@ import { setMessage } from "#page/common/messages.js";
 import { fixed } from "#page/common/numbers.js";
 import { wireChoice, wireText } from "#page/scan/controls.js";
 import { commentOn } from "#page/scan/fields.js";
-import { labelOf } from "#page/scan/findings.js";
+import { isToDecide, labelOf } from "#page/scan/findings.js";
 import { ThresholdBox, ThresholdSlider } from "#page/scan/threshold.js";
 
 /**
@@ -40,7 +40,7 @@ export function wireChosen(station) {
     wireRemark(
       station,
       "side",
-      ({ place }) => place.side,
+      ({ place, remarks }) => remarks.side ?? place.side,
       (side) => ({ side }),
     ),
     wireRemark(
@@ -88,7 +88,7 @@ function placeOptions({ sites, regions }) {
   return Object.entries(sites).map(([site, label]) => {
     const ofSite = Object.entries(regions).filter(([, region]) => region.site === site);
     const options = ofSite.map(([name, { words }]) => new Option(words, name));
-    return element("optgroup", { label }, ...options, new Option(`${label}, not named`, site));
+    return element("optgroup", { label }, ...options, new Option(`${label}, region not named`, site));
   });
 }
 
@@ -97,7 +97,7 @@ function showChosen({ findings, previewed, review, turns }) {
   const finding = previewed.get(findings.selectedId ?? 0) ?? findings.selected;
   const isMarker = finding?.figures === null;
   const comment = inputById("comment");
-  setText(byId("chosen-name"), finding ? `${isMarker ? "Marker" : "Finding"} ${labelOf(finding)}` : "None chosen");
+  setText(byId("chosen-name"), finding ? nameOf(finding) : "No lesion is selected");
   setMessage(byId("chosen-figures"), finding ? figuresOf(finding) : "");
   setText(byId("reject-word"), isMarker ? "Remove" : "Reject");
   setText(selectById("expression").options[0], `Expression ${fixed(finding?.measured_expression_score, 0)}`);
@@ -114,8 +114,14 @@ function showChosen({ findings, previewed, review, turns }) {
 }
 
 /** @param {Finding} finding */
+function nameOf(finding) {
+  if (!finding.figures) return `Marker ${labelOf(finding)}`;
+  return isToDecide(finding) ? `Equivocal ${finding.id}: a lesion?` : `Lesion ${finding.id}`;
+}
+
+/** @param {Finding} finding */
 function figuresOf({ figures }) {
-  if (!figures) return "It is outlined and measured when `mamip review` applies your decisions.";
+  if (!figures) return "It is segmented and measured when `mamip review` applies your decisions.";
   const size = [figures.long_axis_mm, figures.short_axis_mm, figures.height_mm].map((mm) => fixed(mm, 0)).join(" × ");
   const [max, mean, peak, tla] = [figures.suv_max, figures.suv_mean, figures.suv_peak, figures.tla].map((x) =>
     fixed(x, 1),

@@ -1,20 +1,34 @@
-/** @import { State } from "#page/scan/types.js" */
+/** @import { Finding } from "#page/scan/types.js" */
 
-/** @type {Record<State, string>} */
-export const STATE_COLOURS = {
-  open: "#f0462f",
-  accepted: "#12b25a",
-  rejected: "#8a94a3",
-  candidate: "#e39b00",
-  "first-read": "#b060ff",
+/** Readers who are blind to red, green or blue can tell these five apart, as tests/report/page/colours.test.js shows. */
+export const DISTINCT = { orange: "#d55e00", green: "#009e73", yellow: "#f0e442", blue: "#6fd8ff", violet: "#785ef0" };
+/** @type {Record<string, string>} */
+export const SITE_COLOURS = {
+  local: DISTINCT.orange,
+  regional_node: DISTINCT.green,
+  distant_node: DISTINCT.yellow,
+  bone: DISTINCT.blue,
+  visceral: DISTINCT.violet,
 };
-export const SELECTED = "#0a9bff";
+export const NEUTRAL = "#8a94a3";
+/** A dark line under a coloured one keeps it visible on any image. */
+export const CASING = "#10141a";
+export const TO_DECIDE = "#ffb000";
+export const ADDED = "#12b25a";
+export const ERASING = "#f0462f";
+export const SELECTED = "#0a6bff";
 export const GUIDE = "#e8a500";
 export const REFERENCE = "#14b8c4";
 /** @type {Record<string, number[]>} The HU that are black and white. */
 export const CT_WINDOWS = { "Soft tissue": [-160, 240], Bone: [-300, 1300], Lung: [-1350, 150], Liver: [-20, 160] };
 
 const SHADES = 1024;
+
+/**
+ * Only a lesion that counts has its site's colour.
+ * @param {Finding} finding
+ */
+export const siteColourOf = ({ counts, place }) => (counts && SITE_COLOURS[place.site ?? ""]) || NEUTRAL;
 
 /**
  * Pixels as an `ImageData` holds them.

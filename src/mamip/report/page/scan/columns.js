@@ -1,7 +1,7 @@
 // The columns of the table of findings.
 /** @import { Finding, PageData, State } from "#page/scan/types.js" */
 import { fixed } from "#page/common/numbers.js";
-import { labelOf, stateOf } from "#page/scan/findings.js";
+import { isToDecide, labelOf, stateOf } from "#page/scan/findings.js";
 
 /**
  * @typedef {object} Column
@@ -10,19 +10,26 @@ import { labelOf, stateOf } from "#page/scan/findings.js";
  * @property {(finding: Finding) => number | string} key It is what the column sorts by.
  * @property {boolean} isWords
  * @property {(finding: Finding) => string} [hint]
+ * @property {string} [meaning] It is shown when the pointer rests on the heading.
  */
 
 /** Where the table is narrow, these give way in this order. The selected finding's controls show most of them. */
 const LESSER = ["TLA", "SUVpeak", "SUVmean", "Expression", "Score"];
-/** In pixels. A place wraps where it has less room than it needs. */
-const [NARROWEST_PLACE, AMPLE_PLACE] = [90, 150];
+/** In pixels. A site wraps where it has less room than it needs. */
+const [NARROWEST_SITE, AMPLE_SITE] = [90, 150];
+
+const MEANINGS = {
+  score: "How sure the model is that this is a lesion, from 0 to 1.",
+  expression: "The PSMA expression score of PROMISE, from 0 to 3.",
+  tla: "Total lesion activity: the volume in mL times SUVmean.",
+};
 
 /** @type {Record<State, string>} */
 const STATE_WORDS = {
   open: "To check",
   accepted: "Accepted",
   rejected: "Rejected",
-  candidate: "Candidate",
+  candidate: "Unlikely",
   "first-read": "First read only",
 };
 
@@ -44,10 +51,10 @@ function figures(name, digits, figureOf) {
 const words = (name, text) => ({ name, text, key: text, isWords: true });
 
 /** @param {Finding} finding */
-function statusOf(finding) {
+export function statusOf(finding) {
   if (!finding.figures) return "Marked";
-  if (finding.equivocal && finding.status === "candidate") return "Equivocal";
-  if (finding.is_benign) return "Benign, not counted";
+  if (isToDecide(finding)) return "To decide";
+  if (finding.is_benign) return "Benign";
   return finding.origin === "reader" && finding.counts ? "Added" : STATE_WORDS[stateOf(finding)];
 }
 
@@ -78,7 +85,9 @@ function onlyBy(model) {
  * @param {Finding} finding
  */
 export function commentOf({ figures, remarks }) {
-  return figures?.touches_edge ? `Cut by the image's edge. ${remarks.comment}`.trim() : remarks.comment;
+  return figures?.touches_edge
+    ? `It reaches the edge of the scan, and may be larger. ${remarks.comment}`.trim()
+    : remarks.comment;
 }
 
 /**
@@ -92,14 +101,14 @@ export function columnsOf(data, findings) {
     words("Status", statusOf),
     ...(data.firstRead ? [words("Found by", foundBy)] : []),
     ...(findings.some(({ found_only_by }) => found_only_by) ? [onlyBy(data.model)] : []),
-    figures("Score", 2, (finding) => finding.score),
+    { ...figures("Score", 2, (finding) => finding.score), meaning: MEANINGS.score },
     figures("SUVmax", 1, (finding) => finding.figures?.suv_max),
     figures("mL", 2, (finding) => finding.figures?.volume_ml),
-    words("Place", (finding) => finding.place.words),
-    figures("Expression", 0, (finding) => finding.expression_score),
+    words("Site", (finding) => finding.place.words),
+    { ...figures("Expression", 0, (finding) => finding.expression_score), meaning: MEANINGS.expression },
     figures("SUVmean", 1, (finding) => finding.figures?.suv_mean),
     figures("SUVpeak", 1, (finding) => finding.figures?.suv_peak),
-    figures("TLA", 1, (finding) => finding.figures?.tla),
+    { ...figures("TLA", 1, (finding) => finding.figures?.tla), meaning: MEANINGS.tla },
   ];
 }
 
@@ -110,13 +119,13 @@ export function columnsOf(data, findings) {
  * @param {number} room
  */
 export function tracksOf(columns, widths, room) {
-  const needs = new Map(columns.map((column, n) => [column, column.name === "Place" ? AMPLE_PLACE : widths[n]]));
+  const needs = new Map(columns.map((column, n) => [column, column.name === "Site" ? AMPLE_SITE : widths[n]]));
   for (const lesser of LESSER.flatMap((name) => columns.filter((column) => column.name === name))) {
     if ([...needs.values()].reduce((sum, width) => sum + width) > room) needs.delete(lesser);
   }
   return columns.map((column, n) => {
     if (!needs.has(column)) return null;
-    if (column.name === "Place") return `minmax(${NARROWEST_PLACE}px, 1fr)`;
+    if (column.name === "Site") return `minmax(${NARROWEST_SITE}px, 1fr)`;
     return column.isWords ? `minmax(0, ${widths[n]}px)` : `${widths[n]}px`;
   });
 }

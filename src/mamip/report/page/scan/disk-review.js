@@ -121,7 +121,7 @@ export class DiskReview {
     const saved = new Date(this.#downloadedAt).toISOString();
     const step = this.download({ ...decisions.withValues(this.#beginning, this.#draft.changes), saved });
     this.#tell();
-    return { outcome: "done", message: `Saved. ${step} With \`mamip open\`, Save does that itself.` };
+    return { outcome: "done", message: `Your decisions are downloaded. ${step}` };
   }
 
   /**
@@ -131,7 +131,7 @@ export class DiskReview {
   download(file) {
     const name = `decisions-${this.#facts.title}.json`;
     this.#download(name, file);
-    return `To apply it: mamip review SCAN_FOLDER ${name}.`;
+    return `To apply the file, run \`mamip review SCAN_FOLDER ${name}\`.`;
   }
 
   /**
@@ -173,8 +173,8 @@ export class DiskReview {
       return this.#decide(ids, "accepted"); // one that a reader added has no undecided state
     }
     const values = Object.assign({}, ...ids.map((id) => decisions.findingValues(id, { decision })));
-    if (ids.length > 1) return this.#draft.change(`${DECIDED[decision]} ${ids.length} findings`, values);
-    return this.#draft.change(`${DECIDED[decision]} finding ${ids[0]}`, values, { lesion: ids[0] });
+    if (ids.length > 1) return this.#draft.change(`${DECIDED[decision]} ${ids.length} lesions`, values);
+    return this.#draft.change(`${DECIDED[decision]} lesion ${ids[0]}`, values, { lesion: ids[0] });
   }
 
   /**
@@ -198,7 +198,7 @@ export class DiskReview {
     if (id > 0) {
       const accepts = isBenign(remarks.certainty) && this.#draft.value(`finding/${id}/decision`) === "unreviewed";
       const values = decisions.findingValues(id, accepts ? { ...remarks, decision: "accepted" } : remarks);
-      return this.#draft.change(`${changeOf(remarks)} of finding ${id}`, values, about);
+      return this.#draft.change(`${changeOf(remarks)} of lesion ${id}`, values, about);
     }
     /** @type {Marked | null} */
     const marked = this.#draft.value(`marker/${id}`);
@@ -211,7 +211,7 @@ export class DiskReview {
   #mark(point_mm) {
     const id = -Math.max(Date.now(), this.#draft.changedAt + 1);
     const marker = { [`marker/${id}`]: { point_mm, remarks: decisions.NO_REMARKS } };
-    return this.#draft.change("Marked a missed lesion, which `mamip review` will outline", marker, { lesion: id });
+    return this.#draft.change("Marked a missed lesion, which `mamip review` will segment", marker, { lesion: id });
   }
 
   /** @param {Answer} answer */
@@ -242,7 +242,7 @@ export class DiskReview {
     ];
     const letter = { ...this.#saved.letter, ...decisions.letterFields(changes) };
     const progress = progressOf(this.#draft);
-    const unapplied = this.#isDownloaded ? "Saved, not applied yet" : "Not saved";
+    const unapplied = this.#isDownloaded ? "Downloaded, not applied yet" : "Not saved";
     this.#onUpdate({
       view: { ...this.#saved, lesions, letter, to_check: lesions.filter(isToCheck).length },
       whole: true,
@@ -313,7 +313,8 @@ function markerOf(id, label, { point_mm, remarks }, facts) {
  */
 function asNamed(remarks, saved, { sites, regions }) {
   const { site, region } = remarks.site ? remarks : saved;
-  const side = remarks.side ?? saved.side;
-  const words = [regions[region ?? ""]?.words ?? sites[site ?? ""], remarks.side].filter(Boolean).join(", ");
+  const named = remarks.side === "unknown" ? null : remarks.side;
+  const side = remarks.side ? named : saved.side;
+  const words = [regions[region ?? ""]?.words ?? sites[site ?? ""], named].filter(Boolean).join(", ");
   return { site, region, side, words, uncertain: saved.uncertain && !remarks.site };
 }

@@ -1,12 +1,15 @@
 // What dragging does with the tools that change nothing.
 /** @import { Pane } from "#page/scan/pane.js" */
 /** @import { Drag } from "#page/scan/types.js" */
-/** @import { Workstation } from "#page/scan/workstation.js" */
+/** @import { Reviewing } from "#page/scan/reviewing.js" */
 import { say } from "#page/common/messages.js";
 import { distance } from "#page/common/numbers.js";
 import { GUIDE } from "#page/scan/colours.js";
 
-/** @typedef {(station: Workstation, pane: Pane, start: number[]) => Drag} Press */
+/**
+ * @template {Reviewing} [Scan=Reviewing]
+ * @typedef {(station: Scan, pane: Pane, start: number[]) => Drag} Press
+ */
 
 /** A pointer that has moved by no more pixels than this has clicked. */
 export const CLICK_PIXELS = 4;

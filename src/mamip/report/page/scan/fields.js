@@ -32,7 +32,7 @@ export function letterText(station, id) {
 export function commentOn({ findings }, id) {
   return {
     id,
-    name: `the comment on finding ${id}`,
+    name: `the comment on lesion ${id}`,
     stored: () => findings.get(id)?.remarks.comment ?? "",
     edit: (comment) => ({ kind: "remark", id, remarks: { comment } }),
     whyGone: () => findings.whyGone(id),

@@ -1,6 +1,7 @@
 // The findings as the page was last told them, and the order in which it lists them.
 /** @import { Decision, LesionView } from "#page/protocol.js" */
 /** @import { Finding, State, Update } from "#page/scan/types.js" */
+import { CANDIDATES, EQUIVOCAL, groupOf, LESIONS } from "#page/scan/groups.js";
 
 /**
  * @param {Finding} finding
@@ -36,9 +37,15 @@ export function noveltyOf(finding) {
  */
 export const statusAfter = (finding, decision) => (decision === "unreviewed" ? finding.undecided_status : decision);
 
+/**
+ * Whether a finding is equivocal, and still waits for the reader.
+ * @param {Pick<LesionView, "status" | "equivocal">} finding
+ */
+export const isToDecide = ({ status, equivocal }) => status === "candidate" && equivocal;
+
 /** @param {Pick<LesionView, "status" | "equivocal">} finding */
-export function isToCheck({ status, equivocal }) {
-  return status === "proposed" || status === "first_read" || (status === "candidate" && equivocal);
+export function isToCheck(finding) {
+  return finding.status === "proposed" || finding.status === "first_read" || isToDecide(finding);
 }
 
 /** @param {string | null | undefined} certainty It is a PSMA-RADS grade. */
@@ -46,8 +53,15 @@ export const isBenign = (certainty) => certainty === "1" || certainty === "2";
 
 export class Findings {
   showsCandidates = false;
+  /** The keys of the groups, in the table's order. */
+  groupOrder = [LESIONS, EQUIVOCAL, CANDIDATES];
+  /** @type {Set<string>} The groups whose rows are hidden. */
+  folded = new Set();
+  #isByRegion = false;
   /** @type {number | null} */
-  selectedId = null;
+  #selectedId = null;
+  /** The selected finding stays in this group until the reader leaves it, whatever they say of it. */
+  #selectedGroup = "";
   /** @type {Map<number, Finding>} */
   #byId = new Map();
   /** @type {Map<number, number>} Only `sort` changes it, so that no row moves away under the reader's hand. */
@@ -57,6 +71,25 @@ export class Findings {
 
   get all() {
     return [...this.#byId.values()];
+  }
+
+  get selectedId() {
+    return this.#selectedId;
+  }
+
+  set selectedId(id) {
+    if (id === this.#selectedId) return;
+    this.#selectedId = id;
+    this.#noteSelectedGroup();
+  }
+
+  get isByRegion() {
+    return this.#isByRegion;
+  }
+
+  set isByRegion(isOn) {
+    this.#isByRegion = isOn;
+    this.#noteSelectedGroup();
   }
 
   get selected() {
@@ -70,9 +103,42 @@ export class Findings {
       const isFolded = status === "candidate" && !equivocal && found_only_by !== "second_reader";
       return !merged_into && (this.showsCandidates || !isFolded || id === this.selectedId);
     };
-    /** @param {Finding} finding */
-    const rankOf = ({ id }) => this.#ranks.get(id) ?? 0;
-    return this.all.filter(isListed).sort((first, second) => rankOf(first) - rankOf(second));
+    return this.all
+      .filter(isListed)
+      .map((finding) => {
+        return {
+          finding,
+          group: this.groupOrder.indexOf(this.groupOf(finding)),
+          rank: this.#ranks.get(finding.id) ?? 0,
+        };
+      })
+      .sort((first, second) => first.group - second.group || first.rank - second.rank)
+      .map(({ finding }) => finding);
+  }
+
+  /** The listed findings by the key of their group, in the table's order. */
+  get groups() {
+    /** @type {Map<string, Finding[]>} */
+    const groups = new Map();
+    for (const finding of this.listed) {
+      const key = this.groupOf(finding);
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key)?.push(finding);
+    }
+    return groups;
+  }
+
+  /** @param {Finding} finding */
+  groupOf(finding) {
+    return finding.id === this.#selectedId ? this.#selectedGroup : groupOf(finding, this.#isByRegion);
+  }
+
+  /**
+   * The selected finding has a row even in a folded group.
+   * @param {Finding} finding
+   */
+  hasRow(finding) {
+    return finding.id === this.#selectedId || !this.folded.has(this.groupOf(finding));
   }
 
   /** @param {number | null | undefined} id */
@@ -86,8 +152,8 @@ export class Findings {
    */
   whyGone(id) {
     const finding = this.get(id);
-    if (!finding) return `${id < 0 ? "That marker" : `Finding ${id}`} has been removed.`;
-    return finding.merged_into ? `Finding ${id} has been merged into finding ${finding.merged_into}.` : "";
+    if (!finding) return `${id < 0 ? "That marker" : `Lesion ${id}`} has been removed.`;
+    return finding.merged_into ? `Lesion ${id} has been merged into lesion ${finding.merged_into}.` : "";
   }
 
   /** @param {Pick<Update, "whole" | "removed"> & {view: {lesions: Finding[]}}} update */
@@ -143,11 +209,16 @@ export class Findings {
     return findings.filter((finding) => this.isOpen(finding) && finding.undecided_status !== "candidate");
   }
 
-  /** The first finding to check after the selected one, going round the end of the table. */
-  nextOpen() {
+  /**
+   * The first finding to check after the selected one, going round the end of the table.
+   * @param {(finding: Finding) => boolean} isWanted
+   */
+  nextOpen(isWanted = () => true) {
     const { listed } = this;
     const next = listed.findIndex(({ id }) => id === this.selectedId) + 1;
-    return [...listed.slice(next), ...listed.slice(0, next)].find((finding) => this.isOpen(finding));
+    return [...listed.slice(next), ...listed.slice(0, next)].find(
+      (finding) => this.isOpen(finding) && isWanted(finding),
+    );
   }
 
   /**
@@ -155,7 +226,21 @@ export class Findings {
    * @param {number} rows
    */
   neighbour(rows) {
-    const { listed } = this;
-    return listed[Math.max(listed.findIndex(({ id }) => id === this.selectedId) + rows, 0)] ?? this.selected;
+    const shown = this.listed.filter((finding) => this.hasRow(finding));
+    return shown[Math.max(shown.findIndex(({ id }) => id === this.selectedId) + rows, 0)] ?? this.selected;
+  }
+
+  /**
+   * The first finding of the group that is so many groups from the selected finding's.
+   * @param {number} steps
+   */
+  inNeighbouringGroup(steps) {
+    const { groups } = this;
+    const position = this.selected ? [...groups.keys()].indexOf(this.#selectedGroup) : -1;
+    return [...groups.values()][Math.max(position + steps, 0)]?.[0] ?? this.selected;
+  }
+
+  #noteSelectedGroup() {
+    this.#selectedGroup = this.selected ? groupOf(this.selected, this.#isByRegion) : "";
   }
 }

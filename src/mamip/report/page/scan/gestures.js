@@ -2,12 +2,13 @@
 /** @import { Point } from "#page/protocol.js" */
 /** @import { Press } from "#page/scan/drags.js" */
 /** @import { Pane } from "#page/scan/pane.js" */
+/** @import { Reviewing } from "#page/scan/reviewing.js" */
 /** @import { Finding } from "#page/scan/types.js" */
 /** @import { Workstation } from "#page/scan/workstation.js" */
 import { inputById } from "#page/common/dom.js";
 import { sayFault } from "#page/common/messages.js";
 import { distance } from "#page/common/numbers.js";
-import { GUIDE, STATE_COLOURS } from "#page/scan/colours.js";
+import { ERASING, GUIDE } from "#page/scan/colours.js";
 import { drawBox, drawLine, sketching } from "#page/scan/drags.js";
 import { pointOf } from "#page/scan/findings.js";
 
@@ -35,13 +36,12 @@ function onSelected(station) {
 }
 
 /**
- * The centre of the voxel that a click means, or null after saying that nothing is there.
- * @param {Workstation} station
- * @param {Pane} pane
- * @param {number[]} point
+ * The centre of a voxel in mm, or null after saying that nothing is there.
+ * @param {Reviewing} station
+ * @param {number[]} index
  */
-function uptakeAt({ viewer }, pane, point) {
-  const voxel = pane.voxelAt(point).map(Math.round);
+function uptakeAt({ viewer }, index) {
+  const voxel = index.map(Math.round);
   if ((viewer.suvAt(voxel) ?? 0) >= LEAST_SUV) return viewer.grid.toWorld(voxel);
   sayFault("There is no uptake there.");
   return null;
@@ -49,14 +49,22 @@ function uptakeAt({ viewer }, pane, point) {
 
 /** @type {Press} */
 export function adding(station, pane, point) {
-  const mm = uptakeAt(station, pane, point);
-  if (mm) station.turns.take(() => (station.review.isLive ? station.add(mm) : mark(station, mm)));
+  addAt(station, pane.voxelAt(point));
   return {};
 }
 
 /**
+ * @param {Reviewing} station
+ * @param {number[]} voxel
+ */
+export function addAt(station, voxel) {
+  const mm = uptakeAt(station, voxel);
+  if (mm) station.turns.take(() => (station.review.isLive ? station.add(mm) : mark(station, mm)));
+}
+
+/**
  * On disk, a point inside a finding means that finding, and any other gets a marker.
- * @param {Workstation} station
+ * @param {Reviewing} station
  * @param {Point} mm
  */
 function mark(station, mm) {
@@ -69,9 +77,9 @@ function mark(station, mm) {
   station.decide("accepted");
 }
 
-/** @type {Press} */
+/** @type {Press<Workstation>} */
 export function movingPoint(station, pane, point) {
-  const point_mm = uptakeAt(station, pane, point);
+  const point_mm = uptakeAt(station, pane.voxelAt(point));
   if (!point_mm) return {};
   onSelected(station)(async ({ id }) => {
     const { outcome } = await station.findings.expecting(
@@ -84,7 +92,7 @@ export function movingPoint(station, pane, point) {
   return {};
 }
 
-/** @type {Press} */
+/** @type {Press<Workstation>} */
 export function merging(station, pane, point) {
   const other = station.viewer.findingAt(pane, point);
   station.turns.take(() => station.mergeWith(other));
@@ -94,7 +102,7 @@ export function merging(station, pane, point) {
 /**
  * The stroke is drawn while the pointer moves, is sent on release, and stays until Python has answered.
  * @param {"paint" | "erase"} kind
- * @returns {Press}
+ * @returns {Press<Workstation>}
  */
 export const brushing = (kind) => (station, anyPane, start) => {
   const { viewer } = station;
@@ -107,7 +115,7 @@ export const brushing = (kind) => (station, anyPane, start) => {
   const flatAxis = inputById("brush-ball").checked ? null : pane.picture.through;
   /** @type {Set<number>} */
   const swept = new Set();
-  const colour = kind === "paint" ? GUIDE : STATE_COLOURS.open;
+  const colour = kind === "paint" ? GUIDE : ERASING;
   const drawStroke = () => pane.stroke(colour, 2, (path) => pane.picture.traceEdges(pane, path, swept));
   let lastMm = pane.inPlane(start);
   /** @param {number[]} point */
@@ -142,7 +150,7 @@ function pointsAlong(from, to, step) {
   return Array.from({ length: count }, (_, n) => from.map((mm, axis) => mm + ((to[axis] - mm) * (n + 1)) / count));
 }
 
-/** @type {Press} */
+/** @type {Press<Workstation>} */
 export function splitting(station, pane, start) {
   const { picture } = pane;
   const { grid } = station.viewer;
@@ -158,7 +166,7 @@ export function splitting(station, pane, start) {
   });
 }
 
-/** @type {Press} */
+/** @type {Press<Workstation>} */
 export function boxing(station, pane, start) {
   const { picture } = pane;
   return sketching(pane, start, drawBox, (fromMm, toMm) => {
@@ -172,7 +180,7 @@ export function boxing(station, pane, start) {
 
 /**
  * @param {string} organ
- * @returns {Press}
+ * @returns {Press<Workstation>}
  */
 export const placingSphere = (organ) => (station, pane, point) => {
   const { grid } = station.viewer;

@@ -2,7 +2,7 @@
 /** @import { Runs } from "#page/protocol.js" */
 import { transformed } from "#page/common/numbers.js";
 
-/** @typedef {{voxels: Int32Array, low: number[], high: number[]}} Outline Ascending flat indices, and their bounds. */
+/** @typedef {{voxels: Int32Array, low: number[], high: number[]}} Outline Flat indices, and their bounds. */
 
 /**
  * The box round the body. A voxel is an index into it, with axes that run left, posterior and superior, and may lie
@@ -18,12 +18,21 @@ export class Grid {
     this.#facts = facts;
     this.shape = facts.shape;
     this.spacing = facts.spacing;
+    this.first = facts.first;
     this.strides = [facts.shape[1] * facts.shape[2], facts.shape[2], 1];
+  }
+
+  /**
+   * The place of a point, which may lie between voxels.
+   * @param {number[]} mm
+   */
+  toIndex(mm) {
+    return transformed(this.#facts.inverse, mm);
   }
 
   /** @param {number[]} mm */
   toVoxel(mm) {
-    return transformed(this.#facts.inverse, mm).map(Math.round);
+    return this.toIndex(mm).map(Math.round);
   }
 
   /** @param {number[]} voxel */
@@ -102,14 +111,14 @@ export class Grid {
 
   /** @param {Runs} runs */
   #decoded(runs) {
-    const { whole, first } = this.#facts;
+    const { whole, first, thinning = [1, 1, 1] } = this.#facts;
     const [low, high, voxel] = [[...this.shape], [-1, -1, -1], [0, 0, 0]];
     const voxels = [];
     for (let n = 0; n < runs.length; n += 2) {
       for (let at = runs[n]; at < runs[n] + runs[n + 1]; at++) {
-        voxel[0] = Math.floor(at / whole[2] / whole[1]) - first[0];
-        voxel[1] = (Math.floor(at / whole[2]) % whole[1]) - first[1];
-        voxel[2] = (at % whole[2]) - first[2];
+        voxel[0] = Math.round((Math.floor(at / whole[2] / whole[1]) - first[0]) / thinning[0]);
+        voxel[1] = Math.round(((Math.floor(at / whole[2]) % whole[1]) - first[1]) / thinning[1]);
+        voxel[2] = Math.round(((at % whole[2]) - first[2]) / thinning[2]);
         if (!this.contains(voxel)) continue;
         voxels.push(this.flatOf(voxel));
         for (let axis = 0; axis < 3; axis++) {

@@ -3,6 +3,7 @@
 import { byId, element, fill, setText } from "#page/common/dom.js";
 import { fixed } from "#page/common/numbers.js";
 import { showProgress } from "#page/common/progress.js";
+import { isToDecide } from "#page/scan/findings.js";
 
 const MOST_EARLIER_SCANS = 2;
 
@@ -14,9 +15,10 @@ export function wireHeader(station) {
   /** @type {Record<string, () => unknown>} */
   const buttons = {
     save: () => station.save(),
+    "to-decide": () => station.select(station.findings.nextOpen(isToDecide)?.id ?? station.findings.selectedId),
     undo: () => station.takeBack("undo"),
     redo: () => station.takeBack("redo"),
-    discard: () => confirm("Discard the edits that are not saved?") && station.takeBack("discard"),
+    discard: () => confirm("Discard all changes since the last Save?") && station.takeBack("discard"),
   };
   for (const [id, action] of Object.entries(buttons)) byId(id).onclick = () => station.turns.take(action);
   const tabs = [...byId("tabs").querySelectorAll("button")];
@@ -32,7 +34,8 @@ export function wireHeader(station) {
 }
 
 /** @param {Workstation} station */
-function showHeader({ view, update }) {
+function showHeader({ view, update, findings }) {
+  const toDecide = findings.all.filter(isToDecide);
   const { totals } = view;
   const texts = {
     "total-count": String(totals.lesion_count),
@@ -40,13 +43,15 @@ function showHeader({ view, update }) {
     "total-tla": fixed(totals.tla, 1),
     "total-suv": fixed(totals.suv_max, 1),
     "total-open": String(view.to_check),
+    "total-equivocal": String(toDecide.length),
     "tracer-name": view.tracer,
     state: update.progress.has_unsaved_edits ? "" : update.state_words,
     "draft-text": update.state_words,
   };
   for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
+  byId("to-decide").hidden = !toDecide.length;
   showProgress(update.progress);
-  fill(byId("earlier"), update.earlier.slice(0, MOST_EARLIER_SCANS), ({ name, date }) => {
+  fill(byId("other-pages"), update.earlier.slice(0, MOST_EARLIER_SCANS), ({ name, date }) => {
     return element("a", { href: `follow-up/${encodeURIComponent(name)}/report.html` }, `Compare with ${date || name}`);
   });
 }

@@ -12,8 +12,8 @@ import { LETTER_TEXTS, letterText } from "#page/scan/fields.js";
 export function wireLetter(station) {
   byId("copy").onclick = () => {
     navigator.clipboard.writeText(station.view.text).then(
-      () => say("Copied."),
-      () => sayFault("Select the text, and copy it."),
+      () => say("The text is copied."),
+      () => sayFault("This browser does not allow copying by a button. Select the text, and press Ctrl+C."),
     );
   };
   return [
@@ -58,10 +58,10 @@ function wireCheckbox(station, id) {
 /** @param {Workstation} station */
 function showReport({ view, update, review }) {
   const isBehind = update.progress.has_unsaved_edits;
-  const shown = view.revision ? `revision ${view.revision}` : "the findings before any review";
+  const shown = view.revision ? `revision ${view.revision}` : "the lesions before any review";
   const words = review.isLive
-    ? `The PDF shows ${shown}, without the edits since. It follows when you save.`
-    : `The PDF and this text show ${shown}. They follow once your edits are applied.`;
+    ? `The PDF shows ${shown}, without your latest changes. Save brings it up to date.`
+    : `The PDF and this text show ${shown}. They change once \`mamip review\` has applied your decisions.`;
   showWarning("outdated", isBehind ? words : "");
   buttonById("copy").disabled = isBehind && !review.isLive;
   setText(byId("text"), view.text);

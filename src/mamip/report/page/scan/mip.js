@@ -4,11 +4,20 @@
 /** @import { Finding } from "#page/scan/types.js" */
 /** @import { Viewer } from "#page/scan/viewer.js" */
 import { sidesAt, suvOfBytes } from "#page/common/numbers.js";
-import { PET_GREYS, shadeOf } from "#page/scan/colours.js";
-import { labelOf } from "#page/scan/findings.js";
+import { CASING, PET_GREYS, SELECTED, shadeOf } from "#page/scan/colours.js";
+import { isToCheck, isToDecide, labelOf } from "#page/scan/findings.js";
 
-const BOX_MARGIN_MM = 5;
+const BOX_MARGIN_MM = 4;
 const MOST_LABELS = 25;
+/** A lesion's tint is this strong, since it lies on black. */
+const TINT = "c8";
+
+/**
+ * A lesion as it is seen from one angle, in the plane's mm.
+ * @typedef {object} Silhouette
+ * @property {Path2D} area
+ * @property {number[][]} corners The first and the last of the box round it.
+ */
 
 /**
  * The rotating maximum-intensity projection.
@@ -16,12 +25,13 @@ const MOST_LABELS = 25;
  */
 export class Mip {
   isDark = false;
+  isImaged = true;
   #viewer;
   #grid;
   #facts;
   #bytes;
-  /** @type {WeakMap<Outline, number[][][]>} The corners of each outline's box in the plane, by angle. */
-  #boxes = new WeakMap();
+  /** @type {WeakMap<Outline, Silhouette[]>} By angle. */
+  #silhouettes = new WeakMap();
 
   /**
    * @param {Viewer} viewer
@@ -112,12 +122,7 @@ export class Mip {
    * @param {Finding} finding
    */
   boxOf(pane, finding) {
-    const outline = this.#grid.outlineOf(finding.runs);
-    const boxes = this.#boxes.get(outline) ?? [];
-    this.#boxes.set(outline, boxes);
-    boxes[this.#viewer.angle] ??= this.#cornersOf(outline);
-    const [first, last] = boxes[this.#viewer.angle];
-    return [...pane.onScreen(first), ...pane.onScreen(last)];
+    return this.#silhouetteOf(finding).corners.flatMap((corner) => pane.onScreen(corner));
   }
 
   /**
@@ -125,34 +130,83 @@ export class Mip {
    * @param {Finding[]} findings
    */
   drawMarks(pane, findings) {
-    for (const finding of findings) {
-      const [left, top, right, bottom] = this.boxOf(pane, finding);
-      const [colour, isSelected] = [pane.colourOf(finding), finding.id === this.#viewer.selectedId];
-      /** @param {CanvasPath} path */
-      const trace = (path) => {
-        path.rect(Math.floor(left) + 0.5, Math.floor(top) + 0.5, Math.ceil(right - left), Math.ceil(bottom - top));
-      };
-      pane.stroke(colour, isSelected ? 2 : 1, trace, !finding.counts);
-      if (isSelected || findings.length <= MOST_LABELS) {
-        pane.write(labelOf(finding), [right + 3, top + 4], colour, { align: "left" });
-      }
+    const { context } = pane;
+    context.save();
+    context.transform(pane.scale, 0, 0, pane.scale, .../** @type {[number, number]} */ (pane.onScreen([0, 0])));
+    for (const finding of findings.filter(({ counts }) => counts)) {
+      context.fillStyle = pane.colourOf(finding) + TINT;
+      context.fill(this.#silhouetteOf(finding).area);
+    }
+    context.restore();
+    for (const finding of findings) this.#drawBox(pane, finding, findings.length <= MOST_LABELS);
+    for (const finding of findings.filter(isToDecide)) pane.ringEquivocal(finding, this.boxOf(pane, finding));
+  }
+
+  /**
+   * A lesion loses its box when it is accepted, so that the boxes show what is left to check.
+   * @param {Pane} pane
+   * @param {Finding} finding
+   * @param {boolean} isLabelled
+   */
+  #drawBox(pane, finding, isLabelled) {
+    const [left, top, right, bottom] = this.boxOf(pane, finding);
+    const [isSelected, isRinged] = [finding.id === this.#viewer.selectedId, isToDecide(finding)];
+    /** @param {CanvasPath} path */
+    const trace = (path) => {
+      path.rect(Math.floor(left) + 0.5, Math.floor(top) + 0.5, Math.ceil(right - left), Math.ceil(bottom - top));
+    };
+    if (isSelected) pane.stroke(SELECTED, 2.5, trace);
+    else if (!finding.counts && !isRinged) pane.stroke(pane.colourOf(finding), 1, trace, true);
+    else if (finding.counts && isToCheck(finding)) pane.stroke(`${CASING}a0`, 1, trace);
+    if (!isRinged && (isSelected || isLabelled)) {
+      pane.write(labelOf(finding), [right + 3, top + 3], isSelected ? SELECTED : CASING, {
+        align: "left",
+        halo: "#fff",
+      });
     }
   }
 
-  /** @param {Outline} outline */
-  #cornersOf({ voxels, low, high }) {
+  /** @param {Finding} finding */
+  #silhouetteOf(finding) {
+    const outline = this.#grid.outlineOf(finding.runs);
+    const byAngle = this.#silhouettes.get(outline) ?? [];
+    this.#silhouettes.set(outline, byAngle);
+    byAngle[this.#viewer.angle] ??= this.#projected(outline);
+    return byAngle[this.#viewer.angle];
+  }
+
+  /**
+   * Mark the cells that an outline's voxels fall in, and join those of each row. A cell is as large as a voxel.
+   * @param {Outline} outline
+   * @returns {Silhouette}
+   */
+  #projected({ voxels, low, high }) {
     const grid = this.#grid;
     const [cos, sin] = this.#heading;
-    const [zero] = this.project([0, 0, 0]);
-    let [left, right] = [Infinity, -Infinity];
-    for (const flat of voxels) {
-      const mm = zero + grid.indexOf(flat, 0) * grid.spacing[0] * cos + grid.indexOf(flat, 1) * grid.spacing[1] * sin;
-      left = Math.min(left, mm);
-      right = Math.max(right, mm);
+    const [cellMm, rowMm] = [Math.max(grid.spacing[0], grid.spacing[1]), grid.spacing[2]];
+    const [perX, perY] = [(grid.spacing[0] * cos) / cellMm, (grid.spacing[1] * sin) / cellMm];
+    const cells = voxels.map((flat) => Math.round(grid.indexOf(flat, 0) * perX + grid.indexOf(flat, 1) * perY));
+    const [first, last] = [Math.min, Math.max].map((pick) => cells.reduce((a, b) => pick(a, b), cells[0] ?? 0));
+    const width = last - first + 2; // an empty cell ends each row
+    const isCovered = new Uint8Array(width * Math.max(high[2] - low[2] + 1, 0));
+    for (let n = 0; n < cells.length; n++)
+      isCovered[(high[2] - grid.indexOf(voxels[n], 2)) * width + cells[n] - first] = 1;
+    const [left, top] = [this.project([0, 0, 0])[0] + (first - 0.5) * cellMm, this.project(high)[1] - rowMm / 2];
+    const area = new Path2D();
+    for (let start = isCovered.indexOf(1), end = 0; start >= 0; start = isCovered.indexOf(1, end)) {
+      end = isCovered.indexOf(0, start);
+      area.rect(
+        left + (start % width) * cellMm,
+        top + Math.floor(start / width) * rowMm,
+        (end - start) * cellMm,
+        rowMm,
+      );
     }
-    return [
-      [left - BOX_MARGIN_MM, this.project(high)[1] - BOX_MARGIN_MM],
-      [right + BOX_MARGIN_MM, this.project(low)[1] + BOX_MARGIN_MM],
+    const [right, bottom] = [left + (width - 1) * cellMm, this.project(low)[1] + rowMm / 2];
+    const corners = [
+      [left - BOX_MARGIN_MM, top - BOX_MARGIN_MM],
+      [right + BOX_MARGIN_MM, bottom + BOX_MARGIN_MM],
     ];
+    return { area, corners };
   }
 }

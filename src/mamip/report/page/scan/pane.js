@@ -2,8 +2,8 @@
 /** @import { Viewer } from "#page/scan/viewer.js" */
 import { canvasById, contextOf } from "#page/common/dom.js";
 import { clamp } from "#page/common/numbers.js";
-import { SELECTED, STATE_COLOURS } from "#page/scan/colours.js";
-import { labelOf, pointOf, stateOf } from "#page/scan/findings.js";
+import { ADDED, CASING, SELECTED, TO_DECIDE } from "#page/scan/colours.js";
+import { labelOf, pointOf } from "#page/scan/findings.js";
 
 export const NEIGHBOURS = [
   [1, 0],
@@ -27,6 +27,7 @@ export const MARKER_RADIUS = 9;
  * @property {number[]} fieldMm The size of the whole picture.
  * @property {string[]} sides The letters at its left, right, top and bottom.
  * @property {boolean} isDark
+ * @property {boolean} isImaged It is false for a slice beyond the end of the scan.
  * @property {unknown[]} state All that its layers depend on, beside the SUV window.
  * @property {number[]} depth The direction of view, in voxels.
  * @property {(voxel: number[]) => number[]} project
@@ -38,12 +39,18 @@ export const MARKER_RADIUS = 9;
  */
 
 /**
- * A canvas that shows a picture. `center`, in mm, and `scale`, in pixels a mm, place the picture on the screen.
+ * It places a picture on the screen. Panes that share one are zoomed and moved together.
+ * @typedef {object} Camera
+ * @property {number[]} center In mm.
+ * @property {number} scale In pixels a mm.
+ */
+
+/**
+ * A canvas that shows a picture.
  * @template {Picture} [Shown=Picture]
  */
 export class Pane {
-  center = [0, 0];
-  scale = 1;
+  isShown = false;
   /** @type {(() => void) | null} It draws the ruler, a line, a box or the brush. */
   sketch = null;
   /** @type {Set<() => void>} Each draws a stroke of the brush that Python has not answered yet. */
@@ -52,19 +59,44 @@ export class Pane {
   /** The image without marks. It is made again only when `#backdropState` changes. */
   #backdrop = new OffscreenCanvas(1, 1);
   #backdropState = "";
+  /** The canvas has grown by this factor since the picture was fitted into it, and the picture with it. */
+  #growth = 1;
 
   /**
    * @param {string} id
    * @param {Shown} picture
    * @param {Viewer} viewer
+   * @param {Camera} camera
    */
-  constructor(id, picture, viewer) {
+  constructor(id, picture, viewer, camera = { center: [0, 0], scale: 1 }) {
     this.id = id;
+    this.camera = camera;
     this.picture = picture;
     this.#viewer = viewer;
     this.canvas = canvasById(id);
     this.context = contextOf(this.canvas, { alpha: false });
     this.size = [this.canvas.clientWidth, this.canvas.clientHeight];
+  }
+
+  get center() {
+    return this.camera.center;
+  }
+
+  set center(mm) {
+    this.camera.center = mm;
+  }
+
+  get scale() {
+    return this.camera.scale * this.#growth;
+  }
+
+  set scale(pixelsPerMm) {
+    this.camera.scale = pixelsPerMm / this.#growth;
+  }
+
+  /** Make the image anew when the pane is next drawn. */
+  forgetImage() {
+    this.#backdropState = "";
   }
 
   /** @param {number[]} mm */
@@ -95,13 +127,16 @@ export class Pane {
   /** Take the canvas's size, and show as much of the picture as before. */
   resize() {
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
-    if (!width || !height) return;
-    this.scale *= Math.sqrt((width * height) / (this.size[0] * this.size[1] || width * height));
+    this.isShown = width > 0 && height > 0;
+    if (!this.isShown) return;
+    this.#growth *= Math.sqrt((width * height) / (this.size[0] * this.size[1] || width * height));
     this.size = [width, height];
   }
 
   fit() {
     this.resize();
+    if (!this.isShown) return;
+    this.#growth = 1;
     this.center = this.picture.project(this.#viewer.grid.shape.map((count) => (count - 1) / 2));
     this.scale = Math.max(Math.min(...this.picture.fieldMm.map((mm, n) => this.size[n] / mm)), 0.05);
   }
@@ -127,7 +162,37 @@ export class Pane {
 
   /** @param {Finding} finding */
   colourOf(finding) {
-    return finding.id === this.#viewer.selectedId ? SELECTED : STATE_COLOURS[stateOf(finding)];
+    return this.#viewer.colourOf(finding);
+  }
+
+  /**
+   * Draw a line that shows on black and on white.
+   * @param {Path2D} path
+   * @param {string} colour
+   * @param {number} width
+   */
+  casedStroke(path, colour, width, isDashed = false) {
+    const { context } = this;
+    context.setLineDash([]);
+    Object.assign(context, { strokeStyle: CASING, lineWidth: width + 1.4 });
+    context.stroke(path);
+    context.setLineDash(isDashed ? [4, 3] : []);
+    Object.assign(context, { strokeStyle: colour, lineWidth: width });
+    context.stroke(path);
+  }
+
+  /**
+   * Ring an equivocal finding, and put a question mark beside it.
+   * @param {Finding} finding
+   * @param {number[]} box The left, top, right and bottom of its outline, on the screen.
+   */
+  ringEquivocal(finding, [left, top, right, bottom]) {
+    const [x, y] = [(left + right) / 2, (top + bottom) / 2];
+    const radius = Math.max(Math.hypot(right - left, bottom - top) / 2 + 3, MARKER_RADIUS);
+    const ring = new Path2D();
+    ring.arc(x, y, radius, 0, 2 * Math.PI);
+    this.casedStroke(ring, TO_DECIDE, 2, true);
+    this.write(`${labelOf(finding)}?`, [x + radius + 1, y - radius], TO_DECIDE, { align: "left", halo: CASING });
   }
 
   /**
@@ -157,15 +222,19 @@ export class Pane {
    * @param {string} text
    * @param {number[]} point
    * @param {string} colour
-   * @param {{align?: "center" | "left", isBacked?: boolean}} style
+   * @param {{align?: "center" | "left", isBacked?: boolean, halo?: string}} style A halo hides less than a backing.
    */
-  write(text, [x, y], colour, { align = "center", isBacked = false } = {}) {
+  write(text, [x, y], colour, { align = "center", isBacked = false, halo = "" } = {}) {
     const { context } = this;
     Object.assign(context, { font: "600 12px system-ui, sans-serif", textAlign: align, textBaseline: "middle" });
     if (isBacked) {
       const width = context.measureText(text).width + 8;
       context.fillStyle = "#0e1116c0";
       context.fillRect(x - (align === "center" ? width / 2 : 4), y - 9, width, 18);
+    }
+    if (halo) {
+      Object.assign(context, { strokeStyle: halo, lineWidth: 3, lineJoin: "round" }).setLineDash([]);
+      context.strokeText(text, x, y);
     }
     context.fillStyle = colour;
     context.fillText(text, x, y);
@@ -174,7 +243,7 @@ export class Pane {
   /** @param {Finding[]} findings */
   draw(findings) {
     const [width, height] = this.size;
-    if (!width || !height) return;
+    if (!this.isShown) return;
     this.#drawBackdrop();
     this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     if (this.#viewer.showsMarks) {
@@ -186,6 +255,9 @@ export class Pane {
     }
     for (const drawStroke of this.strokes) drawStroke();
     this.sketch?.();
+    if (!this.picture.isImaged) {
+      this.write("This scan does not reach here.", [width / 2, height / 3], "#fff", { isBacked: true });
+    }
     const across = [12, width - 12, width / 2, width / 2];
     const down = [height / 2, height / 2, 11, height - 11];
     for (const [n, side] of this.picture.sides.entries()) {
@@ -196,8 +268,9 @@ export class Pane {
   /** @param {Finding} marker */
   #drawMarker(marker) {
     const [x, y] = this.placeOf(marker);
-    this.circle(this.colourOf(marker), 2, [x, y], MARKER_RADIUS);
-    this.write(labelOf(marker), [x + MARKER_RADIUS + 2, y - MARKER_RADIUS], this.colourOf(marker), { align: "left" });
+    const colour = marker.id === this.#viewer.selectedId ? SELECTED : ADDED;
+    this.circle(colour, 2, [x, y], MARKER_RADIUS);
+    this.write(labelOf(marker), [x + MARKER_RADIUS + 2, y - MARKER_RADIUS], colour, { align: "left" });
   }
 
   #drawCrosshair() {

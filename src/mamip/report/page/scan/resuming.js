@@ -6,8 +6,8 @@ import { hasReloadedItself, throughReload } from "#page/common/served.js";
 import { commentOn, letterText } from "#page/scan/fields.js";
 import { pauseKeys } from "#page/scan/key-pause.js";
 
-const OTHER_PATIENT = "You wrote it while this scan stood under another patient.";
-const OTHER_RUN = "The scan has been read again, so check that this is still the same finding.";
+const OTHER_PATIENT = "You wrote it while this scan was filed under another patient.";
+const OTHER_RUN = "The scan has been analysed again, so check that this is still the same lesion.";
 
 /**
  * @typedef {object} Work
@@ -23,7 +23,7 @@ const tabButtons = () => [...byId("tabs").querySelectorAll("button")];
 /** @param {Workstation} station */
 export function resumeWork(station) {
   const work = throughReload("work", () => workIn(station));
-  if (hasReloadedItself) pauseKeys("The page has loaded itself again, since the scan was read again or corrected.");
+  if (hasReloadedItself) pauseKeys("The page has reloaded, since the scan was corrected or analysed again.");
   if (!work) return;
   for (const { id, ...left } of work.texts) {
     const field = typeof id === "number" ? commentOn(station, id) : letterText(station, id);

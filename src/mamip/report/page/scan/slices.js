@@ -1,9 +1,19 @@
 /** @import { PlacedGrid } from "#page/common/types.js" */
 /** @import { Layer, Pane, Picture } from "#page/scan/pane.js" */
-/** @import { Finding } from "#page/scan/types.js" */
+/** @import { Finding, Mode, Plane } from "#page/scan/types.js" */
 /** @import { Viewer } from "#page/scan/viewer.js" */
-import { CT_WINDOWS, ctGreys, PET_GREYS, PET_OVERLAY, REFERENCE, shadeOf } from "#page/scan/colours.js";
+import { CT_WINDOWS, ctGreys, PET_GREYS, PET_OVERLAY, REFERENCE, shadeOf, TO_DECIDE } from "#page/scan/colours.js";
+import { isToDecide } from "#page/scan/findings.js";
 import { NEIGHBOURS } from "#page/scan/pane.js";
+
+/** Each plane's axes run to the right, down or up, and through the slices. Its sides are left, right, top and bottom. */
+const PLANES = {
+  axial: { axes: [0, 1, 2], sides: [..."RLAP"] },
+  coronal: { axes: [0, 2, 1], sides: [..."RLSI"] },
+  sagittal: { axes: [1, 2, 0], sides: [..."APSI"] },
+};
+/** A lesion's tint is this faint, so that the uptake and the CT still show through it. */
+const TINT = "30";
 
 /**
  * The slices across one axis. The patient's left is on the right of a view from the front or from below.
@@ -12,35 +22,71 @@ import { NEIGHBOURS } from "#page/scan/pane.js";
 export class Slices {
   #viewer;
   #grid;
-  #downSign;
+  #fixedPlane;
+  #fixedMode;
 
   /**
    * @param {Viewer} viewer
-   * @param {number[]} axes The scan's axes that run to the right, down or up, and through the slices.
-   * @param {string} sides
+   * @param {Plane} [plane] By default it is the viewer's.
+   * @param {Mode} [mode] By default it is the viewer's.
    */
-  constructor(viewer, [across, down, through], sides) {
+  constructor(viewer, plane, mode) {
     this.#viewer = viewer;
     this.#grid = viewer.grid;
-    this.#downSign = down === 2 ? -1 : 1;
-    this.across = across;
-    this.down = down;
-    this.through = through;
-    this.sides = [...sides];
-    this.depth = [0, 1, 2].map((axis) => Number(axis === through));
-    this.fieldMm = [across, down].map((axis) => this.#grid.shape[axis] * this.#grid.spacing[axis]);
+    this.#fixedPlane = plane;
+    this.#fixedMode = mode;
+  }
+
+  get plane() {
+    return this.#fixedPlane ?? this.#viewer.plane;
+  }
+
+  get mode() {
+    return this.#fixedMode ?? this.#viewer.mode;
+  }
+
+  get across() {
+    return PLANES[this.plane].axes[0];
+  }
+
+  get down() {
+    return PLANES[this.plane].axes[1];
+  }
+
+  get through() {
+    return PLANES[this.plane].axes[2];
+  }
+
+  get sides() {
+    return PLANES[this.plane].sides;
+  }
+
+  get depth() {
+    return [0, 1, 2].map((axis) => Number(axis === this.through));
+  }
+
+  get fieldMm() {
+    return [this.across, this.down].map((axis) => this.#grid.shape[axis] * this.#grid.spacing[axis]);
   }
 
   get isDark() {
-    return this.#viewer.mode !== "pet";
+    return this.mode !== "pet";
   }
 
   get state() {
-    return [this.#viewer.cursor[this.through], this.#viewer.mode, this.#viewer.ctWindow];
+    return [this.#viewer.cursor[this.through], this.plane, this.mode, this.#viewer.ctWindow];
+  }
+
+  get #downSign() {
+    return this.down === 2 ? -1 : 1;
   }
 
   get slice() {
     return Math.round(this.#viewer.cursor[this.through]);
+  }
+
+  get isImaged() {
+    return isWithin(this.slice, this.#grid.shape[this.through]);
   }
 
   /** @param {number[]} voxel */
@@ -70,7 +116,7 @@ export class Slices {
   }
 
   layers() {
-    const { mode } = this.#viewer;
+    const { mode } = this;
     return [...(mode === "pet" ? [] : this.#ctLayer()), ...(mode === "ct" ? [] : this.#petLayer())];
   }
 
@@ -79,11 +125,7 @@ export class Slices {
    * @param {Finding[]} findings
    */
   drawMarks(pane, findings) {
-    for (const finding of findings) {
-      const width = finding.id === this.#viewer.selectedId ? 2 : 1.4;
-      const { voxels } = this.#grid.outlineOf(finding.runs);
-      pane.stroke(pane.colourOf(finding), width, (path) => this.traceEdges(pane, path, voxels), !finding.counts);
-    }
+    for (const finding of findings) this.#drawOutline(pane, finding);
     for (const { name, sphere } of this.#viewer.references) {
       if (sphere) this.#drawSphere(pane, name, this.#grid.toVoxel(sphere.center_mm), sphere.diameter_mm / 2);
     }
@@ -94,8 +136,9 @@ export class Slices {
    * @param {Pane} pane
    * @param {CanvasPath} path
    * @param {Iterable<number>} voxels
+   * @param {CanvasPath} [area] It gets a square for each of them.
    */
-  traceEdges(pane, path, voxels) {
+  traceEdges(pane, path, voxels, area) {
     const { across, down, through, slice } = this;
     const grid = this.#grid;
     const [x0, y0] = pane.toScreen([0, 0, 0]);
@@ -104,12 +147,35 @@ export class Slices {
     for (const flat of voxels) if (grid.indexOf(flat, through) === slice) inSlice.add(flat);
     for (const flat of inSlice) {
       const [column, row] = [grid.indexOf(flat, across), grid.indexOf(flat, down)];
+      area?.rect(x0 + (column - 0.5) * dx, y0 + (row - 0.5) * dy, dx, dy);
       for (const [right, below] of NEIGHBOURS) {
         const isImaged = isWithin(column + right, grid.shape[across]) && isWithin(row + below, grid.shape[down]);
         if (isImaged && inSlice.has(flat + right * grid.strides[across] + below * grid.strides[down])) continue;
         path.moveTo(x0 + (column + (right - below) / 2) * dx, y0 + (row + (below - right) / 2) * dy);
         path.lineTo(x0 + (column + (right + below) / 2) * dx, y0 + (row + (below + right) / 2) * dy);
       }
+    }
+  }
+
+  /**
+   * A lesion that counts is tinted. Any other finding has a dashed outline.
+   * @param {Pane} pane
+   * @param {Finding} finding
+   */
+  #drawOutline(pane, finding) {
+    const { voxels, low, high } = this.#grid.outlineOf(finding.runs);
+    const [edges, area] = [new Path2D(), finding.counts ? new Path2D() : undefined];
+    const colour = isToDecide(finding) ? TO_DECIDE : pane.colourOf(finding);
+    this.traceEdges(pane, edges, voxels, area);
+    pane.context.fillStyle = colour + TINT;
+    if (area) pane.context.fill(area);
+    pane.casedStroke(edges, colour, finding.id === this.#viewer.selectedId ? 2.2 : 1.2, !finding.counts);
+    if (isToDecide(finding)) {
+      const corners = [low.map((index) => index - 1), high.map((index) => index + 1)];
+      pane.ringEquivocal(
+        finding,
+        corners.flatMap((corner) => pane.toScreen(corner)),
+      );
     }
   }
 
@@ -137,8 +203,8 @@ export class Slices {
   }
 
   #petLayer() {
-    const { suv, mode, highestSuv } = this.#viewer;
-    const colours = mode === "pet" ? PET_GREYS : PET_OVERLAY;
+    const { suv, highestSuv } = this.#viewer;
+    const colours = this.mode === "pet" ? PET_GREYS : PET_OVERLAY;
     const placed = { origin: [0, 0, 0], step: [1, 1, 1], shape: this.#grid.shape };
     return this.#layer(placed, this.#grid.strides, this.slice, (at) => colours[shadeOf(suv[at], highestSuv)]);
   }

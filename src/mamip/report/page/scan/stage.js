@@ -10,7 +10,7 @@ import { placingSphere } from "#page/scan/gestures.js";
 /**
  * Returns the functions that show these parts.
  * @param {Workstation} station
- * @param {Toolbox} toolbox
+ * @param {Toolbox<Workstation>} toolbox
  */
 export function wireStage(station, toolbox) {
   byId("references").append(...station.view.references.map((reference) => referenceRow(station, toolbox, reference)));
@@ -20,7 +20,7 @@ export function wireStage(station, toolbox) {
     const names = [...new Set([tracer, ...tracers])].filter(Boolean);
     return [
       ...names.map((name) => ({ name, words: name })),
-      { name: "", words: tracer ? "As in the header" : "Not stated" },
+      { name: "", words: tracer ? "As the scan states it" : "Not stated" },
     ];
   };
   return [wireSetting(station, "rule", rules), wireSetting(station, "tracer", tracers), () => showStage(station)];
@@ -36,6 +36,7 @@ function wireSetting(station, kind, choices) {
   const show = (list) => {
     fill(list, choices(), ({ name, words }) => new Option(words, name));
     setValue(list, station.view[kind]);
+    list.title = list.selectedOptions[0]?.text ?? "";
     list.disabled = !station.review.isLive;
   };
   return wireChoice(station, selectById(kind), ({ value }) => station.edit({ kind, name: value }), show);
@@ -43,7 +44,7 @@ function wireSetting(station, kind, choices) {
 
 /**
  * @param {Workstation} station
- * @param {Toolbox} toolbox
+ * @param {Toolbox<Workstation>} toolbox
  * @param {ReferenceView} reference
  */
 function referenceRow(station, toolbox, { organ, name }) {
@@ -66,7 +67,7 @@ function referenceRow(station, toolbox, { organ, name }) {
 /** @param {Workstation} station */
 function showStage({ view, review }) {
   const mitnm = byId("mitnm");
-  setText(mitnm, view.mitnm || "No stage is given for this tracer.");
+  setText(mitnm, view.mitnm || "There is no miTNM stage, since this is not a PSMA scan.");
   mitnm.title = view.mitnm;
   mitnm.classList.toggle("proposed", Boolean(view.mitnm) && !view.reviewed);
   fill(byId("sites"), [...view.by_site, { name: "Whole body", totals: view.totals }], siteRow);

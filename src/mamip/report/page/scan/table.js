@@ -3,12 +3,19 @@
 /** @import { Finding } from "#page/scan/types.js" */
 /** @import { Workstation } from "#page/scan/workstation.js" */
 import { buttonById, byId, contextOf, element, inputById, setText } from "#page/common/dom.js";
-import { STATE_COLOURS } from "#page/scan/colours.js";
+import { siteColourOf, TO_DECIDE } from "#page/scan/colours.js";
 import { columnsOf, commentOf, tracksOf } from "#page/scan/columns.js";
-import { noveltyOf, stateOf } from "#page/scan/findings.js";
+import { isToDecide, noveltyOf, pointOf, stateOf } from "#page/scan/findings.js";
+import { GroupHeading } from "#page/scan/group-heading.js";
+import { groupsOf, LESIONS } from "#page/scan/groups.js";
 
 /** In pixels: a cell's padding, the coloured edge of a row, and the widest that a column gets. */
 const [PADDING, EDGE, WIDEST] = [11, 4, 600];
+/** A table with so many lesions begins grouped by region. A shorter one is read at a glance. */
+const GROUPED_FROM = 8;
+
+/** @param {Finding} finding */
+const isUnlikely = ({ status, equivocal }) => status === "candidate" && !equivocal;
 
 /** The table of findings. An update touches only the rows that it changes. */
 export class Table {
@@ -17,6 +24,8 @@ export class Table {
   #columns;
   /** @type {Map<number, {row: HTMLTableRowElement, shown: Finding | null}>} */
   #rows = new Map();
+  /** @type {Map<string, GroupHeading>} */
+  #headings = new Map();
   /** @type {HTMLTableRowElement | undefined} */
   #selectedRow;
   /** @type {number[]} Each column is as wide as the longest text that it has held. */
@@ -27,7 +36,7 @@ export class Table {
 
   /**
    * @param {Workstation} station
-   * @param {Toolbox} toolbox
+   * @param {Toolbox<Workstation>} toolbox
    */
   constructor(station, toolbox) {
     const { findings, turns, data } = station;
@@ -35,7 +44,14 @@ export class Table {
     this.#toolbox = toolbox;
     this.#columns = columnsOf(data, findings.all);
     this.#ruler.font = "13px system-ui, sans-serif";
-    findings.sort((finding) => (data.firstRead ? noveltyOf(finding) : 0));
+    for (const [key, group] of groupsOf(data)) this.#headings.set(key, new GroupHeading(station, key, group));
+    findings.groupOrder = [...this.#headings.keys()];
+    this.#group(!data.firstRead && findings.all.filter(({ status }) => status !== "candidate").length >= GROUPED_FROM);
+    inputById("by-region").onchange = () => {
+      this.#group(inputById("by-region").checked);
+      station.show();
+      this.#selectedRow?.scrollIntoView({ block: "nearest" });
+    };
     byId("columns").append(...this.#columns.map((column) => this.#heading(column)));
     byId("accept-rest").onclick = () => turns.take(() => station.acceptOpen(findings.all));
     inputById("show-candidates").onchange = () => turns.take(() => this.#showCandidates());
@@ -48,7 +64,13 @@ export class Table {
   show() {
     const { findings } = this.#station;
     const body = byId("rows");
-    const rows = findings.listed.map((finding) => this.#rowOf(finding));
+    const { groups } = findings;
+    const rows = [...groups].flatMap(([key, members]) => {
+      const heading = groups.size === 1 && key === LESIONS ? undefined : this.#headings.get(key);
+      heading?.show(members);
+      const shown = heading ? members.filter((finding) => findings.hasRow(finding)) : members;
+      return [...(heading ? [heading.row] : []), ...shown.map((finding) => this.#rowOf(finding))];
+    });
     const wanted = new Set(/** @type {Element[]} */ (rows));
     for (const row of [...body.children]) if (!wanted.has(row)) row.remove();
     let next = body.firstElementChild;
@@ -60,7 +82,19 @@ export class Table {
     this.#showSelection();
     byId("empty").hidden = rows.length > 0;
     buttonById("accept-rest").disabled = !findings.acceptableAmong(findings.all).length;
-    setText(byId("candidate-count"), String(findings.all.filter(({ status }) => status === "candidate").length));
+    setText(byId("candidate-count"), String(findings.all.filter(isUnlikely).length));
+  }
+
+  /**
+   * Within a region, the rows run from head to foot.
+   * @param {boolean} isByRegion
+   */
+  #group(isByRegion) {
+    const { findings, data } = this.#station;
+    findings.isByRegion = inputById("by-region").checked = isByRegion;
+    for (const heading of byId("columns").children) heading.ariaSort = null;
+    if (isByRegion) findings.sort((finding) => pointOf(finding)[2], -1);
+    else findings.sort((finding) => (data.firstRead ? noveltyOf(finding) : 0));
   }
 
   #layOut() {
@@ -109,10 +143,11 @@ export class Table {
   #heading(column) {
     const heading = this.#cell("th", column);
     heading.append(column.name);
+    heading.title = `${column.meaning ?? ""} Click to sort.`.trim();
     this.#makeRoom(column, column.name);
     heading.onclick = () => {
       const isAscending = heading.ariaSort ? heading.ariaSort === "descending" : column.isWords || column.name === "#";
-      for (const other of byId("columns").children) other.ariaSort = null;
+      this.#group(false);
       heading.ariaSort = isAscending ? "ascending" : "descending";
       this.#makeRoom(column, `${column.name} ▲`);
       this.#station.findings.sort(column.key, isAscending ? 1 : -1);
@@ -134,8 +169,8 @@ export class Table {
       if (column.hint) row.cells[n].title = column.hint(finding);
     }
     setText(row.cells[this.#columns.length], commentOf(finding));
-    row.className = stateOf(finding);
-    row.style.setProperty("--mark", STATE_COLOURS[stateOf(finding)]);
+    row.className = isToDecide(finding) ? "to-decide" : stateOf(finding);
+    row.style.setProperty("--mark", isToDecide(finding) ? TO_DECIDE : siteColourOf(finding));
     return row;
   }
 

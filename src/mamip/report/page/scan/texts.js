@@ -6,7 +6,7 @@ import { randomName } from "#page/common/numbers.js";
 /**
  * @typedef {object} Field
  * @property {string | number} id The name of a text in the letter, or the id of the finding that a comment is on.
- * @property {string} name It is unique, and reads as in "the comment on finding 2".
+ * @property {string} name It is unique, and reads as in "the comment on lesion 2".
  * @property {() => string} stored The text that Python holds.
  * @property {(text: string) => ScanEdit} edit
  * @property {() => string} [whyGone] Why it takes no text any more, if that is so.

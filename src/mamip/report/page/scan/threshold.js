@@ -62,7 +62,7 @@ export class ThresholdSlider {
     const lesion = answer.lesions?.find(({ id }) => id === drag.id);
     if (lesion)
       say(
-        `Lesion ${lesion.id} from SUV ${lesion.threshold.suv.toFixed(2)}: ${lesion.figures.volume_ml.toFixed(2)} mL.`,
+        `Lesion ${lesion.id} at a threshold of SUV ${lesion.threshold.suv.toFixed(2)}: ${lesion.figures.volume_ml.toFixed(2)} mL.`,
       );
     else if (answer.outcome !== "done") sayFault(answer.message);
     this.#showPreview(answer.lesions ?? []);
@@ -89,7 +89,7 @@ export class ThresholdSlider {
     this.#isCancelled = false;
     if (!this.#drag) return;
     this.#drag = null;
-    say("The threshold is as it was.");
+    say("The threshold is unchanged.");
     this.#showPreview([]);
   }
 
@@ -162,7 +162,9 @@ export class ThresholdBox {
       await this.#station.findings.expecting([typing.id], "accepted", answer);
       this.#unanswered--;
     } else if (typing && text.trim()) {
-      sayFault(`“${text}” is no ${unit === "suv" ? "SUV" : "share up to 100%"}, so the threshold is as it was.`);
+      sayFault(
+        `“${text}” is not ${unit === "suv" ? "an SUV" : "a percentage up to 100"}, so the threshold is unchanged.`,
+      );
     }
     this.show();
   }

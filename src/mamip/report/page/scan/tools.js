@@ -2,127 +2,107 @@
 /** @import { Press } from "#page/scan/drags.js" */
 /** @import { Pane } from "#page/scan/pane.js" */
 /** @import { Drag } from "#page/scan/types.js" */
-/** @import { Workstation } from "#page/scan/workstation.js" */
+/** @import { Reviewing } from "#page/scan/reviewing.js" */
 import { byId, element, pointerIn } from "#page/common/dom.js";
 import { leaveControl } from "#page/common/focus.js";
 import { plain, say, sayFault } from "#page/common/messages.js";
 import { NEEDS_MAMIP_OPEN } from "#page/common/on-disk.js";
 import { GUIDE } from "#page/scan/colours.js";
 import { looking, measuring, panning, zooming } from "#page/scan/drags.js";
-import { adding, boxing, brushing, brushRadiusMm, merging, movingPoint, splitting } from "#page/scan/gestures.js";
+import { adding, brushRadiusMm } from "#page/scan/gestures.js";
 
 /**
+ * @template {Reviewing} [Scan=Reviewing]
  * @typedef {object} Tool
  * @property {string} id
  * @property {string} hint
- * @property {Press} press
+ * @property {Press<Scan>} press
  * @property {boolean} [corrects] Whether it corrects the selected lesion's outline.
  * @property {boolean} [once] Whether the reader is looking again after one use.
  */
 
-/** @type {(Tool & {name: string, key: string})[]} */
-export const TOOLS = [
+/**
+ * @template {Reviewing} [Scan=Reviewing]
+ * @typedef {Tool<Scan> & {name: string, key: string}} NamedTool
+ */
+
+/** @type {NamedTool[]} These work in a comparison too. */
+export const BASIC_TOOLS = [
   {
     id: "look",
     name: "Look",
     key: "v",
     press: looking,
-    hint: "Click to move the crosshair. Drag to turn the MIP. Double-click to add a lesion.",
+    hint: "Click to move the crosshair, and scroll through the slices. Drag the MIP to turn it. Double-click to add a lesion.",
   },
   {
     id: "pan",
     name: "Pan",
     key: "p",
     press: panning,
-    hint: "Drag to move a picture. Shift or the middle button do that with any tool, and the right button zooms.",
+    hint: "Drag to move a picture. With any tool, Shift and drag moves it, and the right button zooms.",
   },
-  { id: "ruler", name: "Ruler", key: "l", press: measuring, hint: "Drag to measure." },
-  { id: "add", name: "Add", key: "i", press: adding, once: true, hint: "Click the uptake, on a slice or the MIP." },
+  { id: "ruler", name: "Ruler", key: "l", press: measuring, hint: "Drag to measure a distance." },
   {
-    id: "point",
-    name: "Move point",
-    key: "m",
-    press: movingPoint,
-    corrects: true,
+    id: "add",
+    name: "Add",
+    key: "i",
+    press: adding,
     once: true,
-    hint: "Click where the chosen lesion's outline should grow from.",
-  },
-  {
-    id: "brush",
-    name: "Brush",
-    key: "b",
-    press: brushing("paint"),
-    corrects: true,
-    hint: "Drag on a slice to add voxels to the chosen lesion.",
-  },
-  {
-    id: "eraser",
-    name: "Eraser",
-    key: "e",
-    press: brushing("erase"),
-    corrects: true,
-    hint: "Drag on a slice to take voxels from the chosen lesion.",
-  },
-  {
-    id: "split",
-    name: "Split",
-    key: "x",
-    press: splitting,
-    corrects: true,
-    once: true,
-    hint: "Draw a line across the chosen lesion. It cuts through all its slices.",
-  },
-  {
-    id: "merge",
-    name: "Merge",
-    key: "j",
-    press: merging,
-    corrects: true,
-    once: true,
-    hint: "Click the finding to join to the chosen lesion, on a picture or in the table.",
-  },
-  {
-    id: "box",
-    name: "Accept box",
-    key: "o",
-    press: boxing,
-    once: true,
-    hint: "Draw a box round the findings to accept.",
+    hint: "Click the uptake of a missed lesion, on a slice or the MIP.",
   },
 ];
-const [LOOK] = TOOLS;
 
+const [LOOK] = BASIC_TOOLS;
+
+/**
+ * The tool in the reader's hand. It works on whichever scan's picture is under the pointer.
+ * @template {Reviewing} Scan
+ */
 export class Toolbox {
-  /** @type {Tool} */
+  /** @type {Tool<Scan>} */
   tool = LOOK;
-  #station;
-  /** @type {{drag: Drag, tool: Tool | null} | null} */
+  /** @type {Scan} The scan that the pointer was last over. */
+  hovered;
+  #scans;
+  #tools;
+  /** @type {{drag: Drag, tool: Tool<Scan> | null} | null} */
   #pressed = null;
   /** How many presses in a row were made for looking. A double click adds a lesion only if both were. */
   #looks = 0;
 
-  /** @param {Workstation} station */
-  constructor(station) {
-    this.#station = station;
-    for (const tool of TOOLS) {
+  /**
+   * @param {Scan[]} scans
+   * @param {NamedTool<Scan>[]} tools
+   */
+  constructor(scans, tools) {
+    this.#scans = scans;
+    this.#tools = tools;
+    this.hovered = scans[0];
+    for (const tool of tools) {
       const title = this.#isOffered(tool)
         ? `${tool.hint} (${tool.key.toUpperCase()})`
         : plain(NEEDS_MAMIP_OPEN.message);
       const properties = { id: `tool-${tool.id}`, title, disabled: !this.#isOffered(tool) };
       byId("tools").append(element("button", { ...properties, onclick: () => this.use(tool) }, tool.name));
     }
-    for (const pane of station.viewer.panes) this.#wire(pane);
+    for (const scan of scans) for (const pane of scan.viewer.panes) this.#wire(scan, pane);
     this.use(LOOK);
+  }
+
+  /** What each tool's key does. */
+  get keys() {
+    return Object.fromEntries(this.#tools.map((tool) => [tool.key, () => this.use(tool)]));
   }
 
   get #hasBrush() {
     return this.tool.id === "brush" || this.tool.id === "eraser";
   }
 
-  /** @param {Tool} tool */
+  /** @param {Tool<Scan>} tool */
   use(tool) {
     if (!this.#isOffered(tool)) return sayFault(NEEDS_MAMIP_OPEN.message);
-    if (this.#lacksFinding(tool)) return sayFault("Choose a finding first, or add one.");
+    if (this.#lacksFinding(tool)) return sayFault("Select a lesion first, or add one.");
     this.#take(tool);
     say(tool.hint);
   }
@@ -138,25 +118,25 @@ export class Toolbox {
     this.#take(LOOK);
   }
 
-  /** @param {Tool} tool */
+  /** @param {Tool<Scan>} tool */
   #isOffered(tool) {
-    return !tool.corrects || this.#station.review.isLive;
+    return !tool.corrects || this.hovered.review.isLive;
   }
 
-  /** @param {Tool} tool */
+  /** @param {Tool<Scan>} tool */
   #lacksFinding(tool) {
-    return tool.corrects && !this.#station.findings.selected && !this.#station.turns.isHeld;
+    return tool.corrects && !this.hovered.findings.selected && !this.hovered.turns.isHeld;
   }
 
-  /** @param {Tool} tool */
+  /** @param {Tool<Scan>} tool */
   #take(tool) {
-    const { viewer } = this.#station;
     this.tool = tool;
     document.body.dataset.tool = tool.id;
     for (const button of byId("tools").children) button.ariaPressed = String(button.id === `tool-${tool.id}`);
-    byId("brush-options").hidden = !this.#hasBrush;
-    for (const pane of viewer.panes) pane.sketch = null;
-    viewer.redraw();
+    for (const { viewer } of this.#scans) {
+      for (const pane of viewer.panes) pane.sketch = null;
+      viewer.redraw();
+    }
   }
 
   #cancel() {
@@ -164,12 +144,16 @@ export class Toolbox {
     this.#pressed = null;
   }
 
-  /** @param {Pane} pane */
-  #wire(pane) {
+  /**
+   * @param {Scan} scan
+   * @param {Pane} pane
+   */
+  #wire(scan, pane) {
     const { canvas } = pane;
     /** @type {<Kind extends MouseEvent>(handle: (point: number[], event: Kind) => void) => (event: Kind) => void} */
     const atPointer = (handle) => (event) => {
-      this.#station.viewer.hovered = pane;
+      this.hovered = scan;
+      scan.viewer.hovered = pane;
       handle(pointerIn(canvas, event), event);
     };
     canvas.oncontextmenu = (event) => event.preventDefault();
@@ -177,7 +161,7 @@ export class Toolbox {
     canvas.onpointermove = atPointer((point) => this.#move(pane, point));
     canvas.onpointerup = atPointer((point) => this.#release(pane, point));
     canvas.onpointercancel = () => this.#cancel();
-    canvas.onpointerleave = () => this.#leave(pane);
+    canvas.onpointerleave = atPointer(() => this.#leave(pane));
     canvas.ondblclick = atPointer((point) => this.#doubleClick(pane, point));
     canvas.onwheel = atPointer((point, event) => this.#wheel(pane, point, event));
   }
@@ -195,8 +179,8 @@ export class Toolbox {
     if (tool && this.#lacksFinding(tool)) return this.use(LOOK);
     const press = tool?.press ?? (event.button === 2 ? zooming : panning);
     pane.canvas.setPointerCapture(event.pointerId);
-    this.#pressed = { drag: press(this.#station, pane, point), tool };
-    this.#station.viewer.redraw([pane]);
+    this.#pressed = { drag: press(this.hovered, pane, point), tool };
+    this.hovered.viewer.redraw([pane]);
   }
 
   /**
@@ -204,7 +188,7 @@ export class Toolbox {
    * @param {number[]} point
    */
   #move(pane, point) {
-    const { viewer } = this.#station;
+    const { viewer } = this.hovered;
     viewer.probe(pane.voxelAt(point));
     if (this.#hasBrush && pane !== viewer.mip) {
       pane.sketch = () => pane.circle(GUIDE, 1, point, brushRadiusMm() * pane.scale);
@@ -223,12 +207,12 @@ export class Toolbox {
     this.#pressed = null;
     drag.release?.(point);
     if (tool?.once && tool === this.tool) this.putDown();
-    this.#station.viewer.redraw([pane]);
+    this.hovered.viewer.redraw([pane]);
   }
 
   /** @param {Pane} pane */
   #leave(pane) {
-    const { viewer } = this.#station;
+    const { viewer } = this.hovered;
     if (this.#hasBrush) pane.sketch = null;
     viewer.probe(viewer.cursor);
     viewer.redraw([pane]);
@@ -239,7 +223,7 @@ export class Toolbox {
    * @param {number[]} point
    */
   #doubleClick(pane, point) {
-    if (this.#looks >= 2 && !this.#station.viewer.findingAt(pane, point)?.counts) adding(this.#station, pane, point);
+    if (this.#looks >= 2 && !this.hovered.viewer.findingAt(pane, point)?.counts) adding(this.hovered, pane, point);
   }
 
   /**
@@ -248,7 +232,7 @@ export class Toolbox {
    * @param {WheelEvent} event
    */
   #wheel(pane, point, event) {
-    const { viewer } = this.#station;
+    const { viewer } = this.hovered;
     const steps = -Math.sign(event.deltaY);
     event.preventDefault();
     if (event.ctrlKey || event.metaKey) pane.zoom(1.15 ** steps, point);

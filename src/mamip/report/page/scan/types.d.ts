@@ -1,5 +1,5 @@
 // What report/scan_page.py puts into a scan's page, and the nouns of that page's scripts.
-import type { Matrix, MipFacts, PlacedGrid, Review } from "#page/common/types.js";
+import type { ByteScale, Matrix, MipFacts, PlacedGrid, Review } from "#page/common/types.js";
 import type { Decision, LesionView, Point, Remarks, ScanEdit, ScanUpdate, ScanView } from "#page/protocol.js";
 
 export interface GridFacts {
@@ -8,6 +8,8 @@ export interface GridFacts {
   /** The shape of the whole scan, and the box's first voxel in it. */
   whole: number[];
   first: number[];
+  /** The page carries one in every so many voxels along each axis. By default it carries them all. */
+  thinning?: number[];
   spacing: number[];
   affine: Matrix;
   inverse: Matrix;
@@ -21,7 +23,7 @@ export interface CtFacts extends PlacedGrid {
 }
 
 export interface PixelFacts extends GridFacts {
-  suv: { steps: number; exactFrom: number };
+  suv: { steps: number; exactFrom: number } | ByteScale;
   views: MipFacts;
   ct: CtFacts | null;
 }
@@ -39,6 +41,9 @@ export interface PageData extends PixelFacts {
   /** Each draft that has been applied, and when it was saved. */
   applied: { id: string; saved: string }[];
 }
+
+export type Plane = "axial" | "coronal" | "sagittal";
+export type Mode = "fused" | "pet" | "ct";
 
 export interface Pixels {
   suv: Float32Array;

@@ -1,8 +1,8 @@
 /** @import { ReferenceView } from "#page/protocol.js" */
-/** @import { Finding, PixelFacts, Pixels } from "#page/scan/types.js" */
+/** @import { CtFacts, Finding, Mode, PixelFacts, Pixels, Plane } from "#page/scan/types.js" */
 import { byId, inputById, selectById, setText } from "#page/common/dom.js";
 import { clamp, distance, fixed } from "#page/common/numbers.js";
-import { CT_WINDOWS } from "#page/scan/colours.js";
+import { CT_WINDOWS, siteColourOf } from "#page/scan/colours.js";
 import { Ct } from "#page/scan/ct.js";
 import { Grid } from "#page/scan/grid.js";
 import { Mip } from "#page/scan/mip.js";
@@ -12,52 +12,86 @@ import { Slices } from "#page/scan/slices.js";
 const TURN_MS = 4000;
 /** A click anywhere in a box of up to so many square pixels on the MIP means its finding. */
 const SMALL_BOX = 900;
+/** Coronal and sagittal slices begin by showing at least so much of the body's length. */
+const LEAST_LENGTH_MM = 240;
 
-/** The four pictures, and how the reader looks at them. */
+/**
+ * The ids of a viewer's elements. Slices without a plane show the viewer's plane, and are zoomed and moved together.
+ * Those without a mode show the viewer's mode.
+ * @typedef {object} Canvases
+ * @property {string} mip
+ * @property {{id: string, plane?: Plane, mode?: Mode}[]} slices
+ * @property {string} probe The element that shows the values under the pointer.
+ */
+
+/** The pictures of one scan, and how the reader looks at them. */
 export class Viewer {
   angle = 0;
   highestSuv = 8;
-  /** It is "fused", "pet" or "ct". */
-  mode = "pet";
+  /** @type {Plane} */
+  plane = "axial";
+  /** @type {Mode} The mode that the reader has chosen. Without a CT, the PET is shown whatever it is. */
+  chosenMode = "fused";
   ctWindow = Object.keys(CT_WINDOWS)[0];
   showsMarks = true;
+  /** @type {Ct | null} */
+  ct = null;
   /** @type {Finding[]} */
   findings = [];
   /** @type {number | null} */
   selectedId = null;
   /** @type {ReferenceView[]} */
   references = [];
+  /** @type {(finding: Finding) => string} */
+  colourOf = siteColourOf;
+  /** It is called when the reader has moved the crosshair. */
+  onLook = () => {};
+  /** It is called when anything else in the pictures may have moved. */
+  onRedraw = () => {};
   /** @type {Set<Pane>} */
   #stale = new Set();
   #frame = 0;
   #player = 0;
+  #probeOutput;
+  #isSuvExact;
 
   /**
    * @param {PixelFacts} facts
    * @param {Pixels} pixels
+   * @param {Canvases} canvases
    */
-  constructor(facts, pixels) {
+  constructor(facts, pixels, canvases) {
     this.grid = new Grid(facts);
     this.suv = pixels.suv;
-    this.ct = facts.ct && pixels.ct && new Ct(facts.ct, pixels.ct);
     this.angleCount = facts.views.count;
     this.cursor = facts.shape.map((count) => count >> 1);
+    this.#probeOutput = byId(canvases.probe);
+    this.#isSuvExact = "exactFrom" in facts.suv;
     /** @type {Pane<Mip>} */
-    this.mip = new Pane("mip", new Mip(this, facts.views, pixels.mips), this);
+    this.mip = new Pane(canvases.mip, new Mip(this, facts.views, pixels.mips), this);
+    const sharedCamera = { center: [0, 0], scale: 1 };
     /** @type {Pane<Slices>[]} */
-    this.slices = [
-      new Pane("axial", new Slices(this, [0, 1, 2], "RLAP"), this),
-      new Pane("coronal", new Slices(this, [0, 2, 1], "RLSI"), this),
-      new Pane("sagittal", new Slices(this, [1, 2, 0], "APSI"), this),
-    ];
+    this.slices = canvases.slices.map(({ id, plane, mode }) => {
+      return new Pane(id, new Slices(this, plane, mode), this, plane ? undefined : sharedCamera);
+    });
     /** @type {Pane[]} */
     this.panes = [this.mip, ...this.slices];
     /** @type {Pane} The pane that the pointer was last over. */
     this.hovered = this.mip;
+    if (facts.ct && pixels.ct) this.ct = new Ct(facts.ct, pixels.ct);
   }
 
   get isPlaying() {
     return this.#player !== 0;
+  }
+
+  /** @returns {Mode} */
+  get mode() {
+    return this.ct ? this.chosenMode : "pet";
+  }
+
+  get #shownSlices() {
+    return this.slices.filter(({ isShown }) => isShown);
   }
 
   /** @param {number[]} voxel */
@@ -70,10 +104,22 @@ export class Viewer {
     return this.slices.find((slices) => slices === pane);
   }
 
-  /** Draw some panes with the next frame. */
+  /**
+   * Show another CT, or none.
+   * @param {CtFacts | null} facts
+   * @param {Uint8Array | null} bytes
+   */
+  replaceCt(facts, bytes) {
+    this.ct = facts && bytes && new Ct(facts, bytes);
+    for (const pane of this.slices) pane.forgetImage();
+    this.redraw();
+  }
+
+  /** Draw some panes with the next frame, and all that move with them. */
   redraw(panes = this.panes) {
-    for (const pane of panes) this.#stale.add(pane);
+    for (const pane of this.panes) if (panes.some(({ camera }) => camera === pane.camera)) this.#stale.add(pane);
     this.#frame ||= requestAnimationFrame(() => this.drawNow());
+    this.onRedraw();
   }
 
   drawNow() {
@@ -89,14 +135,23 @@ export class Viewer {
    * @param {Pane | null} from The pane that the reader did it in, which does not move.
    */
   lookAt(voxel, from = null) {
-    this.cursor = voxel.map((index, axis) => clamp(index, 0, this.grid.shape[axis] - 1));
-    for (const pane of this.panes.filter((pane) => pane !== from)) {
+    this.putCrosshair(voxel.map((index, axis) => clamp(index, 0, this.grid.shape[axis] - 1)));
+    for (const pane of this.panes.filter(({ camera, isShown }) => isShown && camera !== from?.camera)) {
       pane.keepInSight(this.cursor, pane === this.mip || from ? 0 : 0.2);
     }
-    const mm = this.grid.toWorld(this.cursor);
-    for (const { id, picture } of this.slices) setText(byId(`${id}-at`), `${fixed(mm[picture.through], 0)} mm`);
-    this.probe(this.cursor);
+    this.onLook();
     this.redraw();
+  }
+
+  /**
+   * Put the crosshair anywhere, even outside the scan, and move no picture.
+   * @param {number[]} voxel
+   */
+  putCrosshair(voxel) {
+    const mm = this.grid.toWorld(voxel);
+    this.cursor = voxel;
+    for (const { id, picture } of this.slices) setText(byId(`${id}-at`), `${fixed(mm[picture.through], 0)} mm`);
+    this.probe(voxel);
   }
 
   /**
@@ -105,13 +160,15 @@ export class Viewer {
    */
   probe(voxel) {
     const [suv, hu] = [this.suvAt(voxel), this.ct?.huAt(voxel) ?? null];
+    const suvWords = this.#isSuvExact ? `SUV ${fixed(suv, 2)}` : `SUV ≈ ${fixed(suv, 1)}`;
     const huWords = hu === null ? "" : ` · ≈ ${hu} HU`;
-    setText(byId("probe"), suv === null ? "" : `SUV ${fixed(suv, 2)}${huWords}`);
+    setText(this.#probeOutput, suv === null ? "" : suvWords + huWords);
   }
 
   /** @param {number} angle */
   turn(angle) {
     this.angle = ((angle % this.angleCount) + this.angleCount) % this.angleCount;
+    inputById("angle").max = String(this.angleCount - 1);
     inputById("angle").valueAsNumber = this.angle;
     setText(byId("angle-text"), `${Math.round((360 * this.angle) / this.angleCount)}°`);
     this.redraw([this.mip]);
@@ -120,25 +177,25 @@ export class Viewer {
   play(isOn = !this.isPlaying) {
     clearInterval(this.#player);
     this.#player = isOn ? setInterval(() => this.turn(this.angle + 1), TURN_MS / this.angleCount) : 0;
-    setText(byId("play"), isOn ? "Pause" : "Play");
+    setText(byId("play"), isOn ? "Stop" : "Rotate");
   }
 
   /**
-   * Move through the slices of the pane under the pointer, or else the axial ones. The CT alone goes by its own slices.
+   * Move through the slices of the pane under the pointer, or else of the first one. The CT alone goes by its own slices.
    * @param {number} steps
    */
   scroll(steps) {
-    const pane = this.asSlices(this.hovered) ?? this.slices[0];
-    const { through, slice } = pane.picture;
-    const size = this.ct && this.mode === "ct" ? Math.min(1, this.ct.step[through]) : 1;
-    pane.sketch = null;
+    const pane = this.#shownSlices.find((slices) => slices === this.hovered) ?? this.#shownSlices[0];
+    if (!pane) return;
+    const { through, slice, mode } = pane.picture;
+    const size = this.ct && mode === "ct" ? Math.min(1, this.ct.step[through]) : 1;
+    for (const other of this.slices) if (other.camera === pane.camera) other.sketch = null;
     this.lookAt(this.cursor.with(through, (size < 1 ? this.cursor[through] : slice) + steps * size), pane);
   }
 
-  /** @param {string} mode */
+  /** @param {Mode} mode */
   setMode(mode) {
-    if (!this.ct) return;
-    this.mode = mode;
+    this.chosenMode = mode;
     selectById("mode").value = mode;
     this.redraw();
   }
@@ -153,21 +210,29 @@ export class Viewer {
 
   /** @param {number} factor */
   zoomSlices(factor) {
-    for (const pane of this.slices) pane.zoom(factor);
+    const oneOfEachCamera = new Map(this.#shownSlices.map((pane) => [pane.camera, pane]));
+    for (const pane of oneOfEachCamera.values()) pane.zoom(factor);
     this.redraw();
   }
 
+  /** Show each picture whole. Of the panes that move together, the first sets the scale. */
   fit() {
-    for (const pane of this.panes) pane.fit();
+    for (const pane of this.panes.toReversed()) pane.fit();
     this.redraw();
   }
 
-  /** Show the body's width in the coronal and sagittal slices, in place of its whole length. */
-  comeCloser() {
-    const [, coronal, sagittal] = this.slices;
-    for (const pane of [coronal, sagittal]) {
-      pane.scale = Math.min(pane.size[0] / coronal.picture.fieldMm[0], pane.size[1] / 240);
+  /**
+   * Begin anew in the panes that are shown now.
+   * @param {boolean} comesCloser Whether coronal and sagittal slices show the body's width, and not its whole length.
+   */
+  arrange(comesCloser) {
+    for (const pane of this.panes) pane.sketch = null;
+    this.fit();
+    const widthMm = this.grid.shape[0] * this.grid.spacing[0];
+    for (const pane of this.#shownSlices.filter(({ picture }) => comesCloser && picture.plane !== "axial")) {
+      pane.scale = Math.min(pane.size[0] / widthMm, pane.size[1] / LEAST_LENGTH_MM);
     }
+    this.lookAt(this.cursor);
   }
 
   /**

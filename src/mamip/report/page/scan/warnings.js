@@ -9,9 +9,10 @@ import { say, showWarning, warning } from "#page/common/messages.js";
 import { commentOn } from "#page/scan/fields.js";
 
 // One of the first two always stands in a report on disk, so that the first edit moves nothing under the pointer.
-const ON_DISK = "This report is opened from disk. It collects your decisions for `mamip review`.";
-const OUT_OF_DATE = "The figures and the stage are out of date, until `mamip review` applies your edits.";
-const OUTLINES = "Correcting outlines needs `mamip open`.";
+const ON_DISK = "You opened this report from a file. Save downloads your decisions, and `mamip review` applies them.";
+const OUT_OF_DATE =
+  "The figures and the stage are out of date until you save, and `mamip review` applies your changes.";
+const OUTLINES = "Correcting a segmentation needs `mamip open`.";
 
 /**
  * Returns the function that shows the warnings.
@@ -46,7 +47,7 @@ function showRefusedTexts(station) {
   const { refused } = station.texts;
   const items = refused.map((typed, n) => {
     const { field, text, refusal } = typed;
-    const words = `Your text for ${field.name} is not kept. ${refusal}`;
+    const words = `Your text for ${field.name} could not be stored. ${refusal}`;
     const quotes = ` Yours is “${text}”. The stored text is “${field.stored()}”.`;
     return { n, words, quotes, choices: Object.keys(choicesFor(station, typed)) };
   });
@@ -70,7 +71,7 @@ function choicesFor(station, typed) {
   if (!whyGone?.()) return { "Keep my text": () => texts.insist(typed), "Take the stored text": giveUp };
   const heir = findings.get(Number(id))?.merged_into ?? findings.selectedId;
   return {
-    ...(heir && { [`Add it to finding ${heir}`]: () => texts.move(typed, commentOn(station, heir)) }),
+    ...(heir && { [`Add it to lesion ${heir}`]: () => texts.move(typed, commentOn(station, heir)) }),
     "Drop my text": giveUp,
   };
 }
@@ -84,12 +85,12 @@ function choicesFor(station, typed) {
  */
 export function offerDraft({ file, values, isSpent, keys }, review, run, shelf) {
   const when = file.saved ? ` of ${new Date(file.saved).toLocaleString()}` : "";
-  const whose = file.run === run ? "" : " for another run of this scan";
+  const whose = file.run === run ? "" : " for another analysis of this scan";
   const drop = () => {
     for (const key of keys) shelf().removeItem(key);
     notice.remove();
   };
-  const notice = warning(`A draft${when}${whose} has edits that are not applied.`, {
+  const notice = warning(`A draft${when}${whose} has changes that were never applied.`, {
     ...(values && { "Restore it": () => review.restore(values) && drop() }),
     "Save it as a file": () => say(review.download(file)),
     "Discard it": () => confirm("Discard that draft for good?") && drop(),

@@ -1,11 +1,12 @@
 /** @import { Answer, EditOptions, Step } from "#page/common/types.js" */
-/** @import { Decision, LesionView, Point, Remarks, ScanEdit, Undoing } from "#page/protocol.js" */
+/** @import { Decision, LesionView, Remarks, ScanEdit, Undoing } from "#page/protocol.js" */
 /** @import { Finding, PageData, ScanReview, Update } from "#page/scan/types.js" */
 /** @import { Viewer } from "#page/scan/viewer.js" */
 import { say, sayAnswer, sayFault } from "#page/common/messages.js";
-import { Turns } from "#page/common/turns.js";
-import { Findings, isBenign, pointOf } from "#page/scan/findings.js";
+import { isBenign } from "#page/scan/findings.js";
+import { EQUIVOCAL } from "#page/scan/groups.js";
 import { pauseKeys } from "#page/scan/key-pause.js";
+import { Reviewing } from "#page/scan/reviewing.js";
 import { Texts } from "#page/scan/texts.js";
 
 const TYPING_PAUSE_MS = 2000;
@@ -18,12 +19,10 @@ const mayRemove = (edit) =>
   edit.kind === "decide" ? edit.ids[0] < 0 : ["undo", "redo", "discard"].includes(edit.kind);
 
 /**
- * What a reader can do in a scan's page. Each action becomes an edit of the review, and the page changes only when an
- * update comes back. An action that depends on the selection is called through `turns`.
+ * What a reader can do in a scan's own page.
+ * @extends {Reviewing<ScanReview>}
  */
-export class Workstation {
-  findings = new Findings();
-  turns = new Turns();
+export class Workstation extends Reviewing {
   /** @type {Map<number, LesionView>} What Python says that the lesions would be at the slider's threshold. */
   previewed = new Map();
   /** @type {(() => void)[]} Each shows a part of the page. */
@@ -40,9 +39,8 @@ export class Workstation {
    * @param {Update} update The first one.
    */
   constructor(data, review, viewer, update) {
+    super(review, viewer);
     this.data = data;
-    this.review = review;
-    this.viewer = viewer;
     this.update = update;
     this.findings.follow(update);
     this.texts = new Texts({
@@ -72,21 +70,20 @@ export class Workstation {
   }
 
   show() {
-    const { viewer, findings } = this;
-    viewer.findings = findings.listed.map((finding) => this.previewed.get(finding.id) ?? finding);
-    viewer.selectedId = findings.selectedId;
-    viewer.references = this.view.references;
-    viewer.redraw();
+    this.viewer.references = this.view.references;
+    super.show();
     for (const showPanel of this.panels) showPanel();
+  }
+
+  /** @param {Finding} finding */
+  asDrawn(finding) {
+    return this.previewed.get(finding.id) ?? finding;
   }
 
   /** @param {number | null | undefined} id */
   select(id, { goesThere = true } = {}) {
-    const finding = this.findings.get(id);
     this.texts.flush();
-    this.findings.selectedId = finding?.id ?? null;
-    if (finding && goesThere) this.viewer.lookAt(this.viewer.grid.toVoxel(pointOf(finding)));
-    this.show();
+    super.select(id, { goesThere });
   }
 
   /** @param {number} rows */
@@ -97,7 +94,7 @@ export class Workstation {
   nextToCheck() {
     const next = this.findings.nextOpen();
     if (next) this.select(next.id);
-    else say("Every finding is checked.");
+    else say("Nothing is left to check.");
   }
 
   /**
@@ -109,26 +106,45 @@ export class Workstation {
     this.texts.finish();
     const removals = mayRemove(edit) ? 1 : 0;
     this.#removing += removals;
-    const answer = sayAnswer(await this.review.edit(edit, options));
+    const answer = await super.edit(edit, options);
     this.#removing -= removals;
     if (answer.outcome !== "done") this.show(); // so that a control goes back to what holds
     return answer;
   }
 
-  /**
-   * The selection stays on the finding, so that no later key or comment can reach another.
-   * @param {Decision} decision
-   */
-  decide(decision) {
-    const { selected } = this.findings;
-    if (selected) this.#decide([selected.id], decision);
-  }
-
   /** @param {Finding[]} findings */
   acceptOpen(findings) {
-    const ids = this.findings.acceptableAmong(findings).map(({ id }) => id);
-    if (ids.length) this.#decide(ids, "accepted");
-    else say("None of those can be accepted that way: each is decided, or is a candidate.");
+    const acceptable = this.findings.acceptableAmong(findings);
+    if (acceptable.length) this.decideOn(acceptable, "accepted");
+    else say("None of these is left to accept. Equivocal findings are accepted one by one.");
+  }
+
+  /**
+   * Accept or reject what is still to check in a group, or take back all its decisions.
+   * @param {string} key
+   * @param {Decision} decision
+   */
+  decideOnGroup(key, decision) {
+    const { findings } = this;
+    const members = findings.groups.get(key) ?? [];
+    if (decision === "accepted") return this.acceptOpen(members);
+    const affected = members.filter((finding) => {
+      return decision === "rejected"
+        ? findings.isOpen(finding)
+        : finding.origin !== "reader" && !findings.isOpen(finding);
+    });
+    if (affected.length) this.decideOn(affected, decision);
+    else if (decision === "unreviewed") say("This group has no decision to take back.");
+    else say(`Nothing in this group is left to ${key === EQUIVOCAL ? "decide" : "check"}.`);
+  }
+
+  /**
+   * Hide a group's rows, or show them again.
+   * @param {string} key
+   */
+  fold(key) {
+    if (!this.findings.folded.delete(key)) this.findings.folded.add(key);
+    this.show();
   }
 
   /** @param {Partial<Remarks>} remarks */
@@ -142,22 +158,8 @@ export class Workstation {
   /** @param {Finding | undefined} other */
   mergeWith(other) {
     const { selected } = this.findings;
-    if (!selected || !other || other.id === selected.id) return sayFault("That is no other finding.");
+    if (!selected || !other || other.id === selected.id) return sayFault("To merge, click another lesion.");
     this.findings.expecting([other.id], "rejected", this.edit({ kind: "merge", id: selected.id, other: other.id }));
-  }
-
-  /**
-   * Add a lesion, and select it. Nothing is selected meanwhile, so that what follows cannot reach another finding.
-   * @param {Point} point_mm
-   */
-  async add(point_mm) {
-    const before = this.findings.selectedId;
-    await this.turns.hold(async () => {
-      this.select(null);
-      const { outcome, lesion } = await this.edit({ kind: "add", point_mm });
-      if (outcome === "done") this.select(lesion);
-    });
-    if (!this.findings.selected && !this.turns.isHeld) this.select(before, { goesThere: false });
   }
 
   /** @param {Undoing["kind"]} kind */
@@ -201,13 +203,5 @@ export class Workstation {
     texts.flush();
     if (texts.isAnswered) act();
     else turns.hold(() => texts.answered().then(act));
-  }
-
-  /**
-   * @param {number[]} ids
-   * @param {Decision} decision
-   */
-  #decide(ids, decision) {
-    return this.findings.expecting(ids, decision, this.edit({ kind: "decide", ids, decision }));
   }
 }
