@@ -19,6 +19,7 @@ FIRST_SEED = 3_000_000
 class Tally:
     def __init__(self):
         self.found, self.suv_max, self.beside_bladder, self.dice, self.scored = [], [], [], [], []
+        self.shown, self.other_marks = [], []
         self.false = self.scans = self.flagged = 0
 
     def add(self, result, reference, ignore=()):
@@ -26,14 +27,18 @@ class Tally:
         ours = result.regions()
         pairs = match(Matching().eligible(ours, reference))
         hits = {r for r, _ in pairs.values()}
+        marks = [lesion.region for lesion in result.lesions + result.equivocal]
+        marked = Region.union(result.study.grid, marks)
         for number, region in reference.items():
+            self.shown.append(len(region & marked) > 0)
             self.found.append(number in hits)
             self.suv_max.append(result.study.pet.at(region.voxels).max())
             if np.linalg.norm(region.center_mm) <= 60:
                 self.beside_bladder.append(number in hits)
         self.dice += [2 * shared / (len(ours[p]) + len(reference[r])) for p, (r, shared) in pairs.items()]
-        self.false += sum(p not in pairs and not np.isin(own.flat, ignore).any() for p, own in ours.items())
+        self.false += sum(p not in pairs and not np.isin(found.flat, ignore).any() for p, found in ours.items())
         truth = Region.union(result.study.grid, reference.values())
+        self.other_marks.append(sum(not len(mark & truth) and not np.isin(mark.flat, ignore).any() for mark in marks))
         self.scored += [(x.score, len(x.region & truth) > 0) for x in result.everything]
         self.scans += 1
         self.flagged += result.unlike_training_data
@@ -41,7 +46,8 @@ class Tally:
     def __str__(self):
         tp, lesions = sum(self.found), len(self.found)
         text = f"F1 {2 * tp / (tp + self.false + lesions):.2f}, recall {tp}/{lesions} = {tp / lesions:.2f}, "
-        return text + f"{self.false / self.scans:.2f} false a scan, Dice {np.mean(self.dice):.2f}"
+        text += f"{self.false / self.scans:.2f} false a scan, Dice {np.mean(self.dice):.2f}; "
+        return text + f"{np.mean(self.shown):.2f} shown, with {np.mean(self.other_marks):.1f} other marks a scan"
 
 
 def detection(pipeline, name, settings, count):
@@ -54,6 +60,8 @@ def detection(pipeline, name, settings, count):
     found, band = np.array(tally.found), np.digitize(tally.suv_max, (3, 5))
     recalls = (f"{found[band == n].sum()}/{np.count_nonzero(band == n)}" for n in range(3))
     report("  recall at an SUVmax under 3, to 5, and over", ", ".join(recalls))
+    hot = np.array(tally.shown)[band == 2]
+    report("  lesions over SUV 5 that are shown, as a finding or as equivocal", f"{hot.sum()}/{len(hot)}")
     report("  flagged as unlike the training data", tally.flagged)
     scores, true = np.array(tally.scored).T
     bins = [(scores >= low) & (scores < low + 0.2) for low in np.arange(0, 1, 0.2) + 1e-9]
@@ -64,8 +72,10 @@ def detection(pipeline, name, settings, count):
 
 
 def clear(pipeline, settings):
-    counts = [len(pipeline(simulate(FIRST_SEED + n, settings, 0).study).lesions) for n in range(500, 540)]
+    readings = (pipeline(simulate(FIRST_SEED + n, settings, 0).study) for n in range(500, 540))
+    counts, equivocal = zip(*((len(reading.lesions), len(reading.equivocal)) for reading in readings))
     report("scans without a lesion that have no finding", f"{counts.count(0)}/{len(counts)}")
+    report("  their equivocal foci", f"{np.mean(equivocal):.1f} a scan, at most {max(equivocal)}")
 
 
 def burdened(pipeline, name, settings):
@@ -73,8 +83,8 @@ def burdened(pipeline, name, settings):
     for seed in range(FIRST_SEED, FIRST_SEED + 30):
         labelled = simulate(seed, replace(settings, partial_coverage=0))
         found, true = (
-            Region.union(labelled.pet.grid, own.values())
-            for own in (pipeline(labelled.study).regions(), labelled.regions)
+            Region.union(labelled.pet.grid, regions.values())
+            for regions in (pipeline(labelled.study).regions(), labelled.regions)
         )
         if len(true):
             ratios.append(len(found) / len(true))

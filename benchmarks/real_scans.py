@@ -28,8 +28,9 @@ SPHERES_MM = (37, 28, 22, 17, 13, 10)
 
 def inserted_lesions(pipeline, fdg):
     """Into the muscle and the pelvis. A finding in the scan's own sarcoma, in the thigh, counts neither way."""
-    own = pipeline(fdg)
-    report("findings on the FDG scan as it is", [(round(x.suv_max, 1), round(x.volume_ml, 1)) for x in own.lesions])
+    as_it_is = pipeline(fdg)
+    for name, foci in (("findings", as_it_is.lesions), ("equivocal foci", as_it_is.equivocal)):
+        report(f"{name} on the FDG scan as it is", [(round(x.suv_max, 1), round(x.volume_ml, 1)) for x in foci])
     level = smooth(fdg.suv, 8 / fdg.grid.spacing_mm)
     warm, _ = ndimage.label(level[..., :50] > 2)
     ignore = np.ravel_multi_index(np.nonzero(warm == np.bincount(warm[warm > 0]).argmax()), level.shape)
@@ -54,15 +55,17 @@ def inserted_lesions(pipeline, fdg):
 
 def real_tumours(pipeline):
     """Sarcomas in FDG PET. Their masks take in cold parts, so Dice cannot be high."""
-    dice = []
+    dice, shown = [], 0
     for folder in sorted(public("real-tumours").glob("*/")):
         true = mamip.measure(folder / "PET.nii.gz", folder / "SEG.nii.gz")
         if true.totals.suv_max > 4:
-            regions = (Region.union(true.study.grid, own.regions().values()) for own in (pipeline(true.study), true))
-            dice.append(voxels.dice(*regions))
+            reading = pipeline(true.study)
+            found, tumour = (Region.union(true.study.grid, each.regions().values()) for each in (reading, true))
+            dice.append(voxels.dice(found, tumour))
+            shown += any(len(focus.region & tumour) for focus in reading.lesions + reading.equivocal)
     report(
         "real tumours with an SUVmax over 4 that are found",
-        f"{np.count_nonzero(dice)}/{len(dice)}, Dice {np.mean(dice):.2f}",
+        f"{np.count_nonzero(dice)}/{len(dice)}, Dice {np.mean(dice):.2f}; {shown} are shown",
     )
 
 
