@@ -1,7 +1,7 @@
 """The stage at which hot lesions of the pelvis are lost: python -m benchmarks.losses [SCANS [MODEL [PATIENTS]]]
 
 Each simulated test patient has five lesions of SUV 5 or more, and every other one has had a prostatectomy. A lesion
-has no peak if a hotter voxel lies next to its hottest one: it is then only a bulge of the bladder, a ureter or the bowel.
+has no peak if a hotter voxel lies next to its hottest one: it is then only a bulge of what it touches.
 """
 
 import sys
