@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from benchmarks.common import report
 from mamip.models import volumes
-from mamip.models.detectors.networks import build
+from mamip.networks.detectors import build
 from mamip.models.detectors.specs import DETECTORS
 from mamip.models.volumes.networks.retinanet import RetinaNet3d
 from mamip.models.volumes.networks.running import build_segmenter

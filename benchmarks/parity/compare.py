@@ -14,9 +14,9 @@ from pathlib import Path
 import torch
 from settings import ALL, CONFIGS, MIN_SCORE, PROPOSALS
 
-from mamip.models.detectors.networks import build, import_mmdetection
-from mamip.models.detectors.networks.parts.boxes import clip, sides
-from mamip.models.detectors.networks.renaming import our_name
+from mamip.networks.detectors import build, import_mmdetection
+from mamip.networks.detectors.parts.boxes import clip, sides
+from mamip.networks.detectors.renaming import our_name
 
 TOLERANCE = 1e-4
 TERMS = {

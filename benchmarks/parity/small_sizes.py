@@ -12,9 +12,9 @@ import torch
 
 from mamip.evaluate.boxes import mean_average_precision
 from mamip.models.card import Preprocessing
-from mamip.models.detectors.networks import build
 from mamip.models.detectors.specs import DETECTORS
 from mamip.models.inputs import encode_views
+from mamip.networks.detectors import build
 from mamip.simulate.cases import simulated_cases
 from mamip.simulate.settings import Settings
 from mamip.train.views_data import Crops, WholeViews, cache_views, collate

@@ -2,8 +2,8 @@ import pytest
 import timm
 import torch
 
-from mamip.models.detectors.networks import build
 from mamip.models.detectors.specs import DETECTORS
+from mamip.networks.detectors import build
 from mamip.plumbing.errors import Misuse, Refusal
 
 YARDSTICK = {

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from mamip.models.detectors.networks import build, import_mmdetection
+from mamip.networks.detectors import build, import_mmdetection
 from mamip.plumbing.errors import Refusal
 
 OPTIONS = {"backbone": "resnet18", "width": 32, "depth": 1}

@@ -8,8 +8,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from mamip.models.detectors.networks import build, export_onnx
 from mamip.models.detectors.specs import DETECTORS
+from mamip.networks.detectors import build, export_onnx
 from tests.models.blobs import average_precision, train, views
 
 IMAGES, BOXES = views(4, 32, 64, seed=1)

@@ -5,13 +5,13 @@ import pytest
 import torch
 from torchvision import ops
 
-from mamip.models.detectors.networks.paa import low_mode
-from mamip.models.detectors.networks.parts.assignment import BACKGROUND, IGNORED, adaptively, by_iou, sample
-from mamip.models.detectors.networks.parts.boxes import around, from_deltas, giou, iou, to_deltas
-from mamip.models.detectors.networks.parts.deformable import deform
-from mamip.models.detectors.networks.parts.queries import set_terms
-from mamip.models.detectors.networks.parts.regions import pool
-from mamip.models.detectors.networks.parts.sites import lay_out
+from mamip.networks.detectors.paa import low_mode
+from mamip.networks.detectors.parts.assignment import BACKGROUND, IGNORED, adaptively, by_iou, sample
+from mamip.networks.detectors.parts.boxes import around, from_deltas, giou, iou, to_deltas
+from mamip.networks.detectors.parts.deformable import deform
+from mamip.networks.detectors.parts.queries import set_terms
+from mamip.networks.detectors.parts.regions import pool
+from mamip.networks.detectors.parts.sites import lay_out
 
 
 @pytest.fixture(autouse=True)

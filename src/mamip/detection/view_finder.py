@@ -79,7 +79,7 @@ def load_box_detector(model: Model, recipe: Recipe) -> ViewFinder:
         network = load_network(model.folder / "detector.onnx")
     else:
         require_extra("train", f"A {model.card.architecture} model", "torch", "timm")
-        from mamip.models.detectors.networks.running import detector_network
+        from mamip.networks.detectors.running import detector_network
 
         network = detector_network(model)
 

@@ -1,1 +1,1 @@
-"""Networks for use from Python, outside the pipeline. They need the `train` extra."""
+"""Networks that can also be used from Python, outside the pipeline. They need the `train` extra."""

@@ -39,7 +39,7 @@ def compact_seconds(options: TrainingOptions, scans: int) -> Seconds:
 
 
 def box_detector_seconds(options: TrainingOptions, scans: int) -> Seconds:
-    from mamip.models.detectors.networks import build
+    from mamip.networks.detectors import build
     from mamip.train.box_detectors import BoxDetectorTask
 
     return _on_views(

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mamip.models.detectors.networks import build, export_onnx, import_mmdetection
-from mamip.models.detectors.networks.parts.base import BoxDetector
-from mamip.models.detectors.networks.running import load_detector
 from mamip.models.detectors.specs import DETECTORS
 from mamip.models.weights import save_weights
+from mamip.networks.detectors import build, export_onnx, import_mmdetection
+from mamip.networks.detectors.parts.base import BoxDetector
+from mamip.networks.detectors.running import load_detector
 from mamip.plumbing.progress import say
 from mamip.train.detector import Batch, BoxTask, fit_detector
 from mamip.train.job import Trained, TrainingJob

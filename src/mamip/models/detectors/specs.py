@@ -1,4 +1,4 @@
-"""The paper's 16 detectors, as facts that need no PyTorch. The networks are in `mamip.models.detectors.networks`."""
+"""The paper's 16 detectors, as facts that need no PyTorch. The networks are in `mamip.networks.detectors`."""
 
 from dataclasses import dataclass
 from typing import Literal
