@@ -18,6 +18,10 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Those that Excel saves text in."""
 
 
+class NoHeader(Refusal):
+    """A table without a row that names the columns that are needed."""
+
+
 Lines = list[tuple[int, list[str]]]
 
 
@@ -37,10 +41,11 @@ def words(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
-def read_table(path: Path, columns: dict[str, str], required: set[str], units: str = "") -> Table:
+def read_table(path: Path, columns: dict[str, str], required: set[str], units: str = "", least: int = 2) -> Table:
     """Find the header row, under any title, and read what is below it.
 
-    `columns` gives for each column a pattern of its names, and `units` a pattern of what may follow a name.
+    `columns` gives for each column a pattern of its names, and `units` a pattern of what may follow a name. The
+    header row names at least `least` of the columns.
     """
     for separator, lines in _readings(path):
         for n, (_, cells) in enumerate(lines[:_HEADER_WITHIN]):
@@ -51,23 +56,26 @@ def read_table(path: Path, columns: dict[str, str], required: set[str], units: s
                 if (match := re.fullmatch(f"(?:{pattern})(?:in)??(?P<unit>{units})?", words(cell)))
             ]
             names = [name for _, name, _ in matches]
-            if required <= set(names) and len(names) > 1:
+            is_unsplit = len(matches) == 1 and any(mark in cells[matches[0][0]] for mark in _SEPARATORS)
+            if required <= set(names) and len(names) >= least and not is_unsplit:
                 if twice := [name for name in names if names.count(name) > 1]:
                     raise Refusal(f"{path}: two columns give the {twice[0]}. Keep one.")
                 known = {index: name for index, name, _ in matches}
                 ignored = {
-                    cell.strip(): [
-                        own[index].strip() for _, own in lines[n + 1 :] if own[index:] and own[index].strip()
-                    ]
-                    for index, cell in enumerate(cells)
-                    if index not in known and cell.strip()
+                    heading.strip(): _filled_cells(lines[n + 1 :], index)
+                    for index, heading in enumerate(cells)
+                    if index not in known and heading.strip()
                 }
                 rows = list(_rows(path, lines[n + 1 :], known, cells))
                 return Table(rows, {name: unit for _, name, unit in matches}, ignored, separator)
-    raise Refusal(
+    raise NoHeader(
         f"{path} has no header row. It needs the columns {', '.join(sorted(required))}, "
         f"and may have {', '.join(name for name in columns if name not in required)}."
     )
+
+
+def _filled_cells(lines: Lines, column: int) -> list[str]:
+    return [cells[column].strip() for _, cells in lines if column < len(cells) and cells[column].strip()]
 
 
 def _rows(path: Path, lines: Lines, known: dict[int, str], header: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
