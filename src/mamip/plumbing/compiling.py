@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,6 @@ import platformdirs
 
 from mamip.plumbing.files import digest
 from mamip.plumbing.imports import hiding
-from mamip.plumbing.jit import Kernel
 from mamip.plumbing.progress import errors, say
 
 _OPTIONAL_FOR_NUMBA = ("scipy.linalg", "cffi", "yaml")
@@ -27,11 +26,11 @@ with hiding(*_OPTIONAL_FOR_NUMBA):
     from numba.extending import typeof_impl
 
 
-def dispatcher_of(kernel: Kernel) -> Any:
+def dispatcher_of(function: Callable[..., Any], code_stamp: str) -> Any:
     """Make a kernel's dispatcher, which keeps its machine code in the first cache folder that can be written."""
     # Numba notices a change only in a kernel's own file, though it builds in the kernels and constants of others.
     # It keeps the code under the function's name, so the name is made to change with those too.
-    function, stamp = kernel.function, digest(kernel.stamp, _OPTIONS, _FAST_MATH)
+    stamp = digest(code_stamp, _OPTIONS, _FAST_MATH)
     function.__qualname__ = f"{function.__name__}_{stamp}"
     options = _OPTIONS | {"fastmath": set(_FAST_MATH)}
     users_setting = numba.config.CACHE_DIR
@@ -58,10 +57,10 @@ def _cache_folders(users_setting: str) -> Iterator[str]:
         yield str(private_folder(Path(tempfile.gettempdir())))
 
 
-@typeof_impl.register(Kernel)
-def _type_of_kernel(kernel: Kernel, context: object) -> Any:
-    """Let one kernel call another."""
-    return numba.typeof(kernel.compiled())
+@cache
+def allow_calls_to(wrapper: type) -> None:
+    """Let kernels call the objects of a class whose method `compiled` gives a dispatcher."""
+    typeof_impl.register(wrapper)(lambda kernel, _: numba.typeof(kernel.compiled()))
 
 
 @cache
@@ -85,4 +84,4 @@ def _do_nothing() -> None:
 
 
 with hiding(*_OPTIONAL_FOR_NUMBA):
-    dispatcher_of(Kernel(_do_nothing))()
+    dispatcher_of(_do_nothing, "")()

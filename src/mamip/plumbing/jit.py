@@ -27,10 +27,11 @@ class Kernel:
     def compiled(self) -> Any:
         """Give Numba's dispatcher, which compiles the function or loads it from the cache when it is called."""
         if self._compiled is None:
-            from mamip.plumbing.compiling import dispatcher_of
+            from mamip.plumbing.compiling import allow_calls_to, dispatcher_of
 
             with _ONE_AT_A_TIME:
-                self._compiled = self._compiled or dispatcher_of(self)
+                allow_calls_to(Kernel)
+                self._compiled = self._compiled or dispatcher_of(self.function, self.stamp)
         return self._compiled
 
     @cached_property
