@@ -1,4 +1,4 @@
-"""Every scan in the inputs, each into a folder of its own."""
+"""Reads every scan in the inputs, each into a folder of its own."""
 
 import gc
 from collections.abc import Callable
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mamip.io.proposals import MaskFile
 
     Proposed = tuple[MaskFile, str]
-    """A scan's mask, and the name of the program that drew it."""
+    """This is a scan's mask, and the name of the program that drew it."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Batch:
     proposals_by: str | None = None
 
     def run(self, workers: Workers, on_outcome: Callable[[Outcome, int], None] | None = None) -> list[Outcome]:
-        """Returns each scan's outcome, without its findings; `on_outcome` gets them whole, with the batch's size."""
+        """Give each scan's outcome, without its findings; `on_outcome` gets them whole, with the batch's size."""
         completed(self.recipe, self.model)
         output = OutputFolder(self.out)
         jobs = self._jobs(output)
@@ -99,7 +99,7 @@ class Batch:
         ]
 
     def _proposals(self, jobs: list[Job]) -> "list[Proposed | Refusal | None]":
-        """For each scan, another program's mask of it, or why it has none."""
+        """Give for each scan another program's mask of it, or the reason why it has none."""
         if not self.proposals:
             return [None] * len(jobs)
         from mamip.io.proposals import MaskFile, pair_masks
@@ -127,7 +127,7 @@ class Batch:
 
 
 def with_figures(inputs: list[Input], overrides: Overrides, patients: Path | None) -> list[tuple[Input, Overrides]]:
-    """Each input with the figures that the user gives for it, as settings or in a table."""
+    """Pair each input with the figures that the user gives for it, as settings or in a table."""
     if not patients:
         return [(item, overrides) for item in inputs]
     if overrides.figures():
@@ -144,7 +144,7 @@ _loaded: dict[tuple[str, Recipe], Pipeline] = {}
 
 
 def _pipeline(model: Model, recipe: Recipe) -> Pipeline:
-    """Loaded once in each process."""
+    """Give the pipeline, which is loaded once in each process."""
     if (model.digest, recipe) not in _loaded:
         _loaded.clear()
         _loaded[model.digest, recipe] = Pipeline(model, recipe)

@@ -1,4 +1,4 @@
-"""HTML pages from templates, with all text escaped."""
+"""Makes HTML pages from templates, with all text escaped."""
 
 import base64
 from contextlib import suppress

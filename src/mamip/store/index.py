@@ -1,10 +1,11 @@
-"""What is known of every scan folder in an output folder, without reading more than those that have changed."""
+"""Keeps what is known of every scan in an output folder, and reads again only the folders that have changed."""
 
 import os
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ from pydantic import BaseModel, ValidationError
 
 from mamip.domain.earlier import EarlierChoice, ScanFacts, choose_earlier
 from mamip.plumbing.errors import Refusal, one_line
-from mamip.plumbing.files import Version, write_text
+from mamip.plumbing.files import Version, version_of, write_text
 from mamip.store.findings import Findings, Source
 from mamip.store.folder import ScanFolder
+from mamip.store.names import FINDINGS
 from mamip.version import __version__
 
 _STORED = ".index.json"
-_WORTH_STORING = 50
+WORTH_STORING = 50
 """From so many scans on, the index is kept on disk for the next process."""
 _MOST_EARLIER = 30
 """An anonymiser may give thousands of scans one ID, so only so many of the latest are looked at."""
@@ -26,12 +28,12 @@ Row = dict[str, Any]
 
 
 class IndexEntry(BaseModel):
-    """It holds until the folder's findings.json changes."""
+    """This is what the index knows of one scan. It holds until the folder's findings.json changes."""
 
     version: Version
     source: Source | None = None
     row: Row | None = None
-    """Its row of summary.csv, unless the folder has no result."""
+    """This is its row of summary.csv. A folder without a result has none."""
     lesions: list[Row] = []
     covered_mm: tuple[float, float] | None = None
 
@@ -63,40 +65,42 @@ class ScanIndex:
         self._stored: dict[str, Version] | None = None
 
     def folders(self) -> Iterator[ScanFolder]:
-        """A change that a kill has cut off is finished on the way, unless one of its files is held open."""
-        for name in self._names():
+        """Give every folder. A change that a kill has cut off is finished on the way, unless a file is held open."""
+        for name in self.names():
             folder = ScanFolder(self.out / name)
             self._finish_change(folder)
             yield folder
 
     def refreshed(self) -> dict[str, IndexEntry]:
-        known, entries = self.entries or self._loaded(), {}
-        for name in self._names():
-            folder = ScanFolder(self.out / name)
-            version, problem = folder.version, ""
-            if not version:
-                problem, version = self._finish_change(folder), folder.version
-            is_unchanged = version and name in known and known[name].version == version
-            if entry := known[name] if is_unchanged else _entry(folder, version, problem):
-                entries[name] = entry
-        by_patient = defaultdict(list)
-        for name, entry in entries.items():
-            if entry.source and entry.is_result and entry.source.date:
-                by_patient[_patient_key(entry.source)].append((entry.source.date, name))
-        self.entries, self._by_patient = entries, {key: sorted(scans) for key, scans in by_patient.items() if key}
-        return entries
+        """Look at every folder, and give the entries in the order of their names."""
+        known = self.entries or self._loaded()
+        self._take({name: entry for name in self.names() if (entry := self._current(name, known.get(name)))})
+        return self.entries
+
+    def refresh_only(self, names: Collection[str]) -> None:
+        """Look at these folders alone. They may be new, changed or gone."""
+        known = self.entries or self._loaded()
+        found = {name: self._current(name, known.get(name)) for name in names}
+        self._take({name: entry for name, entry in sorted((known | found).items()) if entry})
+
+    def names(self) -> list[str]:
+        """Give the names of the folders that may be scans', as they are on disk now."""
+        if not self.out.is_dir():
+            return []
+        with os.scandir(self.out) as found:
+            return sorted(entry.name for entry in found if entry.is_dir() and not entry.name.startswith("."))
 
     def same_patient(self, name: str) -> list[str]:
         """Give the names of the patient's dated scans, the earliest first, as of the last refresh."""
         source = self.entries[name].source if name in self.entries else None
-        return [other for _, other in self._by_patient.get(_patient_key(source), [])] if source else []
+        return [other for _, other in self._by_patient.get(patient_key(source.patient_id), [])] if source else []
 
     def earlier_scans(self, name: str) -> EarlierChoice:
         """Choose the scan to compare one with, as of the last refresh."""
         entries = self.entries
         if name not in entries or not entries[name].is_result or not (source := entries[name].source):
             return EarlierChoice(None, "", [])
-        scans = self._by_patient.get(_patient_key(source), [])
+        scans = self._by_patient.get(patient_key(source.patient_id), [])
         end = bisect_left(scans, (source.date, ""))
         latest = [other for _, other in scans[max(end - _MOST_EARLIER, 0) : end] if other in entries]
         if not latest:
@@ -105,7 +109,7 @@ class ScanIndex:
 
     def store(self) -> None:
         versions = {name: entry.version for name, entry in self.entries.items()}
-        if len(versions) < _WORTH_STORING:
+        if len(versions) < WORTH_STORING:
             (self.out / _STORED).unlink(missing_ok=True)
         elif versions != self._stored:
             stored = _StoredIndex.model_construct(mamip_version=__version__, entries=self.entries)
@@ -120,14 +124,27 @@ class ScanIndex:
                 return stored.entries
         return {}
 
-    def _names(self) -> list[str]:
-        if not self.out.is_dir():
-            return []
-        with os.scandir(self.out) as found:
-            return sorted(entry.name for entry in found if entry.is_dir() and not entry.name.startswith("."))
+    def _current(self, name: str, known: IndexEntry | None) -> IndexEntry | None:
+        """Give a folder's entry, which is the known one unless its result has changed."""
+        version, problem = version_of(file_of(self.out, name, FINDINGS)), ""
+        if version and known and known.version == version:
+            return known
+        folder = ScanFolder(self.out / name)
+        if not version:
+            problem, version = self._finish_change(folder), folder.version
+        return _entry(folder, version, problem)
+
+    def _take(self, entries: dict[str, IndexEntry]) -> None:
+        if len(entries) == len(self.entries) and all(self.entries.get(name) is entries[name] for name in entries):
+            return
+        by_patient = defaultdict(list)
+        for name, entry in entries.items():
+            if entry.source and entry.is_result and entry.source.date:
+                by_patient[patient_key(entry.source.patient_id)].append((entry.source.date, name))
+        self.entries, self._by_patient = entries, {key: sorted(scans) for key, scans in by_patient.items() if key}
 
     def _finish_change(self, folder: ScanFolder) -> str:
-        """Wait for a change that is under way, or finish one that was cut off. Gives what prevents that."""
+        """Wait for a change that is under way, or finish one that was cut off, and say what prevents that."""
         try:
             if folder.is_interrupted():
                 with folder.locked():
@@ -137,8 +154,15 @@ class ScanIndex:
         return ""
 
 
-def _patient_key(source: Source) -> str:
-    return source.patient_id.strip().casefold()
+@lru_cache(maxsize=1 << 17)
+def file_of(out: Path, scan: str, name: str) -> Path:
+    """Give the path of a scan's file. It is kept, since making a path takes longer than asking for its version."""
+    return out / scan / name
+
+
+def patient_key(patient_id: str) -> str:
+    """Give what the spellings of one patient's ID have in common."""
+    return patient_id.strip().casefold()
 
 
 def _entry(folder: ScanFolder, version: Version, problem: str) -> IndexEntry | None:

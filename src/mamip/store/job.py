@@ -1,4 +1,4 @@
-"""One scan of a batch: skipped if its folder is up to date or a reader's, and otherwise read and written."""
+"""Reads one scan and writes its folder, unless that folder is up to date or holds a reader's work."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -19,11 +19,12 @@ from mamip.notices import Notice
 from mamip.plumbing.errors import Incomplete, InUse, Refusal, Unreadable, one_line, spelled
 from mamip.plumbing.files import as_text, digest, real
 from mamip.plumbing.imports import import_meanwhile
+from mamip.store.assigned import with_assigned
 from mamip.store.findings import Findings, Source
 from mamip.store.folder import ScanFolder
 from mamip.store.kept_study import is_same_but_for_scale, kept_study
 from mamip.store.names import KEPT_STUDY, MASK
-from mamip.store.output import OutputFolder, Place
+from mamip.store.output import Destination, OutputFolder
 from mamip.store.review_state import ReviewProgress
 from mamip.store.state import State
 
@@ -33,14 +34,14 @@ Failure = Literal["incomplete", "refused", "failed"]
 @dataclass(frozen=True)
 class Job:
     item: Input
-    place: Place
+    place: Destination
     overrides: Overrides = field(default_factory=Overrides)
     dicom: bool = True
     first_read: Path | None = None
     structures: str | None = None
     force: bool = False
     received: bool = False
-    """Whether it came to the node: more slices may follow, a later copy corrects it, and its files will be removed."""
+    """It came to the node or through the worklist, so a later copy corrects it, and its files will be removed."""
     ct: Path | None = None
     anatomy: Path | None = None
 
@@ -48,7 +49,7 @@ class Job:
 @dataclass(frozen=True)
 class Outcome:
     name: str
-    """Of its folder, or of its row in the summary if it has none."""
+    """This is the name of the scan's folder. A scan without a folder has this name in the summary."""
     label: str
     status: Literal["done", "skipped"] | Failure
     message: str = ""
@@ -60,7 +61,7 @@ class Outcome:
 
 
 def run_job(job: Job, pipeline: Callable[[], Reader]) -> Outcome:
-    """Never raises for a fault of the scan, so that the rest of a batch goes on.
+    """Carry out a job. A fault of the scan is given as its outcome, so that the rest of a batch goes on.
 
     The pipeline is asked for only once it is needed, so that a refusal is quick.
     """
@@ -68,7 +69,7 @@ def run_job(job: Job, pipeline: Callable[[], Reader]) -> Outcome:
     try:
         with job.place.claimed(load) as folder:
             name = folder.name
-            return _run(job, folder, load, pipeline)
+            return _run(job, folder, cache(lambda: with_assigned(load(), folder)), pipeline)
     except Exception as error:
         return Outcome(name, job.item.label, *_failure(error, job.received))
 
@@ -232,7 +233,7 @@ def _input_stamp(job: Job) -> str:
 
 
 def _stamp(job: Job, pipeline: Reader) -> str:
-    """It begins with the stamp of the input alone."""
+    """Give a hash of the input and of every option. It begins with the hash of the input alone."""
     first_read = job.first_read and (fingerprint([File(job.first_read)]), job.structures)
     beside = [fingerprint(walk(path).files) for path in (job.ct, job.anatomy) if path]
     return _input_stamp(job) + digest(job.dicom and bool(job.item.series), first_read, pipeline.digest, *beside)
@@ -245,6 +246,8 @@ def save_reading(output: OutputFolder, reading: Reading, name: str, dicom: bool 
     (place,) = output.places([(name, study.origin, study.patient_id)])
     with place.claimed(lambda: study) as folder:
         current = folder.current()
+        if (assigned := with_assigned(study, folder)) is not study:
+            reading = reading.on(assigned)
         has_work = current and (current.has_readers_work() or _has_unsaved_edits(current))
         if current and has_work and not _holds_all_of(current, reading):
             raise Refusal(f"{folder.path} holds a reader's work, and is left as it is. Choose another output folder.")

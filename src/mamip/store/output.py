@@ -1,4 +1,4 @@
-"""An output folder: which scan has which folder in it, and summary.csv and index.html with a row for each."""
+"""Gives each scan its folder in an output folder, and writes summary.csv and index.html with a row for each."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from mamip.plumbing.progress import say
 from mamip.report.pages import write_page
 from mamip.store.findings import Source
 from mamip.store.folder import ScanFolder
-from mamip.store.index import ScanIndex
+from mamip.store.index import ScanIndex, file_of
 from mamip.store.kept_study import is_same_but_for_scale, kept_study
 from mamip.store.names import FOLLOW_UP, KEPT_STUDY, LOCK, REPORT
 from mamip.store.state import State
@@ -34,10 +34,12 @@ _COLUMNS = (
 )
 _LESION_COLUMNS = ("scan", "patient_id", "date", *TABLE_COLUMNS, "revision")
 _LONGEST_NAME = 150
-Identity = tuple[str, ...]
+_SPARE_ENDING = re.compile(r"_[0-9a-f]{8}$")
+"""It ends the name of a folder whose usual name was taken."""
+ScanIdentity = tuple[str, ...]
 
 
-def identity(origin: Origin, patient_id: str) -> Identity:
+def identity(origin: Origin | Source, patient_id: str) -> ScanIdentity:
     """A DICOM series is the same wherever it lies. A volume is known by its path, and one in memory by nothing."""
     if origin.series_uid:
         return patient_id, origin.study_uid, origin.series_uid
@@ -45,15 +47,15 @@ def identity(origin: Origin, patient_id: str) -> Identity:
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where one scan's folder may be. It is settled only under that folder's lock."""
+class Destination:
+    """It lists the folders that a scan may have. Which one it gets is settled only under that folder's lock."""
 
     out: Path
-    identity: Identity
+    identity: ScanIdentity
     names: tuple[str, ...]
-    """In order of preference."""
+    """They stand in the order of preference."""
     related: tuple[tuple[str, str], ...] = ()
-    """The name and voxels of each folder that may be this scan's from before it was moved, renamed or corrected."""
+    """These folders, each with the hash of its voxels, may be the scan's from before it was moved or corrected."""
 
     @property
     def name(self) -> str:
@@ -61,7 +63,7 @@ class Place:
 
     @contextmanager
     def claimed(self, load: Callable[[], Study]) -> Iterator[ScanFolder]:
-        """The scan's folder, locked. Another scan's folder is neither locked nor touched."""
+        """Give the scan's folder, locked. Another scan's folder is neither locked nor touched."""
         for name in self._choices(load):
             folder = ScanFolder(self.out / name)
             if self._may_use(folder, load):
@@ -80,7 +82,7 @@ class Place:
     def _may_use(self, folder: ScanFolder, load: Callable[[], Study]) -> bool:
         if not (last := folder.last_findings()):
             return folder.name in self.names and not folder.path.is_file()
-        if any(self.identity) and identity(last.source.origin(), last.source.patient_id) == self.identity:
+        if any(self.identity) and identity(last.source, last.source.patient_id) == self.identity:
             return True
         if folder.name not in dict(self.related):
             return False
@@ -97,31 +99,32 @@ class OutputFolder:
     def create(self) -> None:
         make_private_folder(self.path)
 
-    def places(self, scans: Sequence[tuple[str, Origin, str]]) -> list[Place]:
-        """For each scan of a batch, given as its name, its origin and its patient's ID."""
+    def places(self, scans: Sequence[tuple[str, Origin, str]]) -> list[Destination]:
+        """Give the destination of each scan of a batch. A scan is given as its name, origin and patient's ID."""
         identities = [identity(origin, patient) for _, origin, patient in scans]
         sources = {name: entry.source for name, entry in self.index.refreshed().items() if entry.source}
-        owned = {identity(source.origin(), source.patient_id): name for name, source in sources.items()}
-        owned.pop(("", ""), None)
-        in_batch = {owned.get(own) for own in identities}
+        folder_of = {identity(source, source.patient_id): name for name, source in sources.items()}
+        folder_of.pop(("", ""), None)
+        in_batch = set(map(folder_of.get, identities))
         others = {name: source for name, source in sources.items() if name not in in_batch}
-        moved = tuple((name, source.voxels) for name, source in others.items() if _is_gone(source))
+        has_volumes = any(not origin.series_uid for _, origin, _ in scans)
+        moved = tuple((name, source.voxels) for name, source in others.items() if has_volumes and _is_gone(source))
         by_name = defaultdict(list)
         for name, source in others.items():
-            by_name[re.sub(r"_[0-9a-f]{8}$", "", name).casefold()].append((name, source.voxels))
+            by_name[_SPARE_ENDING.sub("", name).casefold()].append((name, source.voxels))
         names = [_folder_name(name) for name, *_ in scans]
         counts, taken = Counter(name.casefold() for name in names), {name.casefold() for name in self.index.entries}
-        places = []
-        for name, own, (_, origin, _) in zip(names, identities, scans):
-            if own in owned:
-                places.append(Place(self.path, own, (owned[own],)))
+        destinations = []
+        for name, scan, (_, origin, _) in zip(names, identities, scans):
+            if scan in folder_of:
+                destinations.append(Destination(self.path, scan, (folder_of[scan],)))
                 continue
-            spare, alone = f"{name}_{digest(own if any(own) else uuid.uuid4())[:8]}", counts[name.casefold()] == 1
-            related = (*(by_name[name.casefold()] if alone else ()), *(() if origin.series_uid else moved))
-            places.append(
-                Place(self.path, own, (name, spare) if alone and name.casefold() not in taken else (spare,), related)
-            )
-        return places
+            spare = f"{name}_{digest(scan if any(scan) else uuid.uuid4())[:8]}"
+            is_alone = counts[name.casefold()] == 1
+            related = (*(by_name[name.casefold()] if is_alone else ()), *(() if origin.series_uid else moved))
+            choices = (name, spare) if is_alone and name.casefold() not in taken else (spare,)
+            destinations.append(Destination(self.path, scan, choices, related))
+        return destinations
 
     def record_failure(self, name: str, **row: str) -> None:
         write_text(self._failure(name), json.dumps({"scan": name, **row}))
@@ -131,7 +134,7 @@ class OutputFolder:
 
     def clear_failures_below(self, roots: list[Path]) -> None:
         """Forget the failures of inputs that are about to be read again, or that are gone."""
-        for name, row in self._failures().items():
+        for name, row in self.failures().items():
             source = Path(row["root"])
             if not source.exists() or any(source.is_relative_to(as_text(real(root))) for root in roots):
                 self.clear_failure(name)
@@ -159,10 +162,10 @@ class OutputFolder:
         return problems
 
     def rows(self) -> list[dict[str, Any]]:
-        """Give one for each scan, the failures first."""
+        """Give a row for each scan, the failures first."""
         results = {name: entry.row for name, entry in self.index.refreshed().items() if entry.row}
         rows = []
-        for name, failure in self._failures().items():
+        for name, failure in self.failures().items():
             if name in results:
                 stays = f"This is an earlier result. The last run {failure['status']}: {failure['message']}"
                 results[name] = {**results[name], "message": f"{stays} {results[name]['message']}".strip()}
@@ -171,31 +174,32 @@ class OutputFolder:
         return [*rows, *results.values()]
 
     def follow_up(self, later: str, earlier: str) -> Path:
-        """The folder in which the worklist and the node compare two scans."""
+        """Give the folder in which the worklist and the node compare two scans."""
         return self.path / later / FOLLOW_UP / earlier
 
     def _compared(self, name: str) -> list[dict[str, str]]:
         """Give the earlier scans that a scan has a comparison with."""
-        if not (self.path / name / FOLLOW_UP).exists():
+        if not file_of(self.path, name, FOLLOW_UP).exists():
             return []
         scans = (earlier.scan for earlier in self.index.earlier_scans(name).earlier)
         return [{"name": x.name, "date": x.date} for x in scans if (self.follow_up(name, x.name) / REPORT).exists()]
 
     def results(self) -> list[State]:
-        """The finished scans in it, or the one that it is."""
-        if own := ScanFolder(real(self.path)).current():
-            return [own]
+        """Give the finished scans in it. If it is one scan's folder, give that scan."""
+        if only := ScanFolder(real(self.path)).current():
+            return [only]
         return [state for folder in self.index.folders() if (state := folder.current())]
 
-    def _failure(self, name: str) -> Path:
-        return self.path / f".failed-{name}.json"
-
-    def _failures(self) -> dict[str, dict[str, Any]]:
+    def failures(self) -> dict[str, dict[str, Any]]:
+        """Give the row of each input whose last run gave no result, by the name that its folder has or would have."""
         rows = []
         for path in sorted(self.path.glob(".failed-*.json")):
             with suppress(FileNotFoundError):  # another run has just cleared it
                 rows.append(json.loads(path.read_bytes()))
         return {row["scan"]: row for row in rows}
+
+    def _failure(self, name: str) -> Path:
+        return self.path / f".failed-{name}.json"
 
 
 def _is_gone(source: Source) -> bool:
@@ -203,7 +207,7 @@ def _is_gone(source: Source) -> bool:
 
 
 def _folder_name(name: str) -> str:
-    """One that every file system takes."""
+    """Change a name so that every file system takes it."""
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "scan"
     if re.fullmatch(rf"con|prn|aux|nul|com\d|lpt\d|{SUMMARY}|{INDEX}|{LESIONS}", name, re.I):
         name += "_"

@@ -1,4 +1,4 @@
-"""The addresses of the worklist's front page, of its scans and of its comparisons."""
+"""The addresses of the worklist's scans and of its comparisons."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,6 @@ from mamip.apps.worklist.worklist import Worklist
 def page_routes(worklist: Worklist) -> list[BaseRoute]:
     pages = LivePages()
     routes: list[BaseRoute] = [
-        Route("/", _html(worklist.front_page)),
         Route("/{name}/report.html", _html(worklist.scan_page)),
         Route("/{name}/report.pdf", _pdf(worklist.scan_pdf)),
         pages.route("/{name}/live", _for_reader(worklist.connect_to_scan)),

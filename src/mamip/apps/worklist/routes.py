@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute
 
 from mamip.apps.worklist.connection import in_words
+from mamip.apps.worklist.front_routes import front_routes
 from mamip.apps.worklist.page_routes import page_routes
 from mamip.apps.worklist.worklist import NotFound, Worklist
 from mamip.plumbing.errors import Refusal
@@ -25,6 +26,7 @@ def application(worklist: Worklist) -> Starlette:
         await run_in_threadpool(worklist.finish)
 
     routes: list[BaseRoute] = [
+        *front_routes(worklist),
         *page_routes(worklist),
     ]
     handlers = dict.fromkeys((NotFound, Refusal, OSError, Exception), _failure)

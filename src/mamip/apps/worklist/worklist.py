@@ -1,37 +1,45 @@
 """The scans and comparisons of one output folder, as `mamip open` offers them."""
 
+import gc
 import threading
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from mamip.apps.node.release import held_scans, hold_review
+from mamip.apps.intake.intake import Intake
+from mamip.apps.intake.pacs_link import PacsLink
+from mamip.apps.intake.set_up import prepare_output_folder, reading_settings
+from mamip.apps.intake.views import arrival_view
+from mamip.apps.node.release import hold_review, is_nodes
+from mamip.apps.pacs.outbox import Outbox
+from mamip.apps.worklist.blinding import visibility
 from mamip.apps.worklist.comparison_connection import ComparisonConnection
-from mamip.apps.worklist.connection import in_words
+from mamip.apps.worklist.folder_tables import FolderTables
+from mamip.apps.worklist.front_page import PAGE_CONSTANTS, FrontPage, PageRequest
+from mamip.apps.worklist.identity import Identity, local_identity
+from mamip.apps.worklist.listing import Listing
 from mamip.apps.worklist.scan_connection import ScanConnection
 from mamip.plumbing.errors import Refusal
-from mamip.plumbing.files import real, version_of
+from mamip.plumbing.files import real
 from mamip.report.banner import with_banner
 from mamip.report.pages import as_served, render_page
 from mamip.report.scan_view import View
 from mamip.store.comparison import follow_scan
+from mamip.store.corrections import assign_patient
 from mamip.store.dependents import compared_folders
 from mamip.store.folder import ScanFolder
 from mamip.store.names import COMPARISON, PDF, REPORT
 from mamip.store.open_comparison import OpenComparison
 from mamip.store.open_review import OpenReview
-from mamip.store.output import SUMMARY, OutputFolder
-from mamip.store.review_state import UnsavedEdits
+from mamip.store.output import OutputFolder
 from mamip.store.state import ScanGone
 
 _KEPT_OPEN = 2
 """Beside those that a page shows, so many of the last scans and comparisons stay in memory."""
-_SUMMARISED_AT_ONCE = 100
-"""Up to so many scans, Save waits for the tables of the whole folder. Beyond that they follow it."""
 _PAGE_LOADS_S = 0.8
 """The browser needs the cores for about so long, so reading ahead waits."""
 _NO_IMAGES = (
@@ -45,45 +53,77 @@ class NotFound(Exception):
 
 
 class Worklist:
-    """It takes an output folder, one scan's folder, or a comparison's."""
+    """It takes an output folder, which may be new or empty, or one scan's folder, or a comparison's.
 
-    def __init__(self, out: Path) -> None:
+    `settings_file` is the department's, and names its PACS and its model. `is_shared` says that readers sign in.
+    """
+
+    def __init__(
+        self, out: Path, settings_file: Path | None = None, *, is_shared: bool = False, model: str | Path | None = None
+    ) -> None:
         out = real(out)
         self.comparison = out if (out / COMPARISON).exists() else None
         self.only = out.name if ScanFolder(out).last_findings() else None
         self.output = OutputFolder(out / "scans" if self.comparison else out.parent if self.only else out)
-        if not (self.comparison or self.only or (out / SUMMARY).exists() or self.output.rows()):
-            raise Refusal(f"{out} holds no results. Give a folder that `mamip detect`, `compare` or `serve` wrote.")
+        self.takes_scans = not (self.comparison or self.only)
+        self.pacs = PacsLink(settings_file, is_shared)
+        settings = reading_settings(out, settings_file, model)
+        if self.takes_scans:
+            prepare_output_folder(self.output)
+        self.listing, self._tables = Listing(self.output, self.only), FolderTables(self.output)
+        self.intake = Intake(settings, self.pacs, self._after_reading, self.known_studies)
+        self.outbox = Outbox(self.pacs.settings, lambda scan_folder: self.listing.follow([scan_folder.name]))
+        self.front = FrontPage(self.listing, self.outbox)
         self._open = WeakValueDictionary[Path, Any]()
         self._recent = deque[Any](maxlen=_KEPT_OPEN)
         self._gone = set[Path]()
-        """The scans whose images turned out to be missing or changed."""
-        self._unsaved = UnsavedEdits()
-        self._opening, self._summary_is_due = threading.Lock(), threading.Event()
-        self._is_finished = threading.Event()
+        """These are the scans whose images turned out to be missing or changed."""
+        self._opening, self._is_finished = threading.Lock(), threading.Event()
         self._beside = ThreadPoolExecutor(1)
-        """It does what may follow an answer: reading ahead, the folder's tables, and comparisons."""
+        """It does what may follow an answer: reading ahead, and making comparisons again."""
 
     def start(self) -> None:
-        self._beside.submit(self._catch_up)
+        self.listing.start()
+        if self.takes_scans:
+            self.intake.start()
+        threading.Thread(target=self._catch_up, daemon=True).start()
+
+    def warm_up(self) -> None:
+        """Begin to load all that reading and reviewing need, so that the first scan is as quick as any other."""
+        threading.Thread(target=self._warm_up, daemon=True).start()
 
     def finish(self) -> None:
         self._is_finished.set()
+        self.intake.finish()
+        self.outbox.close()
         self._beside.shutdown()
+        self._tables.finish()
+        self.listing.finish()
 
-    def front_page(self) -> str:
+    def front_page(self, identity: Identity | None = None) -> str:
         if self.comparison:
             return self.comparison_page()
-        held, index = held_scans(self.output.path), self.output.index
-        rows = [row for row in self.output.rows() if self.only in (None, row["scan"])]
-        return render_page(
-            "worklist.html",
-            rows=sorted(rows, key=lambda row: (row["patient_id"].casefold(), row["date"], row["scan"])),
-            open=sum(row["status"] != "reviewed" for row in rows),
-            held=held,
-            has_unsaved_edits=lambda name: self._unsaved(self.output.path / name),
-            choice=lambda name: None if self.only else index.earlier_scans(name),
-        )
+        first_view = self.front_view(PageRequest(), identity or local_identity())
+        return render_page("worklist.html", first_view=first_view, takes_scans=self.takes_scans, **PAGE_CONSTANTS)
+
+    def front_view(self, asked: PageRequest, identity: Identity) -> View:
+        """Give all that the worklist's page shows. The arrivals come first, so that none is ahead of its row."""
+        arrivals = [arrival_view(arrival) for arrival in reversed(self.intake.arrivals())]
+        with self._opening:
+            open_scans = [path.name for path in self._open if path.parent == self.output.path]
+        return {"arrivals": arrivals, "table": self.front.table(asked, identity, open_scans), "pacs": self.pacs.view()}
+
+    def known_studies(self) -> set[str]:
+        """Give the UIDs of the studies that have a result here."""
+        entries = self.output.index.entries.values()
+        return {entry.source.study_uid for entry in entries if entry.source and entry.is_result}
+
+    def assign_patient(self, name: str, facts: dict[str, str], identity: Identity) -> None:
+        folder = self._folder(name)
+        if not visibility(folder.path, identity).first_read:
+            raise Refusal("you are this scan's second reader, so somebody else must change its patient.")
+        assign_patient(folder, facts, identity.login, identity.name if identity.is_verified else "")
+        self._after_saving(folder.path)
 
     def scan_page(self, name: str) -> str:
         """Where the stored page will do, the scan itself is loaded while the browser unpacks the pictures."""
@@ -183,15 +223,8 @@ class Worklist:
     def _after_saving(self, scan_folder: Path) -> list[str]:
         """Give what the reader should know. The review itself is saved, whatever goes wrong here."""
         hold_review(scan_folder)
-        problems = []
-        if 0 < len(self.output.index.entries) <= _SUMMARISED_AT_ONCE:
-            try:
-                problems = self.output.write_summary()
-            except OSError as error:
-                problems = [f"The tables of the whole folder are out of date: {in_words(error)}"]
-        elif not self._summary_is_due.is_set():
-            self._summary_is_due.set()
-            self._beside.submit(self._summarise)
+        self.listing.follow([scan_folder.name])
+        problems = self._tables.write()
         self._beside.submit(follow_scan, scan_folder)
         return problems
 
@@ -201,14 +234,27 @@ class Worklist:
             if not self._is_finished.wait(_PAGE_LOADS_S):
                 self._beside.submit(review.read_ahead)
 
-    def _summarise(self) -> None:
-        self._summary_is_due.clear()
-        self.output.write_summary()
+    def _after_reading(self, name: str) -> None:
+        hold_review(self.output.path / name)
+        self.listing.follow([name])
+        self._tables.write_soon()
+        self._beside.submit(follow_scan, self.output.path / name)
 
     def _catch_up(self) -> None:
-        """Write the folder's tables if a kill came between a Save and them."""
-        written = version_of(self.output.path / SUMMARY)
-        versions = (entry.version for entry in self.output.index.refreshed().values())
-        if written and any(version and version[1] > written[1] for version in versions):
-            with suppress(OSError):
-                self.output.write_summary()
+        """Do what a kill has left undone: the folder's tables, and sending what readers have released."""
+        released = self.listing.names_in_state("released")
+        self._tables.catch_up()
+        for scan_folder in (self.output.path / name for name in released):
+            if not is_nodes(scan_folder):
+                self.outbox.send(scan_folder)
+
+    def _warm_up(self) -> None:
+        """The reading process goes first. After an install it compiles the kernels, which this one then only loads."""
+        with suppress(Refusal, CancelledError, RuntimeError):  # a fault shows with the first scan
+            if self.takes_scans:
+                self.intake.warm_up().result()
+            from mamip.apps.warm_up import warm_up
+
+            warm_up()
+            self.listing.wait_for_rows()
+            gc.freeze()  # or each search for garbage would go through the libraries and the index, while edits wait

@@ -1,0 +1,60 @@
+"""Words the arrivals for the worklist's page. See report/page/worklist/types.d.ts."""
+
+from urllib.parse import quote
+
+from mamip.apps.intake.arrival import Arrival, ScanOutcome
+from mamip.apps.intake.questions import FIELDS, Answer
+from mamip.report.scan_view import View
+from mamip.store.names import REPORT
+
+_OUTCOME_WORDS = {"read": "Ready to review.", "known": "It was in the worklist already."}
+_MOST_READY_SHOWN = 3
+
+
+def arrival_view(arrival: Arrival) -> View:
+    """Of many scans that went well, only the first few are listed, since each has its row in the worklist."""
+    ready = [key for key, outcome in arrival.outcomes.items() if outcome.name]
+    shown = {key: x for key, x in arrival.outcomes.items() if key not in ready[_MOST_READY_SHOWN:]}
+    has_failed = arrival.can_retry or any(outcome.status == "failed" for outcome in shown.values())
+    return {
+        "id": arrival.id,
+        "label": arrival.label,
+        "is_under_way": arrival.step != "ended",
+        "words": _progress_words(arrival, len(ready)),
+        "share": arrival.done / arrival.total if arrival.total > 1 else None,
+        "problem": arrival.problem,
+        "notes": arrival.notes,
+        "can_retry": arrival.step == "ended" and has_failed,
+        "has_open_work": arrival.needs_files,
+        "scans": [_outcome_view(key, outcome, arrival.answers.get(key, Answer())) for key, outcome in shown.items()],
+    }
+
+
+def _progress_words(arrival: Arrival, ready: int) -> str:
+    done, total = arrival.done, arrival.total
+    match arrival.step:
+        case "receiving":
+            return f"Copying: {done / 1e6:.0f} of {total / 1e6:.0f} MB"
+        case "retrieving":
+            return f"Retrieving: {done} of {total} images" if total else "Asking the PACS"
+        case "waiting":
+            return "Waiting for its turn"
+        case "reading":
+            return f"Finding lesions: scan {min(done + 1, total)} of {total}" if total > 1 else "Finding lesions"
+    return f"{ready} of {len(arrival.outcomes)} scans are in the worklist" if len(arrival.outcomes) > 1 else ""
+
+
+def _outcome_view(key: str, outcome: ScanOutcome, answer: Answer) -> View:
+    view = {
+        "key": key,
+        "title": outcome.title,
+        "status": outcome.status,
+        "message": _OUTCOME_WORDS.get(outcome.status, outcome.message),
+        "address": f"{quote(outcome.name)}/{REPORT}" if outcome.name else None,
+    }
+    if not (question := outcome.question):
+        return view | {"question": None}
+    fields = [
+        {"name": name, "value": answer.figures.get(name, ""), **FIELDS[name]._asdict()} for name in question.fields
+    ]
+    return view | {"question": question.model_dump() | {"fields": fields}}

@@ -1,0 +1,105 @@
+"""Keeps how far each scan's review has come, and reads again only the folders that have changed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from mamip.plumbing.errors import Refusal, one_line
+from mamip.plumbing.files import Version, version_of, write_text
+from mamip.store.assigned import assignable
+from mamip.store.findings import Findings
+from mamip.store.folder import ScanFolder
+from mamip.store.index import WORTH_STORING, file_of
+from mamip.store.names import FINDINGS, JOURNAL
+from mamip.store.review_state import ReviewProgress, ReviewState
+from mamip.store.second_reader import SecondRead, SecondReadStatus
+from mamip.version import __version__
+
+_STORED = ".reviews.json"
+Versions = tuple[Version, Version]
+"""These are the versions of a folder's findings.json and of its journal."""
+
+
+class ReviewEntry(BaseModel):
+    versions: Versions
+    state: ReviewState = "unread"
+    readers: tuple[str, ...] = ()
+    signer: str = ""
+    is_amendment: bool = False
+    second_read: SecondReadStatus | None = None
+    assignable: tuple[str, ...] = ()
+    """A reader may give these of the scan's `patient_id` and `date`."""
+    patient_name: str = ""
+    is_sample: bool = False
+    problem: str = ""
+    """It says why the review cannot be read, and then nothing else here is known."""
+
+
+class _StoredReviews(BaseModel):
+    mamip_version: str
+    entries: dict[str, ReviewEntry]
+
+
+class ReviewIndex:
+    def __init__(self, out: Path) -> None:
+        self.out, self.entries = out, dict[str, ReviewEntry]()
+        self._has_news = False
+
+    def versions(self, name: str) -> Versions:
+        return version_of(file_of(self.out, name, FINDINGS)), version_of(file_of(self.out, name, JOURNAL))
+
+    def refresh_only(self, names: Iterable[str]) -> None:
+        for name in names:
+            versions, known = self.versions(name), self.entries.get(name)
+            if not versions[0]:
+                self.entries.pop(name, None)
+            elif not known or known.versions != versions:
+                self.entries[name], self._has_news = _entry(ScanFolder(self.out / name), versions), True
+
+    def load(self) -> None:
+        """Begin with what an earlier process has stored."""
+        with suppress(OSError, ValidationError):
+            stored = _StoredReviews.model_validate_json((self.out / _STORED).read_bytes())
+            if stored.mamip_version == __version__:
+                self.entries = {name: entry for name, entry in stored.entries.items() if not entry.problem}
+
+    def store(self) -> None:
+        if len(self.entries) < WORTH_STORING:
+            (self.out / _STORED).unlink(missing_ok=True)
+        elif self._has_news:
+            stored = _StoredReviews.model_construct(mamip_version=__version__, entries=self.entries)
+            write_text(self.out / _STORED, stored.model_dump_json(exclude_defaults=True))
+        self._has_news = False
+
+
+def _entry(folder: ScanFolder, versions: Versions) -> ReviewEntry:
+    try:
+        findings = Findings.read(folder.path / FINDINGS)
+        progress = ReviewProgress.of(folder.path, findings)
+        is_sample = any(notice.code == "simulated_sample" for notice in findings.notices)
+        return ReviewEntry(
+            versions=versions,
+            state=progress.state,
+            readers=progress.readers,
+            signer=progress.signature.name if progress.signature else "",
+            is_amendment=progress.is_amendment,
+            second_read=SecondRead(folder.path).status(),
+            assignable=() if is_sample else assignable(findings.source, progress.journal),
+            patient_name=_patient_name(folder, findings),
+            is_sample=is_sample,
+        )
+    except (Refusal, OSError) as error:
+        return ReviewEntry(versions=versions, problem=one_line(error))
+
+
+def _patient_name(folder: ScanFolder, findings: Findings) -> str:
+    """Earlier releases wrote the name into the DICOM objects alone."""
+    if "patient_name" in findings.source.model_fields_set or not (objects := folder.dicom_objects()):
+        return findings.source.patient_name
+    import pydicom
+
+    with suppress(pydicom.errors.InvalidDicomError):
+        return str(pydicom.dcmread(objects[0], specific_tags=["PatientName"]).get("PatientName", ""))
+    return ""
