@@ -19,7 +19,7 @@ from mamip.report.referral import person_name
 
 _SILENT_UPLOAD_S = 120
 """An upload that has sent nothing for so long has been given up, as when its tab was closed."""
-_SHOWN_FOR_S = 15 * 60
+_SHOWN_FOR_S = 120
 """An arrival that went well stays in the page so long. Any other stays until a reader dismisses it."""
 _CUT_OFF = "Not all of the files arrived, so none of them was read. Add them again."
 _GONE = "this is no longer among the scans that are being added."

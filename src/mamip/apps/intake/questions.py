@@ -90,7 +90,7 @@ def question_about(item: Input, refusal: Refusal, answer: Answer) -> Question | 
 
 def for_the_page(message: str) -> str:
     """Name the settings in a message as the page labels them."""
-    with spelling(lambda name, _: f"“{FIELDS[name].label}”" if name in FIELDS else _elsewhere(name)):
+    with spelling(lambda name, _: f"the field “{FIELDS[name].label}”" if name in FIELDS else _elsewhere(name)):
         words = spelled(message)
     return words[:1].upper() + words[1:]
 

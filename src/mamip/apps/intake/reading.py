@@ -101,7 +101,9 @@ def read_arrival(settings: ReadingSettings, arrival: Arrival, files: Path) -> It
         return
     try:
         found, names = find_inputs([files]), dropped_names(files)
-        yield Found(len(found.inputs), [_without_paths(note, files) for note in found.passed_over()])
+        is_settled = not any(item.series and item.series.question for item in found.inputs)
+        notes = found.passed_over() if is_settled else found.notes  # the reader has yet to say which series is used
+        yield Found(len(found.inputs), [_without_paths(note, files) for note in notes])
         for item in found.inputs:
             key = item.series.name + digest(item.series.study) if item.series else _key_of_file(item, files)
             if key not in arrival.outcomes:
@@ -217,7 +219,7 @@ def _title(item: Input, dropped: dict[Path, str]) -> str:
     if item.series:
         name = ""
         with suppress(Refusal, ValueError):
-            name = person_name(item.series.first.text("PatientName"))
+            name = person_name(str(item.series.first.get("PatientName") or ""))
         return ", ".join(filter(None, (name, item.patient_id and f"ID {item.patient_id}", item.date)))
     path, member = (item.file.path, item.file.member) if item.file else (item.root, "")
     return "/".join(filter(None, (dropped.get(path, ""), member)))

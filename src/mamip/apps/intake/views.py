@@ -12,9 +12,9 @@ _MOST_READY_SHOWN = 3
 
 
 def arrival_view(arrival: Arrival) -> View:
-    """Of many scans that went well, only the first few are listed, since each has its row in the worklist."""
+    """Of many scans that went well, none is listed, since each has its row in the worklist."""
     ready = [key for key, outcome in arrival.outcomes.items() if outcome.name]
-    shown = {key: x for key, x in arrival.outcomes.items() if key not in ready[_MOST_READY_SHOWN:]}
+    shown = {key: x for key, x in arrival.outcomes.items() if not x.name or len(ready) <= _MOST_READY_SHOWN}
     has_failed = arrival.can_retry or any(outcome.status == "failed" for outcome in shown.values())
     return {
         "id": arrival.id,

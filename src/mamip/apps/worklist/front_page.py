@@ -21,7 +21,7 @@ from mamip.report.scan_view import View
 from mamip.store.names import COMPARISON, REPORT, SECOND_READ
 
 ROWS_A_PAGE = 50
-PAGE_CONSTANTS = {"states": STATE_WORDS, "most_files": MOST_FILES, "most_gb": MOST_GB, "piece_bytes": PIECE_BYTES}
+PAGE_CONSTANTS = {"most_files": MOST_FILES, "most_gb": MOST_GB, "piece_bytes": PIECE_BYTES}
 _MOST_COMPARISONS = 3
 
 
@@ -50,6 +50,7 @@ class FrontPage:
             "matching": len(visible.arranged(asked.query)),
             "total": len(visible.rows),
             "to_check": visible.to_check,
+            "states": {x: words for x, words in STATE_WORDS.items() if x in visible.states or x == asked.query.state},
             "tracers": visible.tracers,
             "readers": visible.readers,
         }
@@ -74,7 +75,7 @@ class FrontPage:
         return now is not None and now.state == row.state
 
     def _row_view(self, row: ScanRow, visible: VisibleRows, open_by: str, is_held: bool) -> View:
-        has_result = row.state != "failed"
+        has_result, (stage, _, stage_note) = row.state != "failed", row.stage.partition("; ")
         return {
             "name": row.name,
             "group": row.group,
@@ -88,7 +89,8 @@ class FrontPage:
             "tracer": row.tracer,
             "is_sample": row.is_sample,
             "assignable": row.assignable,
-            "stage": row.stage,
+            "stage": stage,
+            "stage_note": stage_note,
             "lesion_count": row.lesion_count,
             "volume_ml": row.volume_ml,
             "warnings": row.warnings,

@@ -34,6 +34,10 @@ class VisibleRows:
         return sum(row.is_to_check for row in self.rows.values())
 
     @cached_property
+    def states(self) -> set[RowState]:
+        return {row.state for row in self.rows.values()}
+
+    @cached_property
     def tracers(self) -> list[str]:
         return sorted({row.tracer for row in self.rows.values()} - {""})
 

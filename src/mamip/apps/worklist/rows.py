@@ -1,5 +1,6 @@
 """Makes the worklist's row of a scan, and puts rows in the order that a reader asks for."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -126,8 +127,12 @@ class ScanRow:
 
 
 def _stage_key(stage: str) -> str:
-    """Order stages by their M category first, and then by N and T."""
-    return " ".join(reversed(stage.split()[:3]))
+    """Order stages by their highest M category first, and then by N and T. Unknown ones come after 0."""
+    categories = re.findall(r"mi([MNT])(\w+)", stage)
+    highest = (
+        max((value.replace("x", "0x") for of, value in categories if of == letter), default="") for letter in "MNT"
+    )
+    return " ".join(highest).strip()
 
 
 class Query(BaseModel):

@@ -1,6 +1,6 @@
 // The search, the filters, the order and the page. They are kept while the tab lives, and never in an address.
 /** @import { Query, Table } from "#page/worklist/types.js" */
-import { buttonById, byId, element, fill, inputById, selectById, setText } from "#page/common/dom.js";
+import { buttonById, byId, element, fill, inputById, selectById, setText, setValue } from "#page/common/dom.js";
 import { changed } from "#page/worklist/server.js";
 
 const NO_FILTER = { search: "", state: "", tracer: "", reader: "" };
@@ -28,9 +28,9 @@ function change(changes, page = 0) {
 /** @param {Table} table */
 export function showFilters(table) {
   const { query } = asked;
-  offer("tracer", "Every tracer", table.tracers);
-  offer("reader", "Every reader", table.readers);
-  selectById("state").value = query.state;
+  offer("state", Object.entries({ "": "Every state", to_check: "Still to check", ...table.states }));
+  offer("tracer", [["", "Every tracer"], ...asTheyAre(table.tracers, query.tracer)]);
+  offer("reader", [["", "Every reader"], ...asTheyAre(table.readers, query.reader)]);
   byId("clear-filters").hidden = FILTERS.every((name) => !query[name]);
   for (const heading of headings) {
     heading.ariaSort = heading.dataset.column !== query.sort ? null : query.descending ? "descending" : "ascending";
@@ -45,14 +45,19 @@ export function showFilters(table) {
 }
 
 /**
- * @param {"tracer" | "reader"} name
- * @param {string} anyWords
+ * The chosen value stays on offer, even if no scan has it any longer.
  * @param {string[]} values
+ * @param {string} chosen
  */
-function offer(name, anyWords, values) {
-  const [select, chosen] = [selectById(name), asked.query[name]];
-  fill(select, [...new Set(["", ...values, chosen])], (value) => element("option", { value }, value || anyWords));
-  if (select.value !== chosen) select.value = chosen;
+const asTheyAre = (values, chosen) => [...new Set([...values, chosen])].filter(Boolean).map((value) => [value, value]);
+
+/**
+ * @param {"state" | "tracer" | "reader"} name
+ * @param {string[][]} options Each is a value and its words.
+ */
+function offer(name, options) {
+  fill(selectById(name), options, ([value, words]) => element("option", { value }, words));
+  setValue(selectById(name), asked.query[name]);
 }
 
 const headings = [...byId("scans").querySelectorAll("th")].filter((heading) => heading.dataset.column);

@@ -53,8 +53,8 @@ function patientCell(row) {
 }
 
 /** @param {Row} row */
-function stageCell({ stage, warnings, address }) {
-  const made = cell(element("div", {}, stage));
+function stageCell({ stage, stage_note, warnings, address }) {
+  const made = cell(element("div", {}, stage), note(stage_note));
   if (!address) made.append(element("div", { className: "caution" }, warnings));
   else if (warnings) made.append(element("details", { className: "caution" }, element("summary", {}, warnings)));
   return made;

@@ -23,6 +23,7 @@ export interface Table {
   matching: number;
   total: number;
   to_check: number;
+  states: Record<string, string>;
   tracers: string[];
   readers: string[];
 }
@@ -41,6 +42,7 @@ export interface Row {
   is_sample: boolean;
   assignable: ("patient_id" | "date")[];
   stage: string;
+  stage_note: string;
   lesion_count: number | null;
   volume_ml: number | null;
   warnings: string;
