@@ -379,7 +379,7 @@ def test_scans_with_shifted_birth_dates_are_one_patients_once_the_user_says_so(c
     command = "compare", tmp_path / "20260705", tmp_path / "20260105", "-o", tmp_path / "out"
     assert "--one-patient" in cli(*command, status=1).err
     assert "PR, partial response" in cli(*command, "--one-patient").out
-    assert "said to be one patient's" in " ".join(cli(*command).out.split())
+    assert "stated that they are of one patient" in " ".join(cli(*command).out.split())
     listed = json.loads((tmp_path / "out/comparison.json").read_text())["scans"]
     assert [scans.findings_in(Path(scan["folder"]))["source"]["date"] for scan in listed] == [JANUARY, JULY]
 

@@ -57,7 +57,7 @@ def test_totalsegmentators_labels_name_the_bone(public, tmp_path, form):
     numbers = {name: int(n) for n, name in map(str.split, (path.parent / "labels.txt").read_text().splitlines())}
     whole = nibabel.load(path).slicer[::2, ::2, ::2]
     labels, usual = np.asarray(whole.dataobj), {"vertebrae_T8": 36, "rib_right_5": 108, "femur_left": 75}
-    own = sum(number * (labels == numbers[name]) for name, number in usual.items()).astype(np.uint8)
+    renumbered = sum(number * (labels == numbers[name]) for name, number in usual.items()).astype(np.uint8)
     if form == "folder":
         for name in usual:
             nibabel.Nifti1Image((labels == numbers[name]).astype(np.uint8), whole.affine).to_filename(
@@ -65,15 +65,15 @@ def test_totalsegmentators_labels_name_the_bone(public, tmp_path, form):
             )
         path = tmp_path
     elif form != "labels.txt":
-        image = nibabel.Nifti1Image(own if form == "usual order" else labels, whole.affine)
+        image = nibabel.Nifti1Image(renumbered if form == "usual order" else labels, whole.affine)
         if form == "own table":
             table = "".join(f'<Label Key="{n}" Alpha="1"><![CDATA[{name}]]></Label>' for name, n in numbers.items())
             image.header.extensions.append(nibabel.nifti1.Nifti1Extension(0, table.encode()))
         image.to_filename(path := tmp_path / "total.nii.gz")
     grid, mask = from_nibabel(whole).image.grid, np.zeros(labels.shape, np.uint8)
     for number, value in enumerate(usual.values(), 1):
-        deepest = ndimage.gaussian_filter(1.0 * (own == value), 1).argmax()
-        mask[scans.ball(grid, grid.to_world(np.unravel_index(deepest, own.shape)), 7)] = number
+        deepest = ndimage.gaussian_filter(1.0 * (renumbered == value), 1).argmax()
+        mask[scans.ball(grid, grid.to_world(np.unravel_index(deepest, renumbered.shape)), 7)] = number
     pet = nibabel.Nifti1Image((0.5 + 8.0 * (mask > 0)).astype(np.float32), whole.affine)
     places = [lesion.place.describe() for lesion in mamip.measure(pet, mask, anatomy=path).lesions]
     assert places == ["T8", "rib 5, right", "femur, left"]

@@ -13,7 +13,7 @@ _EMPTY, _NARROWEST_GAP_MM, _LONGEST_BED_MM = 0.2, 8, 330
 
 
 def body_faults(pet: Image, survey: Survey) -> list[Notice]:
-    """What is wrong with the scan as a body."""
+    """Say what is wrong with the scan as a body."""
     reasons, body = [], pet.without_air
     if gap_mm := _widest_gap_mm(body):
         reasons.append(Notice.of("empty_bed", gap_mm=gap_mm))
@@ -25,7 +25,7 @@ def body_faults(pet: Image, survey: Survey) -> list[Notice]:
 
 
 def _widest_gap_mm(body: Image) -> float:
-    """Of slices with a fraction of the uptake that those before and those beyond them have."""
+    """Give the length of the longest run of slices with far less uptake than those on both sides of it."""
     spacing_mm = body.grid.spacing_mm[2]
     tissue = np.minimum(body.values[::3, ::3], 0.5).sum((0, 1))
     reach = int(_LONGEST_BED_MM / spacing_mm) + 1

@@ -21,7 +21,7 @@ _AROUND = np.argwhere(NEIGHBOURS_18) - 1.0
 _NEAR_MM = 2.5
 _BONE_BY_MEDIAN_HU = {20: -3.5, 70: -1.5, 130: 0.5, 250: 3}
 _BONE_BY_HIGH_HU = {100: -1.5, 200: 0, 400: 2}
-"""Log odds. Marrow can be as dense as a vessel with contrast, but it has no fat in it, and a cortex near it."""
+"""These are log odds. Marrow can be as dense as a vessel with contrast, but has no fat, and a cortex nearby."""
 _LUNG_HU, _BLANK_HU = -250, -990
 _LUNG_BY_AIR_SHARE = {0.1: -4, 0.5: 0, 0.8: 4}
 _LEAST_SHOWN = 0.8

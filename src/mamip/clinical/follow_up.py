@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mamip.clinical.comparable import cautions, check_scans, in_order
+from mamip.clinical.counterparts import ScanToCompare, counterparts
 from mamip.clinical.matching import link, refined
 from mamip.clinical.registration import register
 from mamip.clinical.response_rule import drawn_outlines, response_rule
-from mamip.clinical.sightings import Scan, sightings
 from mamip.clinical.staging import with_anatomy
 from mamip.clinical.volume_rules import with_rule
 from mamip.domain.comparison import Comparison, Link, Reference
@@ -60,14 +60,14 @@ def under(reading: Reading, rule: str) -> Reading:
     return reading if (reading.recipe.volume_rule or DEFAULT_RULE) == rule else with_rule(reading, rule)
 
 
-def measured_twice(reading: Reading, rule: str, measured: Reading | None = None) -> Scan:
+def measured_twice(reading: Reading, rule: str, measured: Reading | None = None) -> ScanToCompare:
     """`measured` is the reading under that rule, if the caller has it already."""
-    return Scan(under(reading, DEFAULT_RULE), measured or under(reading, rule))
+    return ScanToCompare(under(reading, DEFAULT_RULE), measured or under(reading, rule))
 
 
 def compared(
-    earlier: Scan,
-    later: Scan,
+    earlier: ScanToCompare,
+    later: ScanToCompare,
     steps: Sequence[Step] = (),
     registration: Registration = register,
     of_rule: Sequence[Notice] = (),
@@ -80,8 +80,8 @@ def compared(
         registration = partial(_joined, steps, earlier.found)
     warps, links = _matched(earlier.found, later.found, registration)
     seen = (
-        sightings(earlier, later, warps[0], {first for first, _ in links}, looks_ahead=True),
-        sightings(later, earlier, warps[1], {second for _, second in links}, looks_ahead=False),
+        counterparts(earlier, later, warps[0], {first for first, _ in links}, looks_ahead=True),
+        counterparts(later, earlier, warps[1], {second for _, second in links}, looks_ahead=False),
     )
     measured = earlier.measured, later.measured
     notices = (*cautions(*measured), *of_rule, *drawn_outlines(*measured))
@@ -89,7 +89,7 @@ def compared(
 
 
 def _farther(
-    scans: list[Scan], steps: list[Step], registration: Registration, of_rule: list[Notice]
+    scans: list[ScanToCompare], steps: list[Step], registration: Registration, of_rule: list[Notice]
 ) -> dict[Reference, Comparison | None]:
     """Compare the last scan with the baseline and the nadir, unless they are the scan before it."""
     comparable = [n for n, scan in enumerate(scans[:-1]) if _shows_the_same(scan.found, scans[-1].found)]

@@ -13,7 +13,7 @@ _SPREADS_MM = (16, 12, 9, 7)
 _TOGETHER_MM, _DRIFT_MM = 90.0, 9.0
 """Lesions move together over about the one distance, by about the other."""
 _LINK_MM, _LONE_LINK_MM = 18.0, 46.0
-"""How far a lesion's partner may lie: in a crowd, whose members place each other, and where it is alone."""
+"""A lesion's partner may lie this far away among many lesions, and this far where the lesion is alone."""
 _INSIDE, _POINTS, _SLACK_MM = 0.4, 60, 8
 """A lesion lies within another by this share of so many of its points, if need be once it is moved this far."""
 
@@ -31,7 +31,7 @@ def _distances(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
 
 
 def refined(warp: Warp, fixed: list[Lesion], moving: list[Lesion]) -> Warp:
-    """Drawn towards the lesions' likely partners, as a Gaussian process. One lesion alone moves it little."""
+    """Draw a warp towards the lesions' likely partners, as a Gaussian process. One lesion alone moves it little."""
     if not fixed or not moving:
         return warp
     source, targets = _centers(fixed), _centers(moving)
@@ -56,7 +56,7 @@ def refined(warp: Warp, fixed: list[Lesion], moving: list[Lesion]) -> Warp:
 
 
 def link(warp: Warp, fixed: Reading, moving: Reading) -> set[tuple[int, int]]:
-    """Pairs of ids: each lesion's nearest partner, and whatever lies mostly within a lesion of the other scan."""
+    """Pair each lesion's id with its nearest partner's, and with that of a lesion which it lies mostly within."""
     if not fixed.lesions or not moving.lesions:
         return set()
     from scipy.optimize import linear_sum_assignment
@@ -76,7 +76,7 @@ def link(warp: Warp, fixed: Reading, moving: Reading) -> set[tuple[int, int]]:
 def _within(
     fixed: Reading, moving: Reading, mapped: Callable[[np.ndarray], np.ndarray], paired: set[int]
 ) -> set[tuple[int, int]]:
-    """Each lesion that has no partner, with the one that it has merged into or split from."""
+    """Pair each lesion that has no partner with the one that it has merged into or split from."""
     labels, links = label_map(moving.study.grid, moving.regions()), set()
     for lesion in (lesion for lesion in fixed.lesions if lesion.id not in paired):
         voxels = lesion.region.voxels[:: max(1, len(lesion.region) // _POINTS)]

@@ -27,7 +27,7 @@ from mamip.domain.lesion import Lesion
 from mamip.domain.place import AT_INJECTION_SITE, AT_SKIN, BODY_REGIONS, IN_LIMB_MUSCLE, SITES, Place, Zone, side_at
 from mamip.imaging.image import Image
 from mamip.io.ct_structures import ANY_VERTEBRA, STRUCTURES, may_lie_at
-from mamip.io.structure_labels import Named, structures_at
+from mamip.io.structure_labels import StructureNames, structures_at
 from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 
@@ -77,7 +77,7 @@ def places_with_notices(
     return places, [Notice.of("label_contradicted", label=label, ids=ids) for label, ids in doubted.items()]
 
 
-def _misplaced_label(named: Named, in_body_mm: np.ndarray) -> str:
+def _misplaced_label(named: StructureNames, in_body_mm: np.ndarray) -> str:
     """Name the commonest structure that cannot lie where it is drawn, if most of the labelled points are in such."""
     labelled = [(name, at) for name, at in zip(map(structure_at, named.at_points), in_body_mm) if name]
     misplaced = Counter(name for name, at in labelled if not may_lie_at(name, at))
@@ -100,7 +100,7 @@ def _sample_mm(lesion: Lesion) -> np.ndarray:
     return lesion.region.grid.to_world(hot[np.linspace(0, len(hot) - 1, count + 2)[1:-1].astype(int)])
 
 
-def _named(labels: Path, points_mm: list[np.ndarray], anatomy: Anatomy) -> list[Named]:
+def _named(labels: Path, points_mm: list[np.ndarray], anatomy: Anatomy) -> list[StructureNames]:
     """Give, for each lesion, the (points, surroundings) names."""
     near_mm = [surroundings(points) for points in points_mm]
     probes_mm = anatomy.organs.thinned(40).grid.points_mm()
@@ -108,10 +108,12 @@ def _named(labels: Path, points_mm: list[np.ndarray], anatomy: Anatomy) -> list[
     *of_lesions, probed = np.split(names, np.cumsum([near.size // 3 for near in near_mm], dtype=int))
     if all(name is None for name in probed):
         raise Refusal(f"the anatomy {labels} lies outside the PET. Check that the two belong together.")
-    return [Named(part.reshape(near.shape[:2]), drawn) for part, near in zip(of_lesions, near_mm)]
+    return [StructureNames(part.reshape(near.shape[:2]), drawn) for part, near in zip(of_lesions, near_mm)]
 
 
-def _place(lesion: Lesion, points_mm: np.ndarray, named: Named | None, anatomy: Anatomy, ct: Image | None) -> Place:
+def _place(
+    lesion: Lesion, points_mm: np.ndarray, named: StructureNames | None, anatomy: Anatomy, ct: Image | None
+) -> Place:
     in_body_mm = anatomy.places(points_mm)
     in_atlas = densities(in_body_mm)
     by_pet = in_atlas * _size_odds(lesion.volume_ml)
@@ -153,7 +155,7 @@ def _tissue_without_site(
 
 
 def _evidence(
-    lesion: Lesion, points_mm: np.ndarray, in_body_mm: np.ndarray, named: Named | None, ct: Image | None
+    lesion: Lesion, points_mm: np.ndarray, in_body_mm: np.ndarray, named: StructureNames | None, ct: Image | None
 ) -> tuple[np.ndarray, list[str]]:
     """Give the (points, regions) factors from the CT and its labels, and the structure that each point lies in."""
     factors, is_shown = np.ones((len(points_mm), len(REGIONS))), np.ones(len(points_mm), bool)

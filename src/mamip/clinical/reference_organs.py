@@ -11,7 +11,7 @@ from mamip.imaging.region import Region
 _LEAST_ML = {"liver": 250, "spleen": 30, "blood_pool": 150, "parotid": 6}
 _VOXEL_MM = {"liver": 6.0, "spleen": 5.0, "blood_pool": 7.0, "parotid": 3.5}
 _ALIKE = (0.55, 1.6)
-"""Normal tissue, as a share of the organ's median."""
+"""Normal tissue has between these shares of the organ's median uptake."""
 _PAROTID_MM = 44
 """The submandibular glands lie nearer to the middle than this."""
 _INSIDE, _SMALLER = 0.8, 2 / 3
@@ -21,10 +21,10 @@ _INSIDE, _SMALLER = 0.8, 2 / 3
 def place_references(pet: Image, anatomy: Anatomy, lesions: Region) -> References:
     labels = anatomy.organs.values.copy()
     labels.ravel()[lesions.flat] = 0
-    return {name: _place(name, pet, labels == ORGAN_LABELS[HOST_ORGANS[name]], anatomy) for name in DIAMETERS_MM}
+    return {name: _sphere_in(name, pet, labels == ORGAN_LABELS[HOST_ORGANS[name]], anatomy) for name in DIAMETERS_MM}
 
 
-def _place(name: ReferenceOrgan, pet: Image, organ: np.ndarray, anatomy: Anatomy) -> Sphere | str:
+def _sphere_in(name: ReferenceOrgan, pet: Image, organ: np.ndarray, anatomy: Anatomy) -> Sphere | str:
     window = window_of(organ, margin=3)
     if not window or np.count_nonzero(organ[window]) * pet.grid.voxel_ml < _LEAST_ML[name]:
         return "too little of it is in view" if window else "it is absent, or out of view"
@@ -43,7 +43,7 @@ def _place(name: ReferenceOrgan, pet: Image, organ: np.ndarray, anatomy: Anatomy
     points_mm = grid.to_world(np.argwhere(inner))
     for diameter_mm in (DIAMETERS_MM[name], round(_SMALLER * DIAMETERS_MM[name])):
         clear, level = (image.smoothed(0.3 * diameter_mm).values[inner] for image in (normal, suv))
-        for allowed in _parts(name, points_mm, anatomy):
+        for allowed in _parts_to_try(name, points_mm, anatomy):
             if (best := clear[allowed].max(initial=0)) >= _INSIDE:
                 choices = np.flatnonzero(allowed & (clear >= best - 0.02))
                 voxel = pet.grid.nearest_voxels(points_mm[choices[np.abs(level[choices] - typical).argmin()]])
@@ -51,8 +51,8 @@ def _place(name: ReferenceOrgan, pet: Image, organ: np.ndarray, anatomy: Anatomy
     return "no part of it is clear of lesions and edges"
 
 
-def _parts(name: ReferenceOrgan, points_mm: np.ndarray, anatomy: Anatomy) -> list[np.ndarray]:
-    """Which points to try first, and which next."""
+def _parts_to_try(name: ReferenceOrgan, points_mm: np.ndarray, anatomy: Anatomy) -> list[np.ndarray]:
+    """Give the masks of the points to try first, and of those to try next."""
     everywhere = np.ones(len(points_mm), bool)
     if name == "parotid":
         left_mm = anatomy.places(points_mm)[:, 0]

@@ -16,7 +16,7 @@ from mamip.models.compact.survey import Surveyor
 
 
 def with_anatomy(reading: Reading, anatomy: Anatomy | None = None) -> Reading:
-    """Add the organs, reference spheres and coverage that it lacks. By default, as the bundled model sees them."""
+    """Add the organs, reference spheres and coverage that a reading lacks. By default the bundled model finds them."""
     pet = reading.study.pet
     anatomy = reading.anatomy or anatomy or Surveyor(BUNDLED)(pet).anatomy(pet.grid)
     if reading.references and reading.covered_mm:
@@ -30,7 +30,7 @@ def with_anatomy(reading: Reading, anatomy: Anatomy | None = None) -> Reading:
 
 
 def with_places(reading: Reading, ids: Collection[int] | None = None, labels: Path | None = None) -> Reading:
-    """Propose a place for those lesions, or for all. `labels` are TotalSegmentator's, of the study's CT."""
+    """Propose a place for those lesions, or for all. `labels` is a segmentation of the study's CT."""
     lesions = [lesion for lesion in reading.everything if ids is None or lesion.id in ids]
     if not reading.anatomy or not (lesions or labels):
         return reading

@@ -10,7 +10,7 @@ from mamip.notices import Notice
 from mamip.notices.scans import FLAGGING
 
 _OTHERWISE_UNLIKE = {"unlike_training_data", "turned_over", "mirrored", "empty_bed", "note", *FLAGGING}
-"""The other notices that flag a reading. One that an earlier release stored as text may be any of them."""
+"""These other notices flag a reading too. One that an earlier release stored as text may be any of them."""
 
 
 def tracer_notices(study: Study, trained_on: Collection[str] = ()) -> list[Notice]:

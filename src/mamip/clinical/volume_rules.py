@@ -20,12 +20,12 @@ def with_rule(reading: Reading, name: str) -> Reading:
     aside = [x for x in reading.everything if x.status not in STANDING and x.own_basis]
     reading = replace(reading, recipe=recipe)
     rule = rule_name(reading)
-    unruled = (x.outlined(x.basis.drawn.get(rule, Outline(x.basis.extent)), x.basis, rule) for x in aside)
-    return under_rule(reading.with_lesions(unruled))
+    as_found = (x.outlined(x.basis.drawn.get(rule, Outline(x.basis.extent)), x.basis, rule) for x in aside)
+    return under_rule(reading.with_lesions(as_found))
 
 
 def under_rule(reading: Reading, ids: Collection[int] | None = None) -> Reading:
-    """Outline those lesions, or all that stand, under the reading's own rule. No voxel ends up in two lesions."""
+    """Outline those lesions, or all that stand, under the reading's rule. No voxel ends up in two lesions."""
     name, standing = rule_name(reading), reading.with_status(*STANDING)
     chosen = [lesion for lesion in standing if ids is None or lesion.id in ids]
     if name == DEFAULT_RULE and not any(lesion.own_basis for lesion in chosen):

@@ -18,18 +18,18 @@ ORGAN_LABELS = {
     "other_uptake": 9,
 }
 EXCRETED = ORGAN_LABELS["other_uptake"]
-"""Normal uptake in the bowel, the bile, the ureters, the small glands and on the skin."""
+"""This label marks normal uptake in the bowel, the bile, the ureters, the small glands and on the skin."""
 TAKES_UP = np.array([False, *(name != "lungs" for name in ORGAN_LABELS)])
-"""For each label, whether it explains a hot voxel."""
+"""This says for each label whether it explains a hot voxel."""
 
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
     organs: Image
-    """`ORGAN_LABELS` on the PET's grid. An organ includes the lesions in it."""
+    """This holds `ORGAN_LABELS` on the PET's grid. An organ includes the lesions in it."""
     place: tuple[Image, ...]
-    """On one coarse grid, where each point lies in the reference body: mm left of, behind and above its bladder."""
+    """Three coarse images give each point's mm left of, behind and above the bladder of the reference body."""
 
     def places(self, points_mm: np.ndarray) -> np.ndarray:
-        """(n, 3) points of the scan in the reference body."""
+        """Give where (n, 3) points of the scan lie in the reference body."""
         return sampled((axis.values for axis in self.place), self.place[0].grid, points_mm).astype(float)

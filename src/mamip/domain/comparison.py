@@ -20,9 +20,9 @@ from mamip.plumbing.files import digest
 Seen = Literal["nothing", "uptake", "outside"]
 Reference = Literal["baseline", "nadir"]
 Link = tuple[int, int]
-"""An earlier lesion's id, and a later one's."""
+"""A link holds the id of an earlier lesion, and that of a later one."""
 WHEN = ("earlier", "later")
-"""The scan that each side of a comparison is, as notices name it."""
+"""Notices name the two scans of a comparison by these words."""
 CHANGES = {
     "new": "new",
     "larger": "larger",
@@ -34,7 +34,7 @@ CHANGES = {
     "outside": "outside the other scan",
 }
 _ALONE = ({"nothing": "gone", "uptake": "still_there"}, {"nothing": "new", "uptake": "was_there"})
-"""The change of an earlier and of a later lesion without a partner, by what the other scan shows there."""
+"""This is the change of an earlier and of a later lesion without a partner, by what the other scan shows there."""
 _EQUIVOCAL = ("3A", "3B", "3C", "3D")
 _MISSED = 0.1
 """A threshold misses a lesion if it takes in less than this share of the lesion's outline."""
@@ -44,22 +44,22 @@ _WITHHELD_WORDS = {
     "regional_scan": "the scans have too little of the body in common",
     "progression_unknown": "lesions outside the earlier scan may be new",
     "disease_unmeasured": "the reader reports disease that has no volume",
-    "faint_growth": "disease under the threshold has grown",
+    "faint_growth": "disease below the SUV threshold has grown",
     "disease_outside": "most of the disease lies outside one of the scans",
 }
 
 
-class Sighting(NamedTuple):
-    """What the other scan has in a lesion's place, and how much of the lesion that scan covers."""
+class Counterpart(NamedTuple):
+    """This is what the other scan has in a lesion's place, and how much of the lesion that scan covers."""
 
     seen: Seen
     volume_ml: float
     tla: float
     unoutlined_ml: float = 0.0
     unoutlined_tla: float = 0.0
-    """The uptake that the other scan has there, under the same rule, if no reader has yet said that it is no lesion."""
+    """These measure the other scan's uptake there, under the same rule, until a reader says that it is no lesion."""
     is_benign: bool = False
-    """Whether the reader of the other scan calls the same uptake benign. It then has a volume in neither."""
+    """This is true if the reader of the other scan calls the same uptake benign. It then has a volume in neither."""
 
 
 class _Amount(NamedTuple):
@@ -85,26 +85,26 @@ class Match:
     earlier: list[int]
     later: list[int]
     change: str
-    """A key of `CHANGES`."""
+    """This is a key of `CHANGES`."""
     before: Figures
     after: Figures
-    """What counts in the response."""
+    """`before` and `after` are what counts in the response."""
     whole_lesions: tuple[Figures, Figures]
-    """The figures of the earlier and the later lesions, whether the other scan covers them or not."""
+    """These are the figures of the earlier and the later lesions, whether the other scan covers them or not."""
     outlined_ml: tuple[float, float]
-    """Their volumes as they were found or drawn, whatever the threshold."""
+    """These are their volumes as they were found or drawn, whatever the threshold."""
     is_benign: bool = False
-    """Whether the other scan's reader calls the same uptake benign, so that it counts in neither scan."""
+    """This is true if the other scan's reader calls the same uptake benign, so that it counts in neither scan."""
 
     @property
     def is_faint(self) -> bool:
-        """Whether the threshold misses these lesions in every scan that has them."""
+        """This is true if the threshold misses these lesions in every scan that has them."""
         sides = zip(self.whole_lesions, self.outlined_ml)
         return all(figures.volume_ml < _MISSED * outlined_ml for figures, outlined_ml in sides if outlined_ml)
 
     @property
     def sizes(self) -> tuple[float, float]:
-        """What its change goes by: the volumes, or under the threshold the outlines' volumes times their SUVmax."""
+        """The change is judged by the volumes, or under the threshold by the outlines' volumes times their SUVmax."""
         if not self.is_faint:
             return self.before.volume_ml, self.after.volume_ml
         old, new = (ml * (figures.suv_max or 0) for figures, ml in zip(self.whole_lesions, self.outlined_ml))
@@ -113,12 +113,12 @@ class Match:
 
 @dataclass(frozen=True)
 class Relinking:
-    """A reader's corrections."""
+    """These are a reader's corrections to the links between two scans' lesions."""
 
     linked: tuple[Link, ...] = ()
     unlinked: tuple[Link, ...] = ()
     seen_earlier: dict[int, Seen] = field(default_factory=dict)
-    """For a later lesion, what the earlier scan shows in its place."""
+    """For a later lesion, this says what the earlier scan shows in its place."""
     seen_later: dict[int, Seen] = field(default_factory=dict)
 
     def swapped(self) -> "Relinking":
@@ -135,7 +135,7 @@ class Relinking:
 
 
 def measurable(lesion: Lesion) -> bool:
-    """Whether a lesion has a volume. One that does not reach its threshold is kept as a voxel, but has none."""
+    """Tell whether a lesion has a volume. One that does not reach its threshold is kept as a voxel, but has none."""
     return not lesion.threshold or lesion.suv_max >= lesion.threshold.asked_suv
 
 
@@ -159,30 +159,30 @@ class Comparison:
     later: Reading
     """Both are measured under one volume rule."""
     as_read: tuple[Reading, Reading] = field(repr=False)
-    """The same two under the rules that they were read with, unless a rule was asked for."""
+    """These are the same two under the rules that they were read with, unless a rule was asked for."""
     warps: tuple[Warp, Warp] = field(repr=False)
-    """From the earlier scan's world to the later's, and back."""
+    """The first maps points of the earlier scan to the later, and the second maps them back."""
     found_links: frozenset[Link]
-    sightings: tuple[dict[int, Sighting], dict[int, Sighting]]
+    counterparts: tuple[dict[int, Counterpart], dict[int, Counterpart]]
     standing_notices: tuple[Notice, ...]
-    """The cautions that no correction of the links changes."""
+    """No correction of the links changes these cautions."""
     relinking: Relinking = field(default_factory=Relinking)
     farther: "Mapping[Reference, Comparison | None]" = field(default_factory=dict, repr=False)
-    """The later scan against the baseline and the nadir, where those are not the earlier scan."""
+    """These compare the later scan with the baseline and the nadir, where those are not the earlier scan."""
     span: int = 1
-    """How many scans back the earlier scan lies."""
+    """The earlier scan lies this many scans back."""
 
     def __repr__(self) -> str:
         return f"<Comparison: RECIP {self.recip}, {self.whole[0].volume_ml:.1f} to {self.whole[1].volume_ml:.1f} mL>"
 
     @property
     def baseline(self) -> "Comparison | None":
-        """The later scan against the first comparable one. It is None if the two cannot be registered."""
+        """This compares the later scan with the first comparable one. It is None if the two cannot be registered."""
         return self.farther.get("baseline", self)
 
     @property
     def nadir(self) -> "Comparison | None":
-        """The later scan against the earlier one with the least tumour volume. It is None in the same case."""
+        """This compares the later scan with the one of least tumour volume. It is None if they cannot be registered."""
         return self.farther.get("nadir", self)
 
     @property
@@ -192,7 +192,7 @@ class Comparison:
 
     @property
     def swapped_key(self) -> str:
-        """The key of links that were made while the two scans stood in the other order."""
+        """This is the key of links that were made while the two scans stood in the other order."""
         return digest(self.later.run, self.earlier.run)
 
     def relinked(self, pairs: Mapping[str, Relinking]) -> Self:
@@ -206,7 +206,7 @@ class Comparison:
 
     @property
     def links(self) -> frozenset[Link]:
-        """Those that were found, as the reader has corrected them."""
+        """These are the links that were found, as the reader has corrected them."""
         return (self.found_links | set(self.relinking.linked)) - set(self.relinking.unlinked)
 
     @cached_property
@@ -231,13 +231,13 @@ class Comparison:
 
     @property
     def withheld(self) -> Notice | None:
-        """Why these scans give no response, if they do not."""
+        """This says why the scans give no response. It is None if they give one."""
         notices = (*self.standing_notices, *self._open_questions)
         return next((notice for notice in notices if notice.code in _WITHHELD_WORDS), None)
 
     @property
     def is_partial(self) -> bool:
-        """Whether the response leaves out lesions, or a part of the trunk, that only one of the scans shows."""
+        """This is true if the response leaves out lesions, or a part of the trunk, that only one of the scans shows."""
         is_cropped = any(notice.code in ("coverage_differs", "regional_scan") for notice in self.standing_notices)
         return is_cropped or any(match.change == "outside" for match in self.matches)
 
@@ -255,9 +255,10 @@ class Comparison:
     def recip_words(self) -> str:
         if withheld := self.withheld:
             return f"none: {_WITHHELD_WORDS[withheld.code]}"
-        return self._qualified(
-            f"{self.recip}, {RECIP_WORDS[self.recip]}" if self.recip else "none: neither scan has disease"
-        )
+        if self.recip:
+            return self._qualified(f"{self.recip}, {RECIP_WORDS[self.recip]}")
+        is_open = any(map(_left_undecided, self._readings))
+        return self._qualified(f"none: neither scan has {'definite disease' if is_open else 'disease'}")
 
     @property
     def ppp(self) -> Ppp:
@@ -277,7 +278,7 @@ class Comparison:
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        """All that undermines the comparison."""
+        """These say all that undermines the comparison."""
         cautions = [*self._open_questions, *self.standing_notices]
         if equivocal := [lesion.id for lesion in self.new if lesion.remarks.certainty in _EQUIVOCAL]:
             cautions.append(Notice.of("new_but_equivocal", ids=equivocal))
@@ -287,7 +288,7 @@ class Comparison:
 
     @property
     def cautions(self) -> tuple[str, ...]:
-        """The notices, in words."""
+        """These are the notices, in words."""
         return tuple(worded(self.notices))
 
     @property
@@ -296,7 +297,7 @@ class Comparison:
 
     @cached_property
     def _groups(self) -> list[tuple[list[int], list[int]]]:
-        """The ids of the earlier and the later lesions that are joined by links."""
+        """These are the ids of the earlier and the later lesions that are joined by links."""
         groups = {(side, x.id): {(side, x.id)} for side, reading in enumerate(self._readings) for x in reading.lesions}
         for first, second in self.links:
             if (0, first) in groups and (1, second) in groups:
@@ -307,10 +308,10 @@ class Comparison:
 
     @cached_property
     def _alone(self) -> dict[tuple[int, int], Seen]:
-        """For each lesion without a partner, by side and id, what the reader or else the other scan shows there."""
+        """This says what the other scan has at each unlinked lesion, by side and id. The reader's word comes first."""
         called = self.relinking.seen_later, self.relinking.seen_earlier
         alone = [(side, ids[side][0]) for ids in self._groups for side in (0, 1) if not ids[1 - side]]
-        return {(side, n): called[side].get(n) or self.sightings[side][n].seen for side, n in alone}
+        return {(side, n): called[side].get(n) or self.counterparts[side][n].seen for side, n in alone}
 
     def _match(self, earlier: list[int], later: list[int]) -> Match:
         lesions = [self.earlier[n] for n in earlier], [self.later[n] for n in later]
@@ -340,22 +341,22 @@ class Comparison:
 
     def _shared_part(self, side: int, lesion: Lesion) -> _Amount:
         """Give what the other scan covers of a lesion. All counts if the reader says that it is not outside."""
-        sighting = self.sightings[side][lesion.id]
+        counterpart = self.counterparts[side][lesion.id]
         if not measurable(lesion) or self._is_called_benign(side, lesion.id):
             return _NOTHING
         is_linked_by_reader = any(link[side] == lesion.id for link in self.relinking.linked)
-        if sighting.seen == "outside" and (is_linked_by_reader or (side, lesion.id) in self._alone):
+        if counterpart.seen == "outside" and (is_linked_by_reader or (side, lesion.id) in self._alone):
             return _Amount(lesion.volume_ml, lesion.tla)
-        return _Amount(sighting.volume_ml, sighting.tla)
+        return _Amount(counterpart.volume_ml, counterpart.tla)
 
     def _is_called_benign(self, side: int, number: int) -> bool:
-        return self.sightings[side][number].is_benign and self._alone.get((side, number)) == "uptake"
+        return self.counterparts[side][number].is_benign and self._alone.get((side, number)) == "uptake"
 
     def _unoutlined(self, side: int, lesion: Lesion) -> _Amount:
         """Give what counts in the other scan, where a model may have missed this lesion there."""
-        sighting = self.sightings[side][lesion.id]
+        counterpart = self.counterparts[side][lesion.id]
         is_there = self._alone.get((side, lesion.id)) == "uptake"
-        return _Amount(sighting.unoutlined_ml, sighting.unoutlined_tla) if is_there else _NOTHING
+        return _Amount(counterpart.unoutlined_ml, counterpart.unoutlined_tla) if is_there else _NOTHING
 
     def _named(self, side: int) -> dict[str, list[int]]:
         """Give the ids of one scan's lesions that a caution is about, by its code."""
@@ -375,7 +376,7 @@ class Comparison:
 
     @cached_property
     def _open_questions(self) -> list[Notice]:
-        """What the volumes leave out, where it could change the response."""
+        """These name what the volumes leave out, where it could change the response."""
         before, after = (figures.volume_ml for figures in self.whole)
         category = recip(before, after, len(self.new), is_clear=False)
         questions = [*self._disease_outside(), *unmeasured_disease(self.earlier, self.later, category == "PD")]
@@ -392,7 +393,7 @@ class Comparison:
             [
                 x
                 for x in reading.lesions
-                if self._alone.get((side, x.id)) == self.sightings[side][x.id].seen == "outside"
+                if self._alone.get((side, x.id)) == self.counterparts[side][x.id].seen == "outside"
             ]
             for side, reading in enumerate(self._readings)
         ]

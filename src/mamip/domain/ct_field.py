@@ -7,7 +7,7 @@ from mamip.imaging.image import Image
 _BLANK_HU = -990
 """Scanners pad with -1000 HU or less, and some programs that resample a CT pad with zeros."""
 _MARGIN = 1
-"""The voxels beside the padding that averaging and interpolation mix with it."""
+"""Averaging and interpolation mix this many voxels beside the padding with it."""
 
 
 def in_ct_field(ct: Image, points_mm: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from mamip.domain.tracers import Tracer
 
 _TRUNK_MM = (-100.0, 650.0)
-"""From below the pubis to the neck, above the bladder of the reference body. Most disease lies here."""
+"""The trunk runs from below the pubis to the neck, in mm above the bladder of the reference body."""
 LEAST_SHARED = 0.7
-"""Of the trunk that either of two scans shows, the share that both must show."""
+"""Both of two scans must show this share of the trunk that either shows."""
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,13 @@ class ScanFacts:
     name: str
     patient_id: str = ""
     date: str = ""
-    """As 2025-01-31."""
+    """It is written as 2025-01-31."""
     time: str = ""
-    """As 10:35:00."""
+    """It is written as 10:35:00."""
     study_uid: str = ""
     tracer: Tracer = field(default_factory=Tracer)
     covered_mm: tuple[float, float] | None = None
-    """From where to where it reaches, above the bladder of the reference body."""
+    """The scan reaches from the one height to the other, above the bladder of the reference body."""
     birth_date: str = ""
     is_reviewed: bool = False
 
@@ -33,15 +33,15 @@ class ScanFacts:
 class EarlierScan(NamedTuple):
     scan: ScanFacts
     objection: str
-    """Why it is not compared unasked, such as "its tracer is F-18 FDG". It is empty for a comparable scan."""
+    """This says why the scan is not comparable, as in "its tracer is F-18 FDG". It is empty if it is."""
 
 
 class EarlierChoice(NamedTuple):
     chosen: ScanFacts | None
     reason: str
-    """What was chosen and why, in sentences that name no patient. It is empty where there is no earlier scan."""
+    """This says what was chosen and why, without naming the patient. It is empty if there is no earlier scan."""
     earlier: list[EarlierScan]
-    """All the patient's scans of earlier days and other studies: the latest day first, and a day's best scan first."""
+    """These are the patient's scans of earlier days: the latest day first, and a day's best scan first."""
 
 
 def choose_earlier(scan: ScanFacts, others: Iterable[ScanFacts]) -> EarlierChoice:

@@ -44,12 +44,12 @@ class Draw:
     id: int
     region: Region
     added_at: Point | None = None
-    """The point that the outline was grown from, unless the reader drew it voxel for voxel."""
+    """The outline was grown from this point, unless the reader drew it voxel for voxel."""
     by_rule: bool = False
-    """Whether a volume rule chose the voxels, and not the reader."""
+    """This is true if a volume rule chose the voxels, and not the reader."""
     key: str = ""
     proposed_place: Place | None = None
-    """The one that the reader was shown for these voxels."""
+    """The reader was shown this place for these voxels."""
 
     def applied_to(self, lesion: Lesion | None, reading: Reading) -> Lesion:
         pet, rule, outline = reading.study.pet, rule_name(reading), Outline(self.region)

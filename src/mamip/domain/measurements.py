@@ -1,4 +1,4 @@
-"""A lesion's volume and uptake, from the unclipped SUV on the scan's own grid, and their totals."""
+"""A lesion's volume and uptake, from the unclipped SUV on the scan's grid, and their totals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _BLOCK = 512
 
 
 class Point(NamedTuple):
-    """In mm, towards the patient's left, back and head."""
+    """A point is given in mm towards the patient's left, back and head."""
 
     left: float
     posterior: float
@@ -62,7 +62,7 @@ class Measurements:
 
 @dataclass(frozen=True)
 class Diameters:
-    """The longest on the lesion's largest axial section, its width at right angles to that, and from head to foot."""
+    """The long and the short axis lie in the lesion's largest axial section. The height runs from head to foot."""
 
     long_axis_mm: float
     short_axis_mm: float
@@ -101,14 +101,15 @@ class Totals:
             len(lesions), volume, tla, suv_max, tla / volume, _widest_mm([lesion.center_mm for lesion in lesions])
         )
 
-    def describe(self, equivocal: int = 0) -> str:
-        """`equivocal` is the number of further findings that are not counted, but still open."""
+    def describe(self, equivocal: int = 0, in_full: bool = False) -> str:
+        """Give the totals in a line. `equivocal` is the number of further foci that are still to decide."""
         foci = "1 equivocal focus" if equivocal == 1 else f"{equivocal} equivocal foci"
         still_open = f"; {foci} to decide" if equivocal else ""
         if not self.lesion_count:
             return f"no definite lesion{still_open}" if equivocal else "no lesion found"
         count = "1 lesion" if self.lesion_count == 1 else f"{self.lesion_count} lesions"
-        return f"{count}, {self.volume_ml:.1f} mL, TLA {self.tla:.1f}, SUVmax {self.suv_max:.1f}{still_open}"
+        more = f", SUVmean {self.suv_mean:.1f}, Dmax {self.dmax_mm:.0f} mm" if in_full else ""
+        return f"{count}, {self.volume_ml:.1f} mL, TLA {self.tla:.1f}, SUVmax {self.suv_max:.1f}{more}{still_open}"
 
 
 def _widest_mm(points: Sequence[Point]) -> float:
@@ -121,7 +122,7 @@ def _widest_mm(points: Sequence[Point]) -> float:
 
 @lru_cache(maxsize=8)
 def peak_sphere(spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The voxel offsets that a 1 mL sphere touches, and the share of each voxel that lies in it."""
+    """Give the voxel offsets that a 1 mL sphere touches, and the share of each voxel that lies in it."""
     reach = np.ceil(_PEAK_RADIUS_MM / np.array(spacing_mm)).astype(int)
     parts = [max(3, round(mm / 0.3)) for mm in spacing_mm]
     x, y, z = np.ix_(
@@ -134,7 +135,7 @@ def peak_sphere(spacing_mm: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _highest_mean(suv: np.ndarray, voxels: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> float:
-    """SUVpeak. At the image's edge, the mean is over the part of the sphere that was imaged."""
+    """Give the SUVpeak. At the image's edge, the mean is over the part of the sphere that was imaged."""
     best = 0.0
     for n in range(len(voxels)):
         total = weight = 0.0

@@ -18,7 +18,7 @@ class Threshold(NamedTuple):
 class Outline(NamedTuple):
     region: Region
     threshold: Threshold | None = None
-    """None unless one threshold gave these voxels."""
+    """It is None unless one threshold gave these voxels."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class Basis:
     """Under a rule, a lesion has the outline that a reader drew under that rule, or else it grows from its extent."""
 
     extent: Region
-    """The lesion as it was found or given, with what a reader has added and taken away. It is the default outline."""
+    """This is the lesion as found or given, with a reader's additions and erasures. It is the default outline."""
     limits: Region
-    """The voxels that a reader has erased. No threshold takes them in again."""
+    """A reader has erased these voxels, and no threshold takes them in again."""
     drawn: Mapping[str, Outline] = field(default_factory=dict)
-    """The reader's own outlines, by the name of the rule that was chosen when they were made."""
+    """These are the reader's outlines, by the name of the rule that was chosen when they were made."""
 
     def reshaped(self, change: Callable[[Region], Region]) -> "Basis":
         """Make the same change to the extent and to every drawn outline. One that has no voxels left is dropped."""

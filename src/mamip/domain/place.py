@@ -60,7 +60,7 @@ def side_at(left_mm: float) -> Side:
 
 @dataclass(frozen=True)
 class Zone:
-    """One of the regions that a confluent lesion lies in. Each voxel belongs to the zone with the nearest point."""
+    """A zone is one of the regions of a confluent lesion. Each voxel belongs to the zone with the nearest point."""
 
     region: str
     side: Side | None

@@ -13,7 +13,7 @@ RecipeName = Literal["fast", "paper"]
 
 
 class Recipe(BaseModel):
-    """What is None comes from the model."""
+    """These are the choices by which a scan is read. What is None comes from the model."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -22,22 +22,22 @@ class Recipe(BaseModel):
     iterations: int | None = Field(default=None, ge=1, le=100)
     subsets: int | None = Field(default=None, ge=1, le=180)
     outline: str = "threshold"
-    """The name of an outliner in the registry."""
+    """This is the name of an outliner in the registry."""
     medsam: str | None = None
-    """The outliner's weights: a hub name, a folder, a checkpoint or a fine-tuned model folder."""
+    """The outliner's weights may be a hub name, a folder, a checkpoint or a fine-tuned model folder."""
     min_score: float | None = Field(default=None, ge=0, le=1)
     outline_fraction: float | None = Field(default=None, gt=0, lt=1)
     volume_rule: str | None = None
-    """A published rule, by which every outline is drawn again."""
+    """Every outline is drawn again by this published rule."""
     effort: Effort | None = None
-    """Of an nnU-Net: every fold with mirroring, as its owners run it; every fold without; or one fold without."""
+    """An nnU-Net runs every fold with mirroring, as its owners do; every fold without; or one fold without."""
 
     @classmethod
     def named(cls, name: RecipeName, **choices: Any) -> Self:
-        """One of the two recipes, with the choices that are not None in place of its own."""
-        own: dict[str, Any] = {"views": 36, "lift": "osem", "outline": "medsam"} if name == "paper" else {}
+        """Give the fast recipe or the paper's, changed by the choices that are not None."""
+        preset: dict[str, Any] = {"views": 36, "lift": "osem", "outline": "medsam"} if name == "paper" else {}
         try:
-            return cls(**(own | {key: value for key, value in choices.items() if value is not None}))
+            return cls(**(preset | {key: value for key, value in choices.items() if value is not None}))
         except ValidationError as error:
             problem = error.errors()[0]
             raise Misuse(f"`{problem['loc'][0]}=`: {problem['msg']}") from None

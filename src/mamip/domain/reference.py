@@ -14,7 +14,7 @@ from mamip.imaging.region import Region
 ReferenceOrgan = Literal["liver", "spleen", "blood_pool", "parotid"]
 DIAMETERS_MM: dict[ReferenceOrgan, float] = {"liver": 30, "spleen": 30, "blood_pool": 20, "parotid": 15}
 HOST_ORGANS = {"liver": "liver", "spleen": "spleen", "blood_pool": "heart", "parotid": "salivary_glands"}
-"""Which of the anatomy's organs each sphere belongs in."""
+"""Each sphere belongs in this organ of the anatomy."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Sphere:
     placed_by: Literal["model", "reader"] = "model"
 
     def region(self, pet: Image) -> Region:
-        """The voxels whose centres lie in it, once it is centred on a voxel."""
+        """Give the voxels whose centres lie in it, once it is centred on a voxel."""
         grid = pet.grid
         reach = (self.diameter_mm / 2 // grid.spacing_mm).astype(int)
         offsets = np.indices(2 * reach + 1).reshape(3, -1).T - reach
@@ -33,13 +33,13 @@ class Sphere:
         return Region.of_voxels(grid, voxels[grid.contains(voxels)])
 
     def uptake(self, pet: Image) -> tuple[float, float]:
-        """The SUV's mean and standard deviation."""
+        """Give the SUV's mean and standard deviation."""
         suv = pet.at(self.region(pet).voxels).astype(float)
         return float(suv.mean()), float(suv.std())
 
 
 References = Mapping[ReferenceOrgan, Sphere | str]
-"""For each organ its sphere, or the reason why it has none."""
+"""Each organ has its sphere, or the reason why it has none."""
 
 
 def score_ladders(tracer: Tracer) -> list[tuple[ReferenceOrgan, ...]]:
@@ -51,7 +51,7 @@ def score_ladders(tracer: Tracer) -> list[tuple[ReferenceOrgan, ...]]:
 
 
 def expression_score(suv_max: float, ladder: list[float | None]) -> int | None:
-    """The first organ whose mean the lesion does not exceed. None where a missing organ would decide it."""
+    """Score by the first organ whose mean the lesion does not exceed. It is None if a missing organ would decide."""
     lowest = 0
     for score, suv in enumerate(ladder):
         if suv is not None and suv_max <= suv:

@@ -9,7 +9,8 @@ DISTANT = ("distant_node", "bone", "visceral")
 RECIP_WORDS = {"CR": "complete response", "PR": "partial response", "SD": "stable disease", "PD": "progressive disease"}
 PPP_WORDS = {
     "progression": "progression: two or more new distant lesions",
-    "depends": "a new lesion, or one that has risen by 30%: progression only if clinical or laboratory data fit",
+    "depends": "a lesion is new, or has risen by 30% in size or uptake, "
+    "which is progression only if clinical or laboratory data agree",
     "none": "no sign of progression in the images",
     "unknown": "not assessed",
 }

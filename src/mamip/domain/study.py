@@ -18,7 +18,7 @@ from mamip.plumbing.threads import thread_map
 _PLANES = 12
 AIR_HU = -1000.0
 PREVIEW_MM = (1.1, 2.8)
-"""About the voxel size, in a slice and from one to the next, at which a CT is shown and kept."""
+"""A CT is shown and kept at about this voxel size, in a slice and from one slice to the next."""
 
 
 def iso_date(dicom_date: str) -> str:
@@ -30,9 +30,9 @@ class SliceId(NamedTuple):
     sop_class: str
     sop_instance: str
     frame: int | None = None
-    """From 1, in an Enhanced object."""
+    """The frames of an Enhanced object count from 1."""
     series: str = ""
-    """The UID of its series, where that is one that was joined to the scan's first."""
+    """This is the UID of its series, where that is one that was joined to the scan's first."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,15 @@ class DicomSeries:
     slices: tuple[SliceId, ...]
     normal: tuple[float, float, float]
     heights_mm: tuple[float, ...]
-    """Of each slice along the normal, ascending."""
+    """These are the slices' positions along the normal, in ascending order."""
     attributes: Mapping[str, str] = field(default_factory=dict)
-    """The patient's, the study's and the frame of reference's, by DICOM keyword."""
+    """These are the attributes of the patient, the study and the frame of reference, by DICOM keyword."""
 
 
 @dataclass(frozen=True, eq=False)
 class Ct:
     load: Callable[[tuple[float, float]], Image]
-    """The CT in HU. Voxels finer than the given mm may be averaged or left out; zeros keep them all."""
+    """This gives the CT in HU. Voxels finer than the given mm may be averaged or left out; zeros keep them all."""
     series: DicomSeries | None = None
 
     @classmethod
@@ -67,7 +67,7 @@ class Ct:
 
 
 CtSearch = Callable[[], tuple[Ct | None, tuple[Notice, ...]]]
-"""Gives the CT, and a notice for each one that cannot be used."""
+"""A search gives the CT, and a notice for each one that cannot be used."""
 
 
 @dataclass(frozen=True)
@@ -76,44 +76,44 @@ class Origin:
 
     path: str = ""
     member: str = ""
-    """The volume file's name inside a zip."""
+    """This is the volume file's name inside a zip."""
     series_uid: str = ""
     study_uid: str = ""
     read_options: Mapping[str, Any] = field(default_factory=dict)
     ct: str = ""
-    """The path of a CT that was given apart from it."""
+    """This is the path of a CT that was given separately."""
     within: str = ""
-    """The folder or zip below `path` that holds its DICOM study, so that the rest need not be searched again."""
+    """This folder or zip below `path` holds the DICOM study, so that the rest need not be searched again."""
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     pet: Image
-    """Body-weight SUV as C-ordered float32, with axes running (closest to) left, posterior and superior."""
+    """This is the body-weight SUV as C-ordered float32, with axes running (closest to) left, posterior and superior."""
     patient_id: str = ""
     date: str = ""
     tracer: str = ""
-    """The tracer's name, as the user states it or else as the header has it. `radiotracer` says what it means."""
+    """This is the tracer as the user states it, or else as the header has it. `radiotracer` says what it means."""
     not_pet: str = ""
-    """Why the header says that this is not a PET after all, such as "the nuclide is Lu-177"."""
+    """This says why the header shows that the scan is not a PET, such as "the nuclide is Lu-177"."""
     origin: Origin = field(default_factory=Origin)
     derivation: Mapping[str, Any] = field(default_factory=lambda: {"rule": "given as SUV"})
     notices: tuple[Notice, ...] = ()
     counted: bool = True
-    """False for a DICOM series that does not state how many slices it has."""
+    """It is False for a DICOM series that does not state how many slices it has."""
     stored_order: AxisOrder = field(default_factory=AxisOrder)
     nifti_forms: Mapping[str, Any] | None = None
-    """The fields of the input's NIfTI header that place it, which are copied to the mask."""
+    """These fields of the input's NIfTI header give its position, and are copied to the mask."""
     dicom: DicomSeries | None = None
     find_ct: CtSearch | None = None
     kept_in: str = ""
-    """The result folder's own copy that it was read from, if any."""
+    """This names the copy in a result folder that the study was read from, if it was."""
     nuclide: str = ""
-    """The header's nuclide, such as "Ga-68"."""
+    """This is the header's nuclide, such as "Ga-68"."""
     described_tracer: str = ""
-    """The tracer that the header's descriptions name, such as "PSMA-1007"."""
+    """The header's descriptions name this tracer, such as "PSMA-1007"."""
     header_tracer: str | None = None
-    """The header's name for the tracer, once the user has stated one. It is None until then."""
+    """This is the header's name for the tracer, once the user has stated one. It is None until then."""
 
     def __post_init__(self) -> None:
         if self.suv.dtype != np.float32 or not self.suv.flags.c_contiguous or AxisOrder.of(self.grid) != AxisOrder():
@@ -162,12 +162,12 @@ class Study:
 
     @property
     def warnings(self) -> list[str]:
-        """The notices, in words."""
+        """These are the notices, in words."""
         return worded(self.notices)
 
     @property
     def uptake_minutes(self) -> float | None:
-        """From the injection to the time that the scan was corrected to."""
+        """The uptake time runs from the injection to the time that the scan was corrected to."""
         injected, scanned = (self.derivation.get(f"{moment}_time") for moment in ("injection", "reference"))
         if not injected or not scanned:
             return None
@@ -179,17 +179,17 @@ class Study:
 
     @property
     def patient_name(self) -> str:
-        """As DICOM has it, such as "Doe^John". This and the next four are empty where they are unknown."""
+        """It is as DICOM has it, such as "Doe^John". This and the next four are empty where they are unknown."""
         return self._attribute("PatientName")
 
     @property
     def birth_date(self) -> str:
-        """As 1950-01-31."""
+        """It is written as 1950-01-31."""
         return iso_date(self._attribute("PatientBirthDate"))
 
     @property
     def time(self) -> str:
-        """The time of day at which the series began, as 10:35:00."""
+        """The series began at this time of day, written as 10:35:00."""
         digits = re.match(r"(\d\d):?(\d\d):?(\d\d)?", self._attribute("SeriesTime") or self._attribute("StudyTime"))
         return ":".join(digits.groups("00")) if digits else ""
 

@@ -32,9 +32,8 @@ class Therapy:
             above = _share(self.metastases_above_liver or 0, self.metastases)
             here = f"In this scan, {above} an SUVmax above the liver's mean SUV of {liver_suv:.1f}."
         return (
-            f"The trial asked for at least one metastasis with more uptake than the liver. {here} It excluded "
-            "patients who had a large metastasis on CT with no more uptake than the liver. To rule that out, the CT "
-            "must be read too."
+            "The trial asked for at least one metastasis with more uptake than the liver. It excluded patients who had "
+            f"a large metastasis on CT with no more uptake than the liver, which the PET alone cannot rule out. {here}"
         )
 
     def therap_in_words(self, suv_mean: float | None) -> str:
@@ -50,8 +49,8 @@ class Therapy:
                 f"tumour is {suv_mean:.1f}; in the trial, 10 or more predicted a better response."
             )
         return (
-            f"The trial asked for an SUVmax of 20 or more at one site, and over 10 at all other measurable sites. "
-            f"{here} It excluded patients with a lesion that takes up FDG but not PSMA. Only an FDG PET shows that."
+            "The trial asked for an SUVmax of 20 or more at one site, and over 10 at all other measurable sites. It "
+            f"excluded patients with a lesion that takes up FDG but not PSMA, which only an FDG PET shows. {here}"
         )
 
 

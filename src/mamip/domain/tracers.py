@@ -14,9 +14,9 @@ Family = Literal["psma", "fdg", "other", "unrecognised", "unknown"]
 
 class _Ligand(NamedTuple):
     names: str
-    """A pattern for its generic, code and trade names."""
+    """This is a pattern for its generic, code and trade names."""
     nuclide: str = ""
-    """The nuclide that it is always labelled with, if there is only one."""
+    """It is always labelled with this nuclide. That is empty if there are several."""
 
 
 _PSMA_LIGANDS = {
@@ -51,10 +51,10 @@ _WORDS_WITHOUT_MEANING = re.compile(
     ),
     re.I,
 )
-"""What a header holds in place of a name: the nuclide, a scanner's stock entry or an anonymiser's."""
+"""A header may hold these in place of a name: the nuclide, a scanner's stock entry or an anonymiser's."""
 _ANOTHER = "Another tracer"
 TRACER_NAMES = (*_PSMA_LIGANDS, "PSMA", "FDG", _ANOTHER)
-"""The names that a user is offered. Any other name of these tracers is understood too."""
+"""A user is offered these names. Any other name of these tracers is understood too."""
 EVERY_TRACER = "all"
 """Given in place of a tracer, it takes all scans of a mixed cohort, and states nothing."""
 
@@ -64,12 +64,12 @@ class Tracer:
     """For example, `Tracer.of("[18F]PSMA-1007")` is of the family "psma", with the ligand PSMA-1007 and F-18."""
 
     name: str = ""
-    """As the header or the user gives it."""
+    """This is the name as the header or the user gives it."""
     family: Family = "unknown"
     ligand: str = ""
-    """A PSMA ligand's usual name, or another tracer's short name. It is empty where it is unknown."""
+    """This is a PSMA ligand's usual name, or another tracer's short name. It is empty where it is unknown."""
     nuclide: str = ""
-    """Such as "Ga-68". It is empty where it is unknown."""
+    """It is written as "Ga-68", and is empty where it is unknown."""
     is_stated: bool = False
 
     @classmethod
@@ -104,12 +104,12 @@ class Tracer:
 
     @property
     def group(self) -> str:
-        """The `tracer_family` that all the evidence speaks for, by which cohorts are sorted."""
+        """Cohorts are sorted by this, which is the `tracer_family` that all the evidence speaks for."""
         return {"unknown": "", "other": self.ligand}.get(self.family, self.family)
 
     @property
     def may_be_staged(self) -> bool:
-        """Whether miTNM, expression scores, RECIP, PPP and the therapy criteria apply, which are all for PSMA.
+        """This says whether miTNM, expression scores, RECIP, PPP and the therapy criteria apply. All are for PSMA.
 
         They do where no tracer is named, as in any volume file, since this program is given PSMA scans.
         """
@@ -117,7 +117,7 @@ class Tracer:
 
     @property
     def reference_organs(self) -> tuple[Literal["liver", "spleen"], ...]:
-        """The organ that parts the expression scores 1 and 2, or both organs where the ligand may be either kind.
+        """This organ parts the expression scores 1 and 2. Both are given where the ligand may be either kind.
 
         The liver excretes PSMA-1007, so the spleen stands in for it.
         """
@@ -126,7 +126,7 @@ class Tracer:
         return ("liver",) if self.ligand or self.nuclide not in ("", "F-18") else ("liver", "spleen")
 
     def may_be_compared_with(self, other: "Tracer") -> bool:
-        """Whether a change between two scans can be the disease's. It cannot across families of tracers."""
+        """Tell whether a change between two scans can be the disease's. It cannot across families of tracers."""
         if self.may_be_staged or other.may_be_staged:
             return self.may_be_staged == other.may_be_staged
         return (self.family, self.ligand) == (other.family, other.ligand)
@@ -172,7 +172,7 @@ def tracer_family(name: str) -> str:
 
 
 def is_wanted(family: str, wanted: str | None) -> bool:
-    """Whether a scan with this `tracer_family` is among those asked for. One whose tracer is unknown always is."""
+    """Tell whether a scan of this `tracer_family` was asked for. One whose tracer is unknown always was."""
     return wanted in (None, EVERY_TRACER) or family in (tracer_family(str(wanted)), str(wanted).lower(), "")
 
 

@@ -12,7 +12,7 @@ def has_new_marrow(earlier: Reading, later: Reading) -> bool:
 
 
 def reports_disease(reading: Reading) -> bool:
-    """Whether the reader's stage shows disease, with or without a lesion."""
+    """Tell whether the reader's stage shows disease, with or without a lesion."""
     return reading.letter.diffuse_marrow or reading.letter.t_category is not None
 
 

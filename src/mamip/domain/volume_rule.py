@@ -9,7 +9,7 @@ from mamip.plumbing.errors import Misuse, Refusal
 
 PUBLISHED = ("suv3", "suv4", "40%", "41%", "50%", "liver")
 BONE_SUV, LIVER_SUV = 3.0, 4.3
-"""qPSMA (Gafita et al. 2019): its threshold in bone, and the mean liver SUV that it scales to."""
+"""qPSMA (Gafita et al. 2019) has this threshold in bone, and scales its other threshold to this liver SUV."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class VolumeRule:
 
     @classmethod
     def named(cls, name: str) -> "VolumeRule | None":
-        """None for the default."""
+        """Read a rule as a user types it. The default rule is None."""
         words = re.sub(r"[\s_=:-]|fixed|ofthe|of|(?<=%)suvmax", "", name.lower().replace(",", "."))
         if words in ("default", "liver", "qpsma"):
             return None if words == "default" else cls("liver")
@@ -42,7 +42,7 @@ class VolumeRule:
         return f"{self.name} ({words[self.kind]})"
 
     def level(self, suv_max: float, site: Site | None, liver: tuple[float, float] | None) -> float:
-        """`liver` is its mean SUV and standard deviation."""
+        """Give the threshold for a lesion. `liver` is the liver's mean SUV and standard deviation."""
         if self.kind != "liver":
             return self.value if self.kind == "suv" else self.value / 100 * suv_max
         if site == "bone":

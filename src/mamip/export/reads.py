@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from mamip.clinical.counterparts import ScanToCompare
 from mamip.clinical.follow_up import compared, measured_twice, under
 from mamip.clinical.registration import register
-from mamip.clinical.sightings import Scan
 from mamip.clinical.staging import with_anatomy
 from mamip.domain.comparison import Comparison
 from mamip.domain.course import Step, carried_corrections
@@ -43,7 +43,7 @@ class Measured:
     rules: Rules
 
     @cached_property
-    def for_response(self) -> Scan:
+    def for_response(self) -> ScanToCompare:
         measured = self.in_tables if self.rules.responses == self.rules.tables else None
         return measured_twice(self.as_read, self.rules.responses, measured)
 

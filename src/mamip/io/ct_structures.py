@@ -11,12 +11,12 @@ from mamip.domain.place import Side
 
 class Structure(NamedTuple):
     region: str | None
-    """A key of `BODY_REGIONS`, or None for an organ that places no lesion."""
+    """This is a key of `BODY_REGIONS`, or None for an organ that places no lesion."""
     words: str = ""
-    """What a report calls it, where that says more than its region does."""
+    """A report calls it this, where that says more than its region does."""
     side: Side = "midline"
     usual_mm: tuple[float, float] | None = None
-    """How far left of the bladder its middle usually lies, and how far above."""
+    """Its middle usually lies this far left of the bladder, and this far above it."""
 
 
 _SIDES: dict[Side, int] = {"left": 1, "right": -1}
@@ -95,14 +95,14 @@ _VERSION_1 = _ORGANS | {
     104: ["urinary_bladder"],
 }
 NUMBERINGS = [_numbered(runs) for runs in (_VERSION_2 | {92: _RIBS}, _VERSION_2 | {92: _EARLY_RIBS}, _VERSION_1)]
-"""TotalSegmentator's task `total` in version 2, in its first releases with two ribs elsewhere, and in version 1."""
+"""These number TotalSegmentator's task `total`: version 2, its first releases with two ribs moved, and version 1."""
 _LEEWAY_MM = (60, 100)
 _REACH_MM = {
     **{"prostate": (60, 70), "adrenal": (60, 90), "liver": (165, 160), "lung": (120, 200), "brain": (120, 140)},
     **{"skull": (130, 220), "spine": (80, 120), "sternum": (70, 160), "ribs": (130, 150), "pelvis": (120, 170)},
     **{"shoulders": (130, 170), "limbs": (300, 400)},
 }
-"""How far from its usual middle a structure of a region may reach, sideways and in height, with room for error."""
+"""A structure of a region may reach this far from its usual middle, sideways and in height, with room for error."""
 _LEG_BONES = ("femur", "patella", "tibia", "fibula", "tarsal", "metatarsal")
 _PAST_MIDLINE_MM, _ABOVE_LEGS_MM = 40, 100
 

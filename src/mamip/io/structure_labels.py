@@ -23,11 +23,11 @@ _LEAST_TO_DOUBT = 6
 _ADVICE = "Put a labels.txt beside it, with a number and a name on each line."
 
 
-class Named(NamedTuple):
+class StructureNames(NamedTuple):
     at_points: np.ndarray
-    """The usual name of the structure at each point. It is empty where there is none, and None beyond the labels."""
+    """Each point has its structure's usual name. That is empty where there is none, and None beyond the labels."""
     drawn: frozenset[str]
-    """The structures that the labels show. Of any other, they say nothing."""
+    """The labels show these structures. Of any other, they say nothing."""
 
 
 def names_beside(folder: Path) -> dict[int, str]:
@@ -39,7 +39,7 @@ def names_beside(folder: Path) -> dict[int, str]:
         raise Refusal(f"{folder} needs a labels.txt with a number and TotalSegmentator's name on each line.") from None
 
 
-def structures_at(path: Path, points_mm: np.ndarray) -> Named:
+def structures_at(path: Path, points_mm: np.ndarray) -> StructureNames:
     """Look up (n, 3) points in the labels."""
     try:
         if not path.is_dir():
@@ -53,7 +53,7 @@ def structures_at(path: Path, points_mm: np.ndarray) -> Named:
         at_points[np.isnan(found).all(0)] = None
         for file, values in zip(masks, found):
             at_points[values > 0.5] = names[file]
-        return Named(at_points, frozenset(names[file] for file in masks))
+        return StructureNames(at_points, frozenset(names[file] for file in masks))
     except Refusal as error:
         raise Refusal(f"the anatomy {path}: {error}") from error
 
@@ -66,7 +66,7 @@ def _looked_up(labels: Image, points_mm: np.ndarray) -> np.ndarray:
     return values
 
 
-def _in_file(path: Path, points_mm: np.ndarray) -> Named:
+def _in_file(path: Path, points_mm: np.ndarray) -> StructureNames:
     if not path.is_file() or not is_nifti(path.name):
         raise Refusal("it is neither a folder nor a NIfTI file. Check the path.")
     labels = read_volume(File(path)).image
@@ -74,17 +74,17 @@ def _in_file(path: Path, points_mm: np.ndarray) -> Named:
     if sample.values.min() < 0 or (sample.values != np.rint(sample.values)).any():
         raise Refusal("its values are not labels. Give TotalSegmentator's output, not the CT.")
     if np.isnan(values).all():
-        return Named(np.full(len(values), None), frozenset())
+        return StructureNames(np.full(len(values), None), frozenset())
     middles_mm = {number: region.center_mm for number, region in regions_of(sample).items()}
     names = _names_of(path, middles_mm)
     at_points = np.array(
         [None if np.isnan(value) else names.get(round(value), "") for value in values.tolist()], object
     )
-    return Named(at_points, frozenset(names[number] for number in middles_mm if number in names))
+    return StructureNames(at_points, frozenset(names[number] for number in middles_mm if number in names))
 
 
 def _names_of(path: Path, middles_mm: dict[int, np.ndarray]) -> dict[int, str]:
-    """Take the names from the file's own table, from a table beside it, or from the numbering that fits the body."""
+    """Take the names from the table in the file, from a table beside it, or from the numbering that fits the body."""
     if names := _table_within(path):
         return names
     if list(middles_mm) == [1] and usual_name(stem(path.name)) in STRUCTURES:

@@ -37,11 +37,12 @@ def change_in_words(comparison: Comparison) -> str:
         sentences = [f"Since {earlier}, {course}{where} (RECIP 1.0: {category}).", _volume_and_new(comparison)]
     else:
         where = " in the part of the body that both cover" if comparison.is_partial else ""
-        sentences = [f"Neither this scan nor {earlier} shows disease{where}."]
+        disease = "definite disease" if comparison.earlier.equivocal or comparison.later.equivocal else "disease"
+        sentences = [f"Neither this scan nor {earlier} shows {disease}{where}."]
     if comparison.ppp == "progression" and category != "PD":
         sentences.append("The new distant disease is progression by the PPP criteria.")
     if not (comparison.earlier.reviewed and comparison.later.reviewed):
-        sentences.append("This rests on findings that are still to check.")
+        sentences.append("This is provisional, since some findings are still to check.")
     return " ".join(sentences)
 
 
@@ -55,7 +56,7 @@ def pair_lines(comparison: Comparison) -> tuple[tuple[str, str], ...]:
     counts = Counter(match.change for match in comparison.matches)
     lesions = ", ".join(f"{counts[change]} {words}" for change, words in CHANGES.items() if counts[change])
     return (
-        ("Compared with", f"{_scan_of(comparison.earlier)}, where both cover"),
+        ("Compared with", f"{_scan_of(comparison.earlier)}, in the part of the body that both scans cover"),
         ("RECIP 1.0", comparison.recip_words),
         ("PPP", comparison.ppp_words),
         *farther_lines(comparison),
@@ -112,18 +113,23 @@ def _scan_of(reading: Reading) -> str:
 def _volume_and_new(comparison: Comparison) -> str:
     before, after = comparison.whole
     count = len(comparison.new)
-    new = {0: "no lesion is new", 1: "one lesion is new"}.get(count, f"{count} lesions are new")
+    none_new = "no definite lesion is new" if comparison.later.equivocal else "no lesion is new"
+    new = {0: none_new, 1: "one lesion is new"}.get(count, f"{count} lesions are new")
     if not before.volume_ml and not after.volume_ml:
         return f"The disease is too faint to have a volume, and {new}."
     rule = comparison.later.recipe.rule
-    volume = f"The tumour volume from SUV {rule.value:g} up" if rule and rule.kind == "suv" else "The tumour volume"
+    volume = (
+        f"The tumour volume, at a threshold of SUV {rule.value:g},"
+        if rule and rule.kind == "suv"
+        else "The tumour volume"
+    )
     words = f"{volume} went from {_from_to(before, after, 'volume_ml')} mL{_share(before, after)}, and {new}."
     faint_ml = sum(lesion.basis.extent.volume_ml for lesion in comparison.later.lesions if not measurable(lesion))
-    return f"{words} Another {faint_ml:.1f} mL, as outlined, lies under the threshold." if faint_ml else words
+    return f"{words} Lesions of another {faint_ml:.1f} mL are too faint to reach the threshold." if faint_ml else words
 
 
 def match_figures(match: Match) -> tuple[str, str, str]:
-    """Give a match's volume, SUVmax and TLA. A lesion that does not count has those of its own scan."""
+    """Give a match's volume, SUVmax and TLA. A lesion that does not count has those of the scan that shows it."""
     names = "volume_ml", "suv_max", "tla"
     if match.change == "outside" or match.is_benign:
         other = "benign" if match.is_benign else "unseen"

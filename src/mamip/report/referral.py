@@ -12,7 +12,7 @@ from mamip.notices import numbered
 from mamip.report.findings_in_words import SITE_WORDS, findings_by_site
 
 Lines = list[tuple[str, str]]
-"""Pairs of a heading and its text."""
+"""Each line is a heading and its text."""
 LESION_COLUMNS = ("#", "Place", "Size, mm", "mL", "SUVmax", "Expression", "PSMA-RADS", "Comment")
 _NOT_STATED = "not stated"
 
@@ -23,13 +23,13 @@ class Referral:
 
     reading: Reading
     patient: str
-    """The patient's name, ID and birth date, as every page gives them."""
+    """This is the patient's name, ID and birth date, as every page gives them."""
     follow_up: tuple[tuple[str, str], ...] = ()
-    """The response to treatment since the last scan, as headings and their figures."""
+    """This is the response to treatment since the last scan, as headings and their figures."""
     change: str = ""
-    """The change since the last scan in a few sentences. The first page shows these."""
+    """This tells the change since the last scan in a few sentences. The first page shows these."""
     sign_off: SignOff = field(default_factory=SignOff)
-    """Who read and signed the report. Only the store gives one with a signature."""
+    """This says who read and signed the report. Only the store gives one with a signature."""
 
     @classmethod
     def of(cls, reading: Reading, title: str) -> Self:
@@ -47,7 +47,7 @@ class Referral:
 
     @property
     def edition(self) -> str:
-        """The report's own date, and the revision of the review that it shows."""
+        """This is the report's date, and the revision of the review that it shows."""
         written_on, revision = self.reading.written_on, self.reading.revision
         return f"{written_on.isoformat()}, revision {revision}" if written_on else f"revision {revision}"
 
@@ -123,14 +123,13 @@ class Referral:
 
     def figures(self) -> Lines:
         reading, totals = self.reading, self.reading.totals
-        spread = f", SUVmean {totals.suv_mean:.1f}, Dmax {totals.dmax_mm:.0f} mm" if totals.lesion_count else ""
         uptakes = {name: "{:.1f} ± {:.1f}".format(*suv) for name, suv in reading.reference_suv.items()}
         references = (
             f"{name.replace('_', ' ')} {uptakes.get(name) or f'none ({sphere_or_reason})'}"
             for name, sphere_or_reason in reading.references.items()
         )
         lines = [
-            ("Whole body", reading.summary() + spread),
+            ("Whole body", totals.describe(len(reading.equivocal), in_full=True)),
             *((SITE_WORDS[site], in_site.describe()) for site, in_site in reading.totals_by_site.items()),
             ("Volume rule", reading.volume_rule),
             ("Reference SUV", "; ".join(references) or "none"),
@@ -138,7 +137,8 @@ class Referral:
         if reading.lesions and reading.stage:
             organs = reading.study.radiotracer.reference_organs
             scale = (
-                f"0 is up to the blood pool, 1 up to the {' or '.join(organs)}, 2 up to the parotid, and 3 above it."
+                f"A lesion scores 0 with uptake up to that of the blood pool, 1 up to the {' or '.join(organs)}, "
+                "2 up to the parotid, and 3 above it."
             )
             unknown = " The ligand is not stated, so there is no score where liver and spleen disagree."
             lines.append(("Expression", scale + unknown if len(organs) > 1 else scale))
@@ -185,7 +185,10 @@ class Referral:
             self.figures(),
         )
         blocks = [[self.title], *([f"{heading}: {text}" for heading, text in lines] for lines in sections)]
-        for heading, listed in (("Lesions", self.lesions()), ("Benign findings, which count nowhere", self.benign())):
+        for heading, listed in (
+            ("Lesions", self.lesions()),
+            ("Benign findings, which are not in the stage or the totals", self.benign()),
+        ):
             blocks.append([heading, *map(self._line, listed)] if listed else [])
         blocks.append([reading.model.describe()])
         return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"

@@ -9,7 +9,7 @@ import numpy as np
 from mamip.clinical.registration import covers, tissue_suv
 from mamip.clinical.volume_rules import under_rule
 from mamip.domain.anatomy import ORGAN_LABELS, TAKES_UP
-from mamip.domain.comparison import Sighting, measurable
+from mamip.domain.comparison import Counterpart, measurable
 from mamip.domain.lesion import Lesion
 from mamip.domain.measurements import Point
 from mamip.domain.reading import Reading
@@ -27,17 +27,22 @@ _REMNANT_CONTRAST, _REMNANT_SUV = 3.3, 2.0
 _FAR_HOTTER = 2.0
 """A normal organ's peak that is this many times as hot as a finding is not that finding."""
 _UNDECIDED, _REJECTED, _BENIGN, _LESION = 1, 2, 3, 4
-"""The kinds of finding that a voxel may lie in. Where they overlap, the higher one holds."""
+"""A voxel may lie in these kinds of finding. Where they overlap, the higher one holds."""
 
 
-class Scan(NamedTuple):
-    """One reading, twice. Lesions are matched as they were found, so that no link depends on the volume rule."""
+class ScanToCompare(NamedTuple):
+    """This holds one reading as its lesions were found, and as they are measured under the comparison's rule.
+
+    Lesions are matched as they were found, so that no link depends on the volume rule.
+    """
 
     found: Reading
     measured: Reading
 
 
-def sightings(scan: Scan, other: Scan, warp: Warp, linked: Collection[int], looks_ahead: bool) -> dict[int, Sighting]:
+def counterparts(
+    scan: ScanToCompare, other: ScanToCompare, warp: Warp, linked: Collection[int], looks_ahead: bool
+) -> dict[int, Counterpart]:
     """Say for each lesion what the other scan has in its place, apart from that scan's lesions.
 
     A lesion is new unless the earlier scan had about as much uptake there. Looking ahead to the later scan, any
@@ -50,11 +55,11 @@ def sightings(scan: Scan, other: Scan, warp: Warp, linked: Collection[int], look
         voxels = measured.region.voxels[covers(pet, warp(grid.to_world(measured.region.voxels)))]
         shared = len(voxels) * grid.voxel_ml, float(lesion.pet.at(voxels).sum(dtype=float)) * grid.voxel_ml
         if covers(pet, warp(grid.to_world(lesion.region.voxels))).mean() < 0.5:
-            seen[lesion.id] = Sighting("outside", *shared)
+            seen[lesion.id] = Counterpart("outside", *shared)
         elif (peak := search.peak_for(lesion, looks_ahead)) is None:
-            seen[lesion.id] = Sighting("nothing", *shared)
+            seen[lesion.id] = Counterpart("nothing", *shared)
         else:
-            seen[lesion.id] = Sighting("uptake", *shared, is_benign=bool(search.findings[peak] == _BENIGN))
+            seen[lesion.id] = Counterpart("uptake", *shared, is_benign=bool(search.findings[peak] == _BENIGN))
             if lesion.id not in linked and not other.found.reviewed and search.findings[peak] < _REJECTED:
                 peaks[peak] = lesion
     for number, uptake in _outlined(other.measured, peaks).items():
