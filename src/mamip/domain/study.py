@@ -12,10 +12,9 @@ import numpy as np
 from mamip.domain.tracers import EVERY_TRACER, Tracer, checked_tracer
 from mamip.imaging.grid import AxisOrder, Grid
 from mamip.imaging.image import Image
+from mamip.imaging.layout import clear_below_zero, in_c_order
 from mamip.notices import Notice, worded
-from mamip.plumbing.threads import thread_map
 
-_PLANES = 12
 AIR_HU = -1000.0
 PREVIEW_MM = (1.1, 2.8)
 """A CT is shown and kept at about this voxel size, in a slice and from one slice to the next."""
@@ -120,19 +119,16 @@ class Study:
             raise ValueError("the PET must be C-ordered float32 with upright axes, as Study.of makes it")
 
     @classmethod
-    def of(cls, stored: Image, **facts: Any) -> "Study":
-        """Take SUV in any axis order. NaN, infinite and negative voxels count as zero."""
+    def of(cls, stored: Image, *, in_place: bool = False, **facts: Any) -> "Study":
+        """Take SUV in any axis order. NaN, infinite and negative voxels count as zero.
+
+        With `in_place`, the caller gives up its voxels, which spares a copy if they are laid out upright.
+        """
         upright = stored.upright()
-        suv = np.empty(upright.grid.shape, np.float32)
-
-        def copy(row: int) -> int:
-            """A few planes at a time keep the transposition inside the cache."""
-            planes = upright.values[:, row : row + _PLANES].astype(np.float32)
-            finite = np.isfinite(planes)
-            suv[:, row : row + _PLANES] = np.where(finite & (planes > 0), planes, np.float32(0))
-            return finite.size - int(np.count_nonzero(finite))
-
-        undefined = sum(thread_map(copy, range(0, suv.shape[1], _PLANES)))
+        suv = upright.values
+        if not (in_place and suv.dtype == np.float32 and suv.flags.c_contiguous):
+            suv = in_c_order(upright.values, np.float32)
+        undefined = clear_below_zero(suv)
         study = cls(Image(suv, upright.grid), stored_order=AxisOrder.of(stored.grid), **facts)
         return study.noting(Notice.of("not_a_number", voxels=undefined)) if undefined else study
 
