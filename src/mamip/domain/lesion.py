@@ -14,18 +14,18 @@ from mamip.imaging.nearest import nearest_points
 from mamip.imaging.region import Region
 
 Status = Literal["proposed", "candidate", "first_read", "accepted", "rejected"]
-"""Until a reader decides: over the score threshold, just under it, or in the physician's first read alone."""
+"""Until a reader decides, a lesion is over the score threshold, under it, or only in the physician's first read."""
 Decision = Literal["unreviewed", "accepted", "rejected"]
 FoundBy = Literal["model", "reader", "first_read"]
 Certainty = Literal["1", "2", "3A", "3B", "3C", "3D", "4", "5"]
-"""PSMA-RADS 1.0."""
+"""These are the categories of PSMA-RADS 1.0."""
 BENIGN: tuple[Certainty, ...] = ("1", "2")
 _LEAST_PART_ML = 2.0
 """What an edit leaves of a zone counts as a part of the lesion from this volume on."""
 
 
 class Part(NamedTuple):
-    """The voxels of a lesion that lie in one site."""
+    """A part holds the voxels of a lesion that lie in one site."""
 
     region: Region
     measurements: Measurements
@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Remarks:
-    """What a reader says of a lesion. What is None is left to the model."""
+    """This is what a reader says of a lesion. What is None is left to the model."""
 
     site: Site | None = None
     region: str | None = None
@@ -43,36 +43,36 @@ class Remarks:
     certainty: Certainty | None = None
     comment: str = ""
     merged_into: int | None = None
-    """For one that no longer counts, the lesion that took its voxels."""
+    """This names the lesion that took the voxels of one that no longer counts."""
 
 
 @dataclass(frozen=True, eq=False)
 class Lesion:
     id: int
-    """Its label in the mask. No edit changes it, and no other lesion of the reading ever takes it."""
+    """This is its label in the mask. No edit changes it, and no other lesion of the reading ever takes it."""
     region: Region
     pet: Image
     score: float | None = None
-    """None unless a model found it."""
+    """It is None unless a model found it."""
     status: Status = "proposed"
     origin: FoundBy = "model"
     proposed_place: Place = field(default_factory=Place)
     remarks: Remarks = field(default_factory=Remarks)
     in_first_read: bool | None = None
     added_at: Point | None = None
-    """Where a reader pointed, to add it."""
+    """A reader pointed here to add it."""
     redrawn: bool = False
-    """Whether a reader drew or corrected its voxels."""
+    """This is true if a reader drew or corrected its voxels."""
     key: str = ""
-    """For one that was added in a report, what that report knows it by."""
+    """A report in which it was added knows it by this key."""
     threshold: Threshold | None = None
-    """The threshold that gave its voxels, if a volume rule or a reader chose one."""
+    """This threshold gave its voxels, if a volume rule or a reader chose one."""
     own_basis: Basis | None = None
-    """None while its region is all that there is to know of its outline. See `basis`."""
+    """It is None while its region is all that there is to know of its outline. See `basis`."""
     found_only_by: Literal["proposals", "second_reader"] | None = None
     """It is None where both readers found it, or where there was only one."""
     equivocal: bool = False
-    """For a candidate, whether the reader is asked to look at it."""
+    """This is true for a candidate that the reader is asked to look at."""
 
     def __post_init__(self) -> None:
         if not len(self.region):
@@ -83,12 +83,12 @@ class Lesion:
 
     @property
     def counts(self) -> bool:
-        """Whether it is in the mask and the totals."""
+        """This is true if it is in the mask and the totals."""
         return self.status in ("proposed", "accepted") and self.remarks.certainty not in BENIGN
 
     @property
     def is_benign(self) -> bool:
-        """Whether a reader keeps it as a finding of PSMA-RADS 1 or 2. It is then reported apart, and counts nowhere."""
+        """This is true for a finding of PSMA-RADS 1 or 2, which is reported apart and counts nowhere."""
         return self.status in ("proposed", "accepted") and self.remarks.certainty in BENIGN
 
     @property
@@ -97,7 +97,7 @@ class Lesion:
 
     @cached_property
     def basis(self) -> Basis:
-        """What its outline under each volume rule is made from."""
+        """Its outline under each volume rule is made from this."""
         drawn = {DEFAULT_RULE: Outline(self.region)} if self.redrawn else {}
         return self.own_basis or Basis(self.region, Region.empty(self.region.grid), drawn)
 
@@ -128,7 +128,7 @@ class Lesion:
 
     @cached_property
     def place(self) -> Place:
-        """The proposed place with the reader's corrections. It has the zones that the present outline reaches."""
+        """This is the proposed place with the reader's corrections, and the zones that the outline still reaches."""
         place = self.proposed_place
         if place.zones:
             zones = _reached(place.zones, self.region)
@@ -138,7 +138,7 @@ class Lesion:
 
     @cached_property
     def parts(self) -> dict[Site | None, Part]:
-        """Its voxels by site. Only a confluent lesion has more than one part."""
+        """These are its voxels by site. Only a confluent lesion has more than one part."""
         sites = [place.site for place in self.place.each_region]
         if len(set(sites)) == 1:
             return {self.site: Part(self.region, self.measurements, self.diameters)}
@@ -187,15 +187,15 @@ class Lesion:
         return self.measurements.touches_edge
 
     def row(self) -> dict[str, Any]:
-        """Flat. `Reading.row` adds what depends on the rest of the reading."""
+        """Give its facts as a flat dict. `Reading.row` adds what depends on the rest of the reading."""
         figures = dict(vars(self.measurements))
         center = {f"{axis}_mm": mm for axis, mm in figures.pop("center_mm")._asdict().items()}
         del figures["peak_mm"]
         said = ("origin", "decision", "site", "comment", "in_first_read", "found_only_by")
-        remarks = {name: getattr(self, name) for name in said}
+        facts = {name: getattr(self, name) for name in said}
         place = {name: getattr(self.place, name) for name in ("region", "side", "structure")}
         place |= {"place_uncertain": self.place.uncertain, "certainty": self.remarks.certainty}
-        return {"id": self.id, "score": self.score, **center, **figures, **remarks, **place, **vars(self.diameters)}
+        return {"id": self.id, "score": self.score, **center, **figures, **facts, **place, **vars(self.diameters)}
 
 
 def _nearest_zones(zones: tuple[Zone, ...], region: Region) -> np.ndarray:

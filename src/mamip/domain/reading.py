@@ -31,7 +31,7 @@ TABLE_COLUMNS = (
     *("long_axis_mm", "short_axis_mm", "height_mm", "volume_rule", "found_only_by"),
 )
 _FROM_ELSEWHERE = ("nnunet",)
-"""The architectures whose weights other people publish."""
+"""Other people publish the weights of these architectures."""
 _UNSOUND_BODY = ("empty_bed", "turned_over")
 """With these notices, the scan's two ends do not tell what it covers."""
 
@@ -42,12 +42,12 @@ class ModelInfo:
     architecture: str
     digest: str
     trained_on: str
-    """Empty where the outlines were given, and no model found them."""
+    """It is empty where the outlines were given, and no model found them."""
     simulated_only: bool
     patients: tuple[str, ...] = ()
-    """Hashes of the patients it was trained and tuned on, by which `evaluate` warns of a leak."""
+    """These are hashes of the patients that it was trained and tuned on, by which `evaluate` warns of a leak."""
     validated_on: str = ""
-    """The patients that it was validated on, in words. Training and fine-tuning never fill this in."""
+    """This names the patients that it was validated on. Training and fine-tuning never fill this in."""
 
     def caveat(self) -> str:
         """Say in one line what the result may be used for."""
@@ -79,30 +79,30 @@ class ModelInfo:
 class Reading:
     study: Study
     everything: tuple[Lesion, ...]
-    """The lesions of every status."""
+    """These are the lesions of every status."""
     model: ModelInfo
     recipe: Recipe
     run: str
-    """A hash of the voxels, the model and the settings, which ties a reader's decisions to these ids."""
+    """This hash of the voxels, the model and the settings ties a reader's decisions to these ids."""
     own_notices: tuple[Notice, ...] = ()
-    """The notices that arose in reading the study, as against loading it."""
+    """These notices arose in reading the study. Those from loading it are the study's."""
     unlike_training_data: bool = False
     has_first_read: bool = False
     revision: int = 0
-    """How many times a reader's edits have been saved."""
+    """A reader's edits have been saved this many times."""
     anatomy: Anatomy | None = field(default=None, repr=False)
     references: References = field(default_factory=dict)
     covered_mm: tuple[float, float] | None = None
-    """From where to where the scan reaches, above the bladder of the reference body."""
+    """The scan reaches from the one height to the other, above the bladder of the reference body."""
     letter: Letter = field(default_factory=Letter)
     ready_views: Views | None = field(default=None, repr=False)
-    """The MIPs, where finding the lesions has made them already."""
+    """These are the MIPs, where finding the lesions has made them already."""
     last_id: int = 0
-    """The highest id that a lesion had which is no longer there, since its addition was undone."""
+    """This is the highest id of a lesion whose addition was undone. No new lesion takes it."""
     written_on: date | None = None
-    """The day on which this result was first written. It is None for one that has never been."""
+    """The result was first written on this day. It is None for one that has never been written."""
     proposals_file: str = ""
-    """The path of another program's mask, where that gave the findings."""
+    """This is the path of another program's mask, where that gave the findings."""
 
     def __post_init__(self) -> None:
         if len(self._by_id) < len(self.everything):
@@ -120,17 +120,17 @@ class Reading:
 
     @cached_property
     def lesions(self) -> list[Lesion]:
-        """Those that count: what a reader accepted and the model's open proposals, but for the benign ones."""
+        """These count: what a reader accepted and what the model proposes, but for the benign findings."""
         return [lesion for lesion in self.everything if lesion.counts]
 
     @property
     def benign(self) -> list[Lesion]:
-        """The findings of PSMA-RADS 1 or 2. They are in neither the mask, the totals nor the stage."""
+        """These are the findings of PSMA-RADS 1 or 2. They are in neither the mask, the totals nor the stage."""
         return [lesion for lesion in self.everything if lesion.is_benign]
 
     @property
     def candidates(self) -> list[Lesion]:
-        """Just under the score threshold. They are in neither the mask nor the totals."""
+        """The candidates score under the threshold. They are in neither the mask nor the totals."""
         return self.with_status("candidate")
 
     @property
@@ -139,22 +139,22 @@ class Reading:
 
     @property
     def undecided(self) -> list[Lesion]:
-        """The findings and the equivocal foci that a reader has yet to decide on."""
+        """A reader has yet to decide on these findings and equivocal foci."""
         return self.with_status("proposed", "first_read") + self.equivocal
 
     @property
     def open_findings(self) -> list[Lesion]:
-        """What is undecided, but for the model's equivocal foci. A second reader's findings are among them."""
+        """This is what is undecided, but for the model's equivocal foci. A second reader's findings are among them."""
         return [lesion for lesion in self.undecided if lesion.status != "candidate" or lesion.found_only_by]
 
     @property
     def equivocal(self) -> list[Lesion]:
-        """The candidates that the reader is asked to look at, and has not decided."""
+        """The reader is asked to look at these candidates, and has not decided on them."""
         return [lesion for lesion in self.candidates if lesion.equivocal]
 
     @property
     def reviewed(self) -> bool:
-        """Whether a reader has decided on every finding. Equivocal foci may still be open, though not at signing."""
+        """This is true once every finding is decided. Equivocal foci may still be open, though not at signing."""
         return self.revision > 0 and not self.open_findings
 
     @property
@@ -173,7 +173,7 @@ class Reading:
 
     @cached_property
     def reference_suv(self) -> dict[ReferenceOrgan, tuple[float, float]]:
-        """The mean and standard deviation in each organ that has a sphere."""
+        """This holds the mean SUV and its standard deviation in each organ that has a sphere."""
         spheres = {name: placed for name, placed in self.references.items() if isinstance(placed, Sphere)}
         return {name: sphere.uptake(self.study.pet) for name, sphere in spheres.items()}
 
@@ -184,15 +184,11 @@ class Reading:
             return None
         is_sound = not any(notice.code in _UNSOUND_BODY for notice in self.own_notices)
         covered_mm = self.covered_mm if is_sound else None
-        stage = Stage.of(_staged(self.lesions), self.letter, covered_mm, self.reviewed)
-        if not self.equivocal:
-            return stage
-        with_them = Stage.of(_staged(self.lesions + self.equivocal), self.letter, covered_mm, self.reviewed)
-        return stage.unless(with_them, [lesion.id for lesion in self.equivocal])
+        return Stage.of(_staged(self.lesions), self.letter, covered_mm, self.reviewed, _staged(self.equivocal))
 
     @property
     def mitnm(self) -> str:
-        """The stage in one line. It is empty for a tracer other than PSMA."""
+        """This is the stage in one line. It is empty for a tracer other than PSMA."""
         return str(self.stage or "")
 
     @property
@@ -203,7 +199,7 @@ class Reading:
 
     @cached_property
     def volume_rule(self) -> str:
-        """In words, how the outlines were drawn."""
+        """This says in words how the outlines were drawn."""
         rule, by_hand = self.recipe.rule, [lesion.id for lesion in self.lesions if lesion.redrawn]
         words = rule.describe() if rule else self.default_rule_words
         if by_hand and (rule or self.model.trained_on):
@@ -212,7 +208,7 @@ class Reading:
 
     @property
     def default_rule_words(self) -> str:
-        """How the outlines are drawn where no published rule is chosen."""
+        """This says how the outlines are drawn where no published rule is chosen."""
         recipe = self.recipe
         if not self.model.trained_on:
             return "the outlines as given"
@@ -229,7 +225,7 @@ class Reading:
 
     @property
     def warnings(self) -> list[str]:
-        """The notices, in words."""
+        """These are the notices, in words."""
         return worded(self.notices)
 
     @cached_property
@@ -242,7 +238,7 @@ class Reading:
         return self.measured_expression_score(lesion)
 
     def measured_expression_score(self, lesion: Lesion) -> int | None:
-        """The score that follows from the reference organs, whatever the reader has said."""
+        """Give the score that follows from the reference organs, whatever the reader has said."""
         scores = {expression_score(lesion.suv_max, ladder) for ladder in self._score_ladders}
         return scores.pop() if len(scores) == 1 else None
 
@@ -257,19 +253,19 @@ class Reading:
         return self.totals.describe(len(self.equivocal))
 
     def regions(self) -> dict[int, Region]:
-        """Of the lesions that count, by id."""
+        """Give the voxels of the lesions that count, by id."""
         return {lesion.id: lesion.region for lesion in self.lesions}
 
     def labels(self) -> Image:
-        """Each lesion's id on the grid of `study.pet`."""
+        """Give each lesion's id on the grid of `study.pet`."""
         return label_map(self.study.grid, self.regions())
 
     def mask(self) -> np.ndarray:
-        """Each lesion's id on the input's own grid, in the axis order of its file."""
+        """Give each lesion's id on the input's grid, in the axis order of its file."""
         return label_map(self.study.grid, self.regions(), self.study.stored_order).values
 
     def table(self) -> list[dict[str, Any]]:
-        """A flat dict for each lesion, with the columns of lesions.csv."""
+        """Give a flat dict for each lesion, with the columns of lesions.csv."""
         shared = {"model": self.model.describe(), "warnings": " ".join(self.warnings), "volume_rule": self.volume_rule}
         rows = (self.row(lesion) | shared for lesion in self.lesions)
         return [{column: row[column] for column in TABLE_COLUMNS} for row in rows]
@@ -278,14 +274,14 @@ class Reading:
         return max([self.last_id, *self._by_id]) + 1
 
     def with_lesions(self, changed: Iterable[Lesion]) -> Self:
-        """A copy in which these take the place of the lesions with their ids, or follow the others."""
+        """Give a copy in which these lesions take the place of the lesions with their ids, or follow the others."""
         return replace(self, everything=tuple((self._by_id | {lesion.id: lesion for lesion in changed}).values()))
 
     def noting(self, *notices: Notice) -> Self:
         return replace(self, own_notices=tuple(dict.fromkeys((*self.own_notices, *notices))))
 
     def on(self, study: Study) -> Self:
-        """The same outlines and decisions, measured in another PET on the same grid."""
+        """Give the same outlines and decisions, measured in another PET on the same grid."""
         lesions = tuple(replace(lesion, pet=study.pet) for lesion in self.everything)
         return replace(self, study=study, everything=lesions, ready_views=None)
 

@@ -35,7 +35,7 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Letter:
-    """What the reader tells the referrer, and what no image can say."""
+    """This holds what the reader tells the referrer, and what no image can say."""
 
     indication: str = ""
     psa: str = ""
@@ -48,7 +48,7 @@ class Letter:
 
 
 class Staged(NamedTuple):
-    """A lesion in one region. A confluent lesion stands once for each of its regions."""
+    """This is a lesion in one region. A confluent lesion stands once for each of its regions."""
 
     id: int
     place: Place
@@ -132,15 +132,6 @@ class Stage:
     def __str__(self) -> str:
         codes = " ".join(category.code for category in self.categories)
         return "; ".join([codes, *(doubt.code for doubt in self.doubts), *([] if self.is_checked else ["proposed"])])
-
-    def unless(self, with_them: Self, equivocal: Sequence[int]) -> Self:
-        """Add a doubt that names the categories which some equivocal findings would bring, if they are lesions."""
-        now = {category.name for category in self.categories}
-        if not (others := " ".join(x.name for x in with_them.categories if x.name not in now)):
-            return self
-        named = numbered(equivocal)
-        words = f"What is equivocal and not yet decided ({named}) would make the stage {others}"
-        return replace(self, doubts=(*self.doubts, Category(f"{others} with the equivocal: {named}", words)))
 
     def describe(self) -> str:
         """Give the categories in sentences."""
