@@ -1,15 +1,16 @@
-"""Lets only this user's own pages through to the worklist."""
+"""Keeps other sites away from the worklist, and on a laptop the machine's other users too."""
 
 import secrets
+from collections.abc import Mapping
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from mamip.apps.worklist.identity import SCOPE_KEY, local_identity
 
-_HEADERS = {
+_SAFE_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -19,32 +20,53 @@ _HEADERS = {
 }
 
 
-class Guard:
+class SecretGuard:
     """Every address begins with a secret, and every request must name this very host and come from no other origin.
 
     The secret is in the path, and not in a cookie, which a browser would send to every port of this machine.
     """
 
-    def __init__(self, app: ASGIApp, address: str, secret: str) -> None:
-        self.app, self.address, self.root = app, address, f"/{secret}"
+    def __init__(self, app: ASGIApp, origin: str, secret: str) -> None:
+        self._app, self._origin, self._root = app, origin, f"/{secret}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
+        send = with_safe_headers(send)
         if scope["type"] == "lifespan":
-            await self.app(scope, receive, send)
+            await self._app(scope, receive, send)
         elif self._admits(scope):
-            await self.app({**scope, "root_path": self.root, SCOPE_KEY: local_identity()}, receive, with_headers)
-        elif scope["type"] == "websocket":
-            await WebSocketClose()(scope, receive, send)
+            await self._app({**scope, "root_path": self._root, SCOPE_KEY: local_identity()}, receive, send)
         else:
-            await PlainTextResponse("Use the address that `mamip open` printed.", 403)(scope, receive, with_headers)
+            await refuse(PlainTextResponse("Use the address that `mamip open` printed.", 403), scope, receive, send)
 
     def _admits(self, scope: Scope) -> bool:
-        headers, origin = Headers(scope=scope), f"http://{self.address}"
-        given = "/".join(scope["path"].split("/")[:2])
-        knows_the_secret = secrets.compare_digest(given.encode(), self.root.encode())
-        return knows_the_secret and headers.get("host") == self.address and headers.get("origin", origin) == origin
+        headers, given = Headers(scope=scope), "/".join(scope["path"].split("/")[:2])
+        knows_the_secret = secrets.compare_digest(given.encode(), self._root.encode())
+        names_this_host = f"http://{headers.get('host')}" == self._origin
+        return knows_the_secret and names_this_host and comes_from(self._origin, headers)
+
+
+def comes_from(origin: str, headers: Headers) -> bool:
+    """Tell whether a browser sent this for a page of that origin, or for a reader who follows a link or a bookmark."""
+    is_from_other_page = headers.get("sec-fetch-site") in ("same-site", "cross-site")
+    opens_a_page = headers.get("sec-fetch-dest") == "document"
+    return headers.get("origin", origin) == origin and (opens_a_page or not is_from_other_page)
+
+
+async def refuse(response: Response, scope: Scope, receive: Receive, send: Send) -> None:
+    """Answer a request with this response, or turn a WebSocket away."""
+    await (response if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
+
+
+def with_safe_headers(send: Send) -> Send:
+    return with_headers(send, _SAFE_HEADERS)
+
+
+def with_headers(send: Send, added: Mapping[str, str]) -> Send:
+    async def send_with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            for name, value in added.items():
+                headers.append(name, value)
+        await send(message)
+
+    return send_with_headers

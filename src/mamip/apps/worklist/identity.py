@@ -6,7 +6,7 @@ from starlette.requests import HTTPConnection
 
 from mamip.store.journal import local_user
 
-SCOPE_KEY = "mamip.identity"
+SCOPE_KEY, READERS_KEY = "mamip.identity", "mamip.readers"
 
 
 @dataclass(frozen=True)
@@ -31,3 +31,8 @@ def identity_of(request: HTTPConnection) -> Identity:
     """Give the reader who sent a request, or who opened a WebSocket."""
     identity: Identity = request.scope[SCOPE_KEY]
     return identity
+
+
+def known_readers(request: HTTPConnection) -> list[Identity]:
+    """Give the readers who can sign in, by name. A laptop has none."""
+    return sorted(request.scope.get(READERS_KEY, list)(), key=lambda reader: reader.name.casefold())

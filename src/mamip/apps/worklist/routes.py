@@ -29,11 +29,13 @@ def application(worklist: Worklist) -> Starlette:
         *front_routes(worklist),
         *page_routes(worklist),
     ]
-    handlers = dict.fromkeys((NotFound, Refusal, OSError, Exception), _failure)
-    return Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
+    return Starlette(routes=routes, exception_handlers=FAILURE_HANDLERS, lifespan=lifespan)
 
 
 def _failure(_: Request, error: Exception) -> Response:
     if isinstance(error, NotFound):
         return PlainTextResponse("There is no such page.", 404)
     return PlainTextResponse(in_words(error), 409 if isinstance(error, Refusal | OSError) else 500)
+
+
+FAILURE_HANDLERS = dict.fromkeys((NotFound, Refusal, OSError, Exception), _failure)

@@ -1,11 +1,13 @@
 // What a page does because `mamip open` serves it.
 /** @import { Progress } from "#page/protocol.js" */
 import { Connection } from "#page/common/connection.js";
+import { withReader } from "#page/common/credentials.js";
 import { embedded } from "#page/common/dom.js";
 import { attempt } from "#page/common/draft.js";
 import { isTextField } from "#page/common/focus.js";
 import { plain, showWarning } from "#page/common/messages.js";
 import { randomName } from "#page/common/numbers.js";
+import { checkSession } from "#page/common/session.js";
 
 /** @type {{inWorklist: boolean} | null} It is null in a page that was opened from disk. */
 export const served = embedded("served");
@@ -59,9 +61,10 @@ export function throughReload(name, valueOnLeaving) {
 export function connect(folder = "") {
   const address = new URL(`${folder}live?page=${pageName}`, location.href.replace(/^http/, "ws"));
   return new Connection({
-    openSocket: () => new WebSocket(address),
+    openSocket: () => new WebSocket(withReader(address)),
     ask: (question) => confirm(plain(question)),
     onConnection(isConnected, reason) {
+      if (!isConnected) checkSession();
       if (isConnected) whyDisconnected.delete(folder);
       else whyDisconnected.set(folder, reason);
       const reasons = [...new Set(whyDisconnected.values())];
