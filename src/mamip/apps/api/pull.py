@@ -56,10 +56,7 @@ def pull(
         raise Misuse("give either `date=`, or `since=` and `until=`.")
     if "" in (*patients, *accessions):
         raise Misuse("`patient=` or `accession=` is empty.")
-    if table:
-        wanted = _rows_of(Path(table), first, last)
-    else:
-        wanted = _searches(patients, accessions, days, first, last)
+    wanted = _rows_of(Path(table), first, last) if table else _searches(patients, accessions, days, first, last)
     settings = _settings(pacs, config, ae_title=ae_title, move_port=move_port, user=user, timeout_seconds=timeout)
     tracer = None if not tracer or checked_tracer(tracer) == EVERY_TRACER else tracer
     with progress_bar() as bar:

@@ -6,9 +6,10 @@ import re
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import requests
 from dicomweb_client import DICOMwebClient
@@ -37,6 +38,8 @@ _SENT_IN_ONE_PIECE_BYTES = 2**31
 _UNIQUE_KEYS = {"STUDY": "StudyInstanceUID", "SERIES": "SeriesInstanceUID", "IMAGE": "SOPInstanceUID"}
 _MORE_RESULTS = re.compile(r"additional results|exceeded the maximum", re.I)
 """How the Warning header says that matches were left out, in the present standard and in its earlier editions."""
+_NEEDLESS_ESCAPE = re.compile("%2A|%2F|%3A|%40")
+"""A query may hold * / : and @ as they are, and some releases of Orthanc understand them only so."""
 _PAST_THE_END = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _DOWN = (*_BUSY, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
@@ -69,6 +72,8 @@ class _Session(requests.Session):
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         request.headers.pop("Host", None)  # dicomweb-client leaves the port out of it
+        path, mark, query = str(request.url).partition("?")
+        request.url = path + mark + _NEEDLESS_ESCAPE.sub(lambda escape: unquote(escape[0]), query)
         self.last = super().send(request, **options)
         return self.last
 
@@ -83,29 +88,51 @@ class DicomWeb:
     def find(
         self, level: Level, keys: Mapping[str, str], wanted: Iterable[str], cancel: threading.Event
     ) -> Generator[Dataset, None, None]:
-        """Pages are asked for until one is empty, since some servers leave matches out without the Warning header."""
-        seen, offset, has_more, fields = set[tuple[str, str]](), 0, False, list(wanted)
+        """Some servers do not decode a query, so one that needs escapes is also put with wildcards in their place."""
+        seen, fields = set[tuple[str, str]](), list(wanted)
         with self._connected("search") as (client, session):
-            while not cancel.is_set():
-                try:
-                    page = [_as_dataset(match) for match in _page(client, level, keys, fields, offset)]
-                except requests.HTTPError:
-                    if offset and not has_more and session.last.status_code in _PAST_THE_END:
-                        return
+            yield from self._pages(partial(_page, client, level, keys, fields), session, level, seen, cancel)
+            if level == "STUDY" and (loose := _without_escapes(keys)) != keys:
+                with suppress(requests.HTTPError):  # this server takes no wildcards
+                    yield from self._pages(partial(_page, client, level, loose, fields), session, level, seen, cancel)
+
+    def _pages(
+        self,
+        ask: Callable[[int, int], list[Any]],
+        session: _Session,
+        level: Level,
+        seen: set[tuple[str, str]],
+        cancel: threading.Event,
+    ) -> Iterator[Dataset]:
+        """Pages are asked for until one brings nothing new, since not every server warns that there are more.
+
+        If that comes after a full page, the server may be mishandling the offset, and is asked for larger pages.
+        """
+        offset, limit, has_more, was_full, listed = 0, _PAGE, False, False, set[tuple[str, str]]()
+        while not cancel.is_set():
+            try:
+                page = [_as_dataset(match) for match in ask(offset, limit)]
+            except requests.HTTPError:
+                if session.last.status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and limit > 1 and not was_full:
+                    limit //= 2
+                    continue
+                if not offset or has_more or session.last.status_code not in _PAST_THE_END:
                     raise
-                before = len(seen)
-                for match in page:
-                    if (name := (text_of(match, "PatientID"), text_of(match, _UNIQUE_KEYS[level]))) not in seen:
-                        seen.add(name)
-                        yield match
-                says_more = session.last.status_code == HTTPStatus.PARTIAL_CONTENT or bool(
-                    _MORE_RESULTS.search(session.last.headers.get("Warning", ""))
-                )
-                if len(seen) == before:
-                    if says_more or has_more or len(page) == _PAGE:
-                        raise PartialAnswer(f"{self.settings.address} stopped after {len(seen)} matches.")
-                    return
-                offset, has_more = offset + len(page), says_more
+                page = []
+            says_more, before = _says_more(session.last), len(listed)
+            for match in page:
+                listed.add(name := (text_of(match, "PatientID"), text_of(match, _UNIQUE_KEYS[level])))
+                if name not in seen:
+                    seen.add(name)
+                    yield match
+            if len(listed) > before:
+                offset, has_more, was_full = offset + len(page), says_more, len(page) == limit
+            elif was_full and offset and limit >= _PAGE:
+                offset, limit, has_more = 0, 4 * len(listed), False
+            elif says_more or has_more:
+                raise PartialAnswer(f"{self.settings.address} stopped after {len(listed)} matches.")
+            else:
+                return
         raise Cancelled
 
     def fetch(self, selection: Selection, receive: Callable[[bytes], None], cancel: threading.Event) -> None:
@@ -203,10 +230,23 @@ class DicomWeb:
         return PacsError(f"{address} gave an answer that is not DICOMweb, or is damaged. Check its URL.")
 
 
-def _page(client: DICOMwebClient, level: Level, keys: Mapping[str, str], fields: list[str], offset: int) -> list[Any]:
-    options: dict[str, Any] = {"limit": _PAGE, "offset": offset or None, "fields": fields}
-    if level == "STUDY":  # a comma would part a list of values, and the answers are checked against the query anyway
-        return client.search_for_studies(search_filters={k: v.replace(",", "?") for k, v in keys.items()}, **options)
+def _says_more(response: requests.Response) -> bool:
+    is_partial = response.status_code == HTTPStatus.PARTIAL_CONTENT
+    return is_partial or bool(_MORE_RESULTS.search(response.headers.get("Warning", "")))
+
+
+def _without_escapes(keys: Mapping[str, str]) -> dict[str, str]:
+    """Put a wildcard for what a URL must escape, and for the comma, which would part a list of values."""
+    loose = {keyword: re.sub(r"[^A-Za-z0-9._~/:@-]+", "*", value) for keyword, value in keys.items()}
+    return {keyword: value if len(value.replace("*", "")) > 1 else keys[keyword] for keyword, value in loose.items()}
+
+
+def _page(
+    client: DICOMwebClient, level: Level, keys: Mapping[str, str], fields: list[str], offset: int, limit: int
+) -> list[Any]:
+    options: dict[str, Any] = {"limit": limit, "offset": offset or None, "fields": fields}
+    if level == "STUDY":
+        return client.search_for_studies(search_filters=dict(keys), **options)
     study = _in_url(keys["StudyInstanceUID"])
     if level == "SERIES":
         return client.search_for_series(study, **options)
@@ -231,6 +271,8 @@ def _as_dataset(match: dict[str, Any]) -> Dataset:
     """An attribute that breaks the standard is left out, so that it does not hide the others."""
     dataset = Dataset()
     for tag, attribute in match.items():
+        if not re.fullmatch("[0-9A-Fa-f]{8}", tag):
+            raise ValueError("the answer is not DICOM")
         with suppress(ValueError, TypeError, KeyError, AttributeError):
             dataset.update(Dataset.from_json({tag: attribute}))
     return dataset

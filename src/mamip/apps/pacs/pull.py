@@ -36,7 +36,7 @@ class Pull:
     _done: dict[str, PulledStudy] = field(default_factory=dict, init=False)
 
     def run(self, wanted: list[Wanted], report: Callable[[Wanted, list[PulledStudy]], None]) -> list[PulledStudy]:
-        """Work through the searches, and tell `report` of each. Studies that are there already are not fetched again."""
+        """Work through the searches, and tell `report` of each. A study that is here is not fetched again."""
         make_private_folder(self.out)
         try:
             alone = FileLock(self.out / ".pull.lock").acquire(timeout=0)

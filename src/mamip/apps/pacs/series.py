@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from pydicom import Dataset
 
 from mamip.apps.pacs.studies import FoundStudy, text_of
-from mamip.apps.pacs.transport import VOLUME_CLASSES, PacsError, Transport, Unreachable
+from mamip.apps.pacs.transport import VOLUME_CLASSES, PacsError, PartialAnswer, Transport, Unreachable
 from mamip.domain.tracers import Tracer
 from mamip.io.dicom.frames import tolerant
 from mamip.io.dicom.nuclides import tracer_facts
@@ -75,8 +75,12 @@ class Sample:
 
 def list_series(transport: Transport, study: FoundStudy, cancel: threading.Event) -> list[FoundSeries]:
     """List the series that are PET or CT, or do not say what they are."""
+    try:
+        answers = list(transport.find("SERIES", {"StudyInstanceUID": study.uid}, _SERIES_FIELDS, cancel))
+    except PartialAnswer as error:
+        raise PacsError(f"not all the study's series are listed: {error} Have its limit raised.") from None
     found = {}
-    for answer in list(transport.find("SERIES", {"StudyInstanceUID": study.uid}, _SERIES_FIELDS, cancel)):
+    for answer in answers:
         uid, modality = text_of(answer, "SeriesInstanceUID"), text_of(answer, "Modality").upper()
         if uid and modality in ("PT", "CT", "") and text_of(answer, "StudyInstanceUID") in (study.uid, ""):
             count = _whole_number(answer, "NumberOfSeriesRelatedInstances") or None
