@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mamip.apps.api.export import export
     from mamip.apps.api.follow_up import Comparison, compare
     from mamip.apps.api.images import convert, read_scan
+    from mamip.apps.api.pull import pull
     from mamip.apps.api.readings import Pipeline, Reading, detect, detect_all, measure
     from mamip.apps.api.research import simulate, train
     from mamip.apps.api.results import load
@@ -42,6 +43,7 @@ _NAMES = {
     "apps.api.export": ("export",),
     "apps.api.follow_up": ("Comparison", "compare"),
     "apps.api.images": ("convert", "read_scan"),
+    "apps.api.pull": ("pull",),
     "apps.api.readings": ("Pipeline", "Reading", "detect", "detect_all", "measure"),
     "apps.api.results": ("load",),
     "apps.api.reviews": ("review",),
@@ -90,6 +92,7 @@ __all__ = [
     "export",
     "load",
     "measure",
+    "pull",
     "read_scan",
     "review",
     "simulate",

@@ -93,8 +93,11 @@ class DicomWeb:
         with self._connected("search") as (client, session):
             yield from self._pages(partial(_page, client, level, keys, fields), session, level, seen, cancel)
             if level == "STUDY" and (loose := _without_escapes(keys)) != keys:
-                with suppress(requests.HTTPError):  # this server takes no wildcards
+                try:
                     yield from self._pages(partial(_page, client, level, loose, fields), session, level, seen, cancel)
+                except requests.HTTPError:
+                    if session.last.status_code != HTTPStatus.BAD_REQUEST:  # that is, it takes no wildcards
+                        raise
 
     def _pages(
         self,
