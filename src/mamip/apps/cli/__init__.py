@@ -16,7 +16,7 @@ from mamip.version import __version__
 
 _READING = ("demo", "detect", "open", "inspect", "convert", "review", "measure", "compare", "export")
 _RESEARCH = ("views", "simulate", "train", "architectures", "evaluate", "benchmark", "challenge", "nndetection")
-_COMMANDS = (*_READING, "fetch", *_RESEARCH, "serve", "status", "release", "users")
+_COMMANDS = (*_READING, "fetch", *_RESEARCH, "pull", "serve", "status", "release", "users")
 _BRIEF = ("detect", "compare", "review", "measure", "evaluate", "convert", "inspect", "challenge")
 """Commands that often take only a second or two."""
 
