@@ -36,7 +36,7 @@ Range = tuple[float, float] | None
 _BODY_LIMITS = {"weight_kg": (35, 200), "width": (0.6, 1.6), "height": (0.7, 1.3)}
 _DEMO_LESIONS = 4
 _DEMO = Settings(voxels_mm=((3.64, 3.27),), liver_cov=(0.1, 0.15), partial_coverage=0, min_suv=4)
-"""A whole body on a common scanner, with lesions that are plain to see."""
+"""This is a whole body on a common scanner, with lesions that are plain to see."""
 
 
 def _write(labelled: LabelledStudy, image: Path, mask: Path) -> None:
@@ -86,7 +86,7 @@ def simulate_cohort(
     workers: Workers | None = None,
     ct: bool = False,
 ) -> dict[str, dict[int, Site]]:
-    """Write scans with the seeds from `seed` on, in nnU-Net's raw layout. Returns each scan's lesion sites."""
+    """Write scans with the seeds from `seed` on, in nnU-Net's raw layout. Give each scan's lesion sites."""
     out = real(out)
     record = json.dumps({"first_seed": seed, "settings": asdict(settings), "ct": ct}, indent=2)
     marker = out / "simulation.json"
@@ -106,17 +106,21 @@ def simulate_cohort(
             partial(_simulate_one, settings=settings, out=out, ct=ct), range(seed, seed + count), _lost
         )
         places = dict(sorted(bar.track(made, count, description="Simulating")))
-    sites = {n: {k: place.site for k, place in own.items() if place.site} for n, own in places.items()}
+    sites = {n: {k: place.site for k, place in of_scan.items() if place.site} for n, of_scan in places.items()}
     known = {
-        _paths(n)[0]: {k: {"region": x.region, "side": x.side} for k, x in own.items()} for n, own in places.items()
+        _paths(n)[0]: {k: {"region": x.region, "side": x.side} for k, x in of_scan.items()}
+        for n, of_scan in places.items()
     }
     write_text(out / "regions.json", json.dumps({"organ_labels": ORGAN_LABELS, "scans": known}, indent=1))
     rows = [
-        {**dict(zip(("patient", "image", "mask"), _paths(n))), "sites": " ".join(f"{k}:{v}" for k, v in own.items())}
-        for n, own in sites.items()
+        {
+            **dict(zip(("patient", "image", "mask"), _paths(n))),
+            "sites": " ".join(f"{k}:{v}" for k, v in of_scan.items()),
+        }
+        for n, of_scan in sites.items()
     ]
     write_csv(out / "cohort.csv", ["image", "mask", "patient", "sites"], rows)
-    named = {_paths(n)[0]: own for n, own in sites.items()}
+    named = {_paths(n)[0]: of_scan for n, of_scan in sites.items()}
     write_text(out / "sites.json", json.dumps(named, indent=1))
     if settings.weight_kg or settings.variants:
         patients = {_paths(n)[0]: _describe(Patient.draw(n, settings)) for n in sites}
@@ -136,13 +140,18 @@ class Demo:
     planted: list[Lesion]
     findings: Findings
     found_as: dict[int, int]
-    """For each planted lesion that was found, the finding's id."""
+    """It gives the finding's id for each planted lesion that was found."""
+
+
+def demo_scan(seed: int = 3) -> LabelledStudy:
+    """Simulate the sample scan that `mamip demo` and the worklist read."""
+    return simulate(seed, _DEMO, lesions=_DEMO_LESIONS)
 
 
 def demo(out: str | Path, seed: int = 3) -> Demo:
     """Simulate a scan, and run `detect` on its file."""
     out = Path(out)
-    labelled = simulate(seed, _DEMO, lesions=_DEMO_LESIONS)
+    labelled = demo_scan(seed)
     image = out / "simulated" / "demo.nii.gz"
     _write(labelled, image, image.with_name("planted.nii.gz"))
     (outcome,) = Batch([image], out, open_model(), Recipe()).run(Workers())
@@ -169,7 +178,7 @@ def simulation_settings(
     height: Range = None,
     variants: str | Iterable[str] = (),
 ) -> Settings:
-    """A preset, with the given ranges in place of its own."""
+    """Give a preset, in which the given ranges replace the usual ones."""
     ranges = {"psf_fwhm_mm": blur, "liver_cov": noise, "calibration": uptake, "coverage_mm": coverage}
     ranges |= {"weight_kg": weight, "width": width, "height": height}
     changes: dict[str, Any] = {name: tuple(sorted(map(float, pair))) for name, pair in ranges.items() if pair}
