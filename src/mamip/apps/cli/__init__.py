@@ -9,16 +9,23 @@ from importlib import import_module
 
 import typer
 
-from mamip.apps.cli.options import Command
+from mamip.apps.cli.command_classes import Command, Commands
 from mamip.plumbing.errors import Misuse, Refusal, one_line
 from mamip.plumbing.imports import import_lightly
 from mamip.version import __version__
 
-_READING = ("demo", "detect", "open", "inspect", "convert", "review", "measure", "compare", "export")
-_RESEARCH = ("views", "simulate", "train", "architectures", "evaluate", "benchmark", "challenge", "nndetection")
-_COMMANDS = (*_READING, "fetch", *_RESEARCH, "pull", "serve", "status", "release", "users")
+_USERS = {
+    "For a physician": ("start", "detect", "open", "compare", "review", "measure", "inspect", "demo"),
+    "For a department": ("pull", "serve", "status", "release", "users"),
+    "For a researcher": (
+        *("export", "convert", "fetch", "views", "simulate", "train", "architectures", "evaluate", "benchmark"),
+        *("challenge", "nndetection"),
+    ),
+}
+"""The commands under their headings in the help. Each is the module of that name in this folder."""
+_HEADINGS = {name: heading for heading, names in _USERS.items() for name in names}
 _BRIEF = ("detect", "compare", "review", "measure", "evaluate", "convert", "inspect", "challenge")
-"""Commands that often take only a second or two."""
+"""These commands often take only a second or two."""
 
 
 def _show_version(asked: bool) -> None:
@@ -32,20 +39,27 @@ def _main(version: bool = typer.Option(False, "--version", callback=_show_versio
 
 
 def _app(named: str) -> typer.Typer:
-    """With only the command that is named, if one is: building them all is slow."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    """Build the command that is named, or all of them if none is. Building all is slow."""
+    app = typer.Typer(
+        cls=Commands,
+        epilog="Begin with `mamip start`. `mamip COMMAND --help` explains one command.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
     app.callback()(_main)
-    for name in [named] if named in _COMMANDS else _COMMANDS:
+    for name in [named] if named in _HEADINGS else _HEADINGS:
         module = import_module(f"{__name__}.{name}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
+            app.add_typer(module.app, name=name, rich_help_panel=_HEADINGS[name])
         else:
-            app.command(name, cls=Command)(module.command)
+            app.command(name, cls=Command, rich_help_panel=_HEADINGS[name])(module.command)
     return app
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit status: 0 done, 1 something was refused or failed, 2 wrong usage."""
+    """Run a command. The exit status is 0 when it is done, 1 if something was refused, and 2 for wrong usage."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

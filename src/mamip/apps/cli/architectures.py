@@ -1,5 +1,5 @@
 def command() -> None:
-    """List what `train --arch` offers."""
+    """List the networks that can be trained."""
     from mamip.apps.cli import show
     from mamip.models.registry import architectures
 
@@ -8,7 +8,7 @@ def command() -> None:
 
     offered = [kind for kind in architectures() if kind.train or kind.family == "plug-in"]
     show.table(
-        ("Name", "Family", "Backbone", "Size", "Small"),
+        ("Name", "Family", "Backbone", "Weights", "If small"),
         ((a.name, a.family, a.backbone, millions(a.parameters), millions(a.small_parameters)) for a in offered),
         text_columns=3,
     )

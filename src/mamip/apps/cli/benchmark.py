@@ -12,19 +12,25 @@ def command(
     cohort: shared.Cohort,
     out: shared.Out,
     methods: Annotated[
-        str, Option(help="With commas: architectures, model folders, bundled, fetched models, paper, detectors, 3d.")
+        str,
+        Option(
+            help="The methods, with commas between them: architectures, model folders, bundled, downloaded "
+            "models, or the sets paper, detectors and 3d."
+        ),
     ] = "bundled,compact,freeanchor,unet",
-    predictions: Annotated[list[str] | None, Option(help="NAME=FOLDER: predictions made elsewhere, as a row.")] = None,
+    predictions: Annotated[
+        list[str] | None, Option(help="Add a row for predictions that were made elsewhere.", metavar="NAME=FOLDER")
+    ] = None,
     size: shared.Size = "paper",
     recipe: Annotated[
-        Literal["fast", "paper"] | None, Option(help="paper: the upsampled grid, OSEM and MedSAM.")
+        Literal["fast", "paper"] | None, Option(help="paper uses the upsampled grid, OSEM and MedSAM.")
     ] = None,
     lift: shared.Lift = None,
     outline: shared.Outline = None,
     medsam: shared.MedSam = None,
     effort: shared.Effort = None,
     ablate: Annotated[
-        str | None, Option(help="The 2D method whose views, lift and outline are varied, or none.")
+        str | None, Option(help="The 2D method to score again with other views, lifts and outlines, or none.")
     ] = None,
     match: shared.Match = "overlap",
     epochs: shared.Epochs = None,
@@ -39,7 +45,10 @@ def command(
     workers: shared.WorkerCount = 1,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Train and score many methods on one split. Run the same command again to resume."""
+    """Train and score many methods on one split of a cohort.
+
+    Run the same command again to resume.
+    """
     require_extra("train", "A benchmark", "torch", "lightning", "psutil")
     from mamip.apps.cli import show
     from mamip.domain.recipe import Recipe
@@ -73,8 +82,8 @@ def command(
         workers=Workers(workers, scheduler, timeout_s=None),
     )
     if rows:
-        keys = {"tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "dice": "Dice", "seconds_per_scan": "s a scan"}
-        cells = ([row["method"] + " (failed)" * bool(row["failed"]), *map(row.get, keys)] for row in rows)
+        keys = {"tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "dice": "Dice", "seconds_per_scan": "Seconds"}
+        cells = ([f"{row['method']} (failed)" if row["failed"] else row["method"], *map(row.get, keys)] for row in rows)
         show.table(["Method", *keys.values()], cells, text_columns=1)
         show.warnings([row["warning"] for row in rows if row.get("warning")])
         show.line(f"Rule: {experiment.matching.describe()}. Open {out / 'report.html'}")

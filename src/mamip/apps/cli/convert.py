@@ -8,12 +8,12 @@ from mamip.apps.cli import options as shared
 
 @shared.with_suv_options
 def command(
-    source: Annotated[Path, Argument(metavar="INPUT", help="A DICOM folder or zip, or a volume file.")],
+    source: Annotated[Path, Argument(metavar="INPUT", help="A DICOM folder or zip, or an image such as MHA.")],
     out: Annotated[Path, Option("--output", "-o", help="The .nii.gz file to write.")],
     series: shared.Series = None,
     **suv: Any,
 ) -> None:
-    """Write one scan as body-weight SUV in NIfTI."""
+    """Convert one scan to a NIfTI image of body-weight SUV."""
     from mamip.apps.api.images import convert
     from mamip.apps.cli import show
     from mamip.domain.tracers import tracer_family

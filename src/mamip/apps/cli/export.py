@@ -9,30 +9,40 @@ _MOST_LISTED = 20
 
 
 def command(
-    results: Annotated[Path, Argument(metavar="OUT", help="The output folder of `detect`.")],
+    results: Annotated[Path, Argument(metavar="OUT", help="The results folder of `mamip detect` or the worklist.")],
     out: shared.Out,
     volume_rule: Annotated[
-        str | None, Option(help="Measure every scan again by suv3, suv4, 40%, 41%, 50%, liver or default.")
+        str | None,
+        Option(help="Outline all lesions again by one threshold: suv3, suv4, 40%, 41%, 50%, liver or default."),
     ] = None,
     patients: Annotated[
-        Path | None, Option(help="A CSV or .xlsx table with the columns scan, patient and date, and perhaps PSA.")
+        Path | None, Option(help="A CSV or Excel table with the columns scan, patient and date, and perhaps PSA.")
     ] = None,
     reviewed_only: Annotated[bool, Option("--reviewed-only", help="Leave out scans with undecided findings.")] = False,
     second_read: Annotated[
-        Path | None, Option(help="Another output folder of the same scans, for the agreement of the two.")
+        Path | None, Option(help="A second reader's results for the same scans, to give the agreement.")
     ] = None,
     first_answer: Annotated[
-        bool, Option("--first-answer", help="Give the agreement of the reader with the model's first answer.")
+        bool, Option("--first-answer", help="Give the agreement between the reader and the model.")
     ] = False,
     images: Annotated[
-        bool, Option("--images", help="Add the reviewed PETs and masks, for `train`. A PET still shows a face.")
+        bool, Option("--images", help="Add the reviewed PETs and masks, for training. A PET still shows a face.")
     ] = False,
-    radiomics: Annotated[bool, Option("--radiomics", help="Add each lesion's IBSI features.")] = False,
+    radiomics: Annotated[
+        bool, Option("--radiomics", help="Add each lesion's radiomic features, as IBSI defines them.")
+    ] = False,
     identities: Annotated[bool, Option("--identities", help="Add IDs, names, dates and comments.")] = False,
-    key: Annotated[Path | None, Option(help="The file of the pseudonyms' key. By default it lies in OUT.")] = None,
-    workers: Annotated[int | None, Option(min=1, help="Processes on this machine; by default one a core.")] = None,
+    key: Annotated[
+        Path | None, Option(help="The key from which pseudonyms are made. By default it lies in OUT.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="How many processes share the work. The default is one for each core.")
+    ] = None,
 ) -> None:
-    """Write a study's tables, without identities, and a page on its cohort."""
+    """Export a study's results as tables, without identities.
+
+    It also writes a page that describes the cohort.
+    """
     from mamip.apps.api.export import export
     from mamip.apps.cli import show
     from mamip.export.page import PAGE

@@ -7,15 +7,16 @@ from typer import Option
 
 from mamip.apps.cli import fetch_psma
 from mamip.apps.cli import options as shared
+from mamip.apps.cli.command_classes import Command
 
 app = typer.Typer(no_args_is_help=True, help="Download the public cohort or a published model.", rich_markup_mode=None)
 _MODELS = {
-    "lion": "LION, which takes the PET alone.",
-    "lesiontracer": "LesionTracer, autoPET III's winner. It needs the CT.",
-    "psmasegmentator": "PSMASegmentator. It needs the CT.",
+    "lion": "Download LION, which needs only the PET.",
+    "lesiontracer": "Download LesionTracer, which needs the CT too.",
+    "psmasegmentator": "Download PSMASegmentator, which needs the CT too.",
 }
 _Elsewhere = Annotated[
-    Path | None, Option("--output", "-o", help="A folder to give as --model, in place of the one that the name finds.")
+    Path | None, Option("--output", "-o", help="Download it into this folder, and then give the folder as --model.")
 ]
 
 
@@ -27,7 +28,7 @@ def _model_command(name: str) -> Callable[..., None]:
         from mamip.plumbing.progress import say
 
         fetch_model(name, out, shared.confirmation(yes))
-        show.line(f"{name} is whole. Run it with: mamip detect INPUT -o OUT --model {out or name}")
+        show.line(f"{name} is ready. Run it with: mamip detect INPUT -o OUT --model {out or name}")
         try:
             require_extra("nnunet", "Running it", "torch", "nnunetv2")
         except Refusal as lacking:
@@ -36,6 +37,6 @@ def _model_command(name: str) -> Callable[..., None]:
     return command
 
 
-app.command("psma", cls=shared.Command)(fetch_psma.command)
+app.command("psma", cls=Command)(fetch_psma.command)
 for _name, _words in _MODELS.items():
-    app.command(_name, cls=shared.Command, help=_words)(_model_command(_name))
+    app.command(_name, cls=Command, help=_words)(_model_command(_name))

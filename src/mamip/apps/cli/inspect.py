@@ -8,12 +8,17 @@ from mamip.apps.cli import options as shared
 
 @shared.with_suv_options
 def command(
-    inputs: Annotated[list[Path], typer.Argument(help="Folders, zips or files.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="SCANS", help="DICOM folders or zips, or images such as NIfTI.")
+    ],
     series: shared.Series = None,
     patients: shared.Patients = None,
     **suv: Any,
 ) -> None:
-    """List each series, whether it would be used and why, and how its SUV would be derived."""
+    """Show which series mamip would read, and why.
+
+    It also shows how the SUV would be calculated. Nothing is written.
+    """
     from mamip.apps.cli import show
     from mamip.apps.inspection import inspect
     from mamip.io.overrides import Overrides

@@ -8,8 +8,8 @@ from mamip.apps.cli import options as shared
 
 @shared.with_suv_options
 def command(
-    pet: Annotated[Path, Argument(help="A volume file, or a DICOM folder or zip.")],
-    mask: Annotated[Path, Argument(help="The outlines: NIfTI, MHA, NRRD, SEG or RTSTRUCT.")],
+    pet: Annotated[Path, Argument(help="The scan: a DICOM folder or zip, or an image such as NIfTI.")],
+    mask: Annotated[Path, Argument(help="Your segmentation of the lesions: NIfTI, MHA, NRRD, SEG or RTSTRUCT.")],
     out: shared.Out,
     structures: shared.Structures = None,
     volume_rule: shared.VolumeRule = None,
@@ -18,7 +18,10 @@ def command(
     series: shared.Series = None,
     **suv: Any,
 ) -> None:
-    """Write the outputs of `detect` for a reader's outlines. A lesion's id is its value in the mask."""
+    """Measure and stage lesions that you outlined elsewhere.
+
+    It writes the same results as `mamip detect`. A lesion's number is its value in the segmentation.
+    """
     from mamip.apps.api.readings import measure
     from mamip.apps.cli import show
     from mamip.plumbing.progress import say, working
@@ -30,4 +33,4 @@ def command(
         folder = reading.save(out)
     show.reading(reading, folder)
     if reading.reviewed:
-        say("These outlines count as a reader's, so as reviewed. For a program's, use: mamip detect --proposals", "dim")
+        say("These outlines count as reviewed. If a program drew them, use `mamip detect --proposals` instead.", "dim")

@@ -5,11 +5,12 @@ import typer
 from typer import Argument, Option
 
 from mamip.apps.cli import options as shared
+from mamip.apps.cli.command_classes import Command
 
 app = typer.Typer(no_args_is_help=True, help="Exchange files with nnDetection.", rich_markup_mode=None)
 
 
-@app.command("export", cls=shared.Command)
+@app.command("export", cls=Command)
 def export(
     cohort: shared.Cohort,
     out: Annotated[Path, Option("--output", "-o", help="The task's folder, named like Task001_PSMA.")],
@@ -17,7 +18,10 @@ def export(
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
 ) -> None:
-    """Write a cohort as an nnDetection task, with the split that `benchmark` makes of it."""
+    """Write a cohort as an nnDetection task.
+
+    It has the same split as in `mamip benchmark`.
+    """
     from mamip.apps.cli import show
     from mamip.datasets.nndetection import export_task
     from mamip.datasets.split import Split
@@ -33,18 +37,21 @@ def export(
     show.line(f"Wrote {len(found.cases)} scans to {out}")
 
 
-@app.command("import", cls=shared.Command)
+@app.command("import", cls=Command)
 def bring_in(
     predictions: Annotated[Path, Argument(help="The folder of CASE_boxes.pkl files.")],
     cohort: shared.Cohort,
     out: shared.Out,
-    min_score: Annotated[float, Option(help="The score from which a box is a lesion.")] = 0.5,
+    min_score: Annotated[float, Option(help="The lowest score at which a box is a lesion.")] = 0.5,
     outline: shared.Outline = None,
     medsam: shared.MedSam = None,
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
 ) -> None:
-    """Outline and measure nnDetection's boxes, into folders that `evaluate` scores."""
+    """Outline and measure nnDetection's boxes.
+
+    `mamip evaluate` scores the folders that this writes.
+    """
     from mamip.apps.cli import show
     from mamip.apps.nndetection import import_boxes
     from mamip.domain.recipe import Recipe

@@ -1,16 +1,17 @@
-"""Findings in the terminal."""
+"""Prints findings in the terminal."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
-from mamip.domain.measurements import Point
-from mamip.domain.reading import Reading
+from mamip.domain.reading import ModelInfo, Reading
 from mamip.notices import numbered
 from mamip.plumbing.errors import spelled
 from mamip.plumbing.progress import printable, say
@@ -18,6 +19,7 @@ from mamip.store.findings import Findings
 from mamip.store.stored_parts import StoredLesion
 
 console = Console(markup=False, highlight=False, emoji=False)
+_COLUMN_GAP = 2
 
 
 def line(text: str, style: str | None = None) -> None:
@@ -25,12 +27,42 @@ def line(text: str, style: str | None = None) -> None:
 
 
 def table(columns: Iterable[str], rows: Iterable[Iterable[Any]], text_columns: int = 0) -> None:
-    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for n, name in enumerate(columns):
-        shown.add_column(name, justify="left" if n < text_columns else "right", overflow="fold")
-    for row in rows:
-        shown.add_row(*("-" if x is None else f"{x:.2f}" if isinstance(x, float) else printable(str(x)) for x in row))
-    console.print(shown)
+    """Print a table whose first `text_columns` hold text, and the others figures. Lines break only between words."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    narrowest = -_COLUMN_GAP
+    for index, heading in enumerate(columns):
+        texts, is_text = [heading, *(row[index] for row in cells)], index < text_columns
+        least_width = max(map(cell_len, " ".join(texts).split() if is_text else texts), default=0)
+        shown.add_column(heading, justify="left" if is_text else "right", no_wrap=not is_text, min_width=least_width)
+        narrowest += least_width + _COLUMN_GAP
+    for row in cells:
+        shown.add_row(*row)
+    shown.width = narrowest if narrowest > console.width else None
+    console.print(shown, crop=False)
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.2f}" if isinstance(value, float) else printable(str(value))
+
+
+def credit(model: ModelInfo) -> str:
+    """Say in one short line what found the lesions. The report has the whole account."""
+    if not model.trained_on:
+        return "The outlines were given. For research use."
+    if model.architecture == "proposals":
+        return f"{model.name} proposed the outlines. For research use."
+    if model.validated_on:
+        return f"Model: {model.name}. For research use."
+    learnt = "from simulation, " if model.simulated_only else ""
+    return f"Model: {model.name} ({learnt}not validated on patients). For research use."
+
+
+def as_typed(path: Path) -> str:
+    """Give a path as it is typed into a command, in quotes where it needs them."""
+    return str(path) if re.fullmatch(r"[\w./\\:-]+", str(path)) else f'"{path}"'
 
 
 def derivation(facts: Mapping[str, Any]) -> str:
@@ -39,35 +71,33 @@ def derivation(facts: Mapping[str, Any]) -> str:
     )
 
 
-def place(mm: Point) -> str:
-    return " ".join(f"{along:.0f}" for along in mm)
+def _place_and_marks(lesion: StoredLesion, model_name: str) -> str:
+    marks = {
+        "at the scan's edge": lesion.touches_edge,
+        "new": lesion.in_first_read is False,
+        "added": lesion.origin != "model",
+        f"only {model_name}": lesion.found_only_by == "proposals",
+        "only mamip": lesion.found_only_by == "second_reader",
+    }
+    return "; ".join([lesion.place.describe(), *(mark for mark, applies in marks.items() if applies)])
 
 
 def lesions(findings: Findings) -> None:
-    def remark(lesion: StoredLesion) -> str:
-        flags = {"edge": lesion.touches_edge, "new": lesion.in_first_read is False, "added": lesion.origin != "model"}
-        only = lesion.found_only_by
-        flags |= {f"only {findings.model.name}": only == "proposals", "only mamip": only == "second_reader"}
-        return " ".join([lesion.place.describe(), *(flag for flag, applies in flags.items() if applies)])
-
     if findings.lesions:
-        table(
-            ("#", "Score", "SUVmax", "SUVmean", "SUVpeak", "mL", "TLA", "LPS mm", "Place"),
+        rows = (
             (
-                (
-                    x.id,
-                    x.score,
-                    x.suv_max,
-                    x.suv_mean,
-                    x.suv_peak,
-                    x.volume_ml,
-                    x.tla,
-                    place(x.center_mm.point()),
-                    remark(x),
-                )
-                for x in findings.lesions
-            ),
+                x.id,
+                _place_and_marks(x, findings.model.name),
+                x.suv_max,
+                x.suv_mean,
+                x.suv_peak,
+                x.volume_ml,
+                x.tla,
+                x.score,
+            )
+            for x in findings.lesions
         )
+        table(("#", "Site", "SUVmax", "SUVmean", "SUVpeak", "mL", "TLA", "Score"), rows, text_columns=2)
     commented = defaultdict(list)
     for lesion in findings.lesions:
         commented[" ".join(lesion.comment.split())].append(lesion.id)
@@ -90,7 +120,8 @@ def volume_rule(findings: Findings) -> list[str]:
 def reading(shown: Reading, folder: Path, remark: str = "") -> None:
     line(shown.summary() + remark, "bold")
     lesions(findings := Findings.of(shown))
-    line(" ".join(volume_rule(findings)), "dim")
+    for rule in volume_rule(findings):
+        line(rule, "dim")
     warnings(shown.warnings)
     line(f"Open {folder / 'report.html'}")
 

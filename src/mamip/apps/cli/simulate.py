@@ -13,16 +13,21 @@ def command(
     count: Annotated[int, Option("--count", "-n", min=1, help="The number of scans.")] = 10,
     seed: Annotated[int, Option(min=0, help="The first scan's seed; each further scan takes the next.")] = 0,
     preset: Annotated[
-        Literal["standard", "training", "shifted"], Option(help="See docs/how-to/simulator.md.")
+        Literal["standard", "training", "shifted"],
+        Option(help="The set of ranges that the other options change. See docs/how-to/simulator.md."),
     ] = "standard",
     burden: Annotated[
-        Literal["none", "usual", "many", "high", "spreading"] | None, Option(help="How many lesions.")
+        Literal["none", "usual", "many", "high", "spreading"] | None, Option(help="How many lesions a scan has.")
     ] = None,
-    tracer: Annotated[Literal["dcfpyl", "psma-11", "psma-1007"] | None, Option(help="One tracer alone.")] = None,
+    tracer: Annotated[
+        Literal["dcfpyl", "psma-11", "psma-1007"] | None, Option(help="Simulate only this tracer.")
+    ] = None,
     blur: Annotated[Range, Option(min=2, max=20, help="The range of the point spread's FWHM, in mm.")] = None,
     noise: Annotated[Range, Option(min=0, max=1, help="The range of the liver's coefficient of variation.")] = None,
     uptake: Annotated[Range, Option(min=0.2, max=5, help="The range of a factor on all normal uptake.")] = None,
-    coverage: Annotated[Range, Option(min=-900, max=900, help="The lowest and highest mm above the bladder.")] = None,
+    coverage: Annotated[
+        Range, Option(min=-900, max=900, help="Where the scan begins and ends, in mm above the bladder.")
+    ] = None,
     weight: Annotated[Range, Option(help="The range of the patients' weight, in kg.")] = None,
     width: Annotated[Range, Option(help="The range of a factor that stretches each body across.")] = None,
     height: Annotated[Range, Option(help="The range of a factor that stretches each body along its length.")] = None,
@@ -38,13 +43,15 @@ def command(
     organs: Annotated[
         Path | None, Option(help="A folder of organ label maps, to paint in place of drawn organs.")
     ] = None,
-    patients: Annotated[Literal["all", "train", "validation", "test"], Option(help="Whose label maps.")] = "all",
+    patients: Annotated[
+        Literal["all", "train", "validation", "test"], Option(help="With --organs, whose label maps are used.")
+    ] = "all",
     torsos: Annotated[Path | None, Option(help="With --organs, a folder of whole-torso label maps.")] = None,
     ct: Annotated[bool, Option("--ct", help="Write a CT beside each PET.")] = False,
     workers: shared.WorkerCount = 1,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Write a labelled synthetic cohort."""
+    """Simulate a cohort of scans with known lesions."""
     from mamip.apps.api.research import simulate
     from mamip.apps.cli import show
 

@@ -15,29 +15,36 @@ def command(
     base: Annotated[
         str | None, Option("--from", help="`bundled`, a model folder, or a checkpoint to start from.")
     ] = None,
-    recipe: Annotated[Literal["fast", "paper"] | None, Option(help="paper: FreeAnchor on the upsampled grid.")] = None,
+    recipe: Annotated[
+        Literal["fast", "paper"] | None, Option(help="paper trains FreeAnchor on the upsampled grid.")
+    ] = None,
     size: shared.Size = "paper",
-    backbone: Annotated[str | None, Option(help="For the paper's detectors: a timm name.")] = None,
+    backbone: Annotated[
+        str | None, Option(help="The backbone of one of the paper's detectors, as timm names it.")
+    ] = None,
     pretrained: shared.Pretrained = True,
     epochs: shared.Epochs = None,
     steps: shared.Steps = None,
-    batch: Annotated[int | None, Option(min=1, help="Items in a batch, on each device.")] = None,
-    learning_rate: Annotated[float | None, Option(min=0)] = None,
+    batch: Annotated[int | None, Option(min=1, help="The size of a batch on each device.")] = None,
+    learning_rate: Annotated[float | None, Option(min=0, help="By default, the architecture chooses it.")] = None,
     seed: shared.Seed = 0,
     ct: shared.TakesCt = False,
     fold: Annotated[str | None, Option(help="For cross-validation: the fold to hold out, from 0, or all.")] = None,
-    folds: Annotated[int, Option(min=2)] = 5,
+    folds: Annotated[int, Option(min=2, help="The number of folds in cross-validation.")] = 5,
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
     skip_broken: shared.SkipBroken = False,
     unreviewed: Annotated[
-        bool, Option("--unreviewed", help="Of `detect`'s output, also learn from findings that no reader has checked.")
+        bool, Option("--unreviewed", help="Also learn from findings of `mamip detect` that nobody has checked.")
     ] = False,
     cache: Annotated[Path | None, Option(help="Keep the cached views here, to share them between runs.")] = None,
-    devices: Annotated[int, Option(min=1, help="GPUs, or CPU processes, on each node.")] = 1,
-    nodes: Annotated[int, Option(min=1)] = 1,
+    devices: Annotated[int, Option(min=1, help="The number of GPUs, or of CPU processes, on each computer.")] = 1,
+    nodes: Annotated[int, Option(min=1, help="The number of computers.")] = 1,
 ) -> None:
-    """Train or fine-tune a model. Run the same command again to resume."""
+    """Train or fine-tune a model.
+
+    Run the same command again to resume.
+    """
     from mamip.apps.api.research import train
     from mamip.apps.cli import show
     from mamip.models.registry import architecture

@@ -11,13 +11,16 @@ def command(
     source: Annotated[Path, Argument(metavar="INPUT", help="A cohort, or any input that `detect` takes.")],
     out: shared.Out,
     labels: Annotated[Path | None, Option(help="The mask, where the input is one scan.")] = None,
-    kind: Annotated[Literal["all", "coco", "voc", "yolo"], Option("--format", help="Of the boxes.")] = "all",
-    views: Annotated[int, Option(min=1, max=360, help="The number of MIPs.")] = 36,
-    pixel_mm: Annotated[float, Option(min=0.5, max=10, help="The pixel size.")] = 3.0,
+    kind: Annotated[Literal["all", "coco", "voc", "yolo"], Option("--format", help="The format of the boxes.")] = "all",
+    views: Annotated[int, Option(min=1, max=360, help="The number of MIPs round the body.")] = 36,
+    pixel_mm: Annotated[float, Option(min=0.5, max=10, help="The size of a pixel, in mm.")] = 3.0,
     tracer: shared.Tracer = None,
     structures: shared.Structures = None,
 ) -> None:
-    """Write MA-MIPs and contact sheets; given labels, also boxes as COCO, VOC and YOLO."""
+    """Write the rotating MIPs as pictures.
+
+    Where the scans have labels, it also writes the lesions' boxes, in the COCO, VOC and YOLO formats.
+    """
     from mamip.apps.cli import show
     from mamip.apps.views import export_views
     from mamip.plumbing.progress import say
