@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs model
+.PHONY: demo test lint docs model windows windows-test
 
 # With SCAN=PATH, it reads that scan in place of a simulated one.
 demo: .venv/base
@@ -21,10 +21,18 @@ lint: .venv/dev node_modules/.package-lock.json
 docs: .venv/dev
 	$(BIN)/mkdocs build
 
+# This needs micromamba, and writes dist/mamip-VERSION-windows.zip.
+windows: .venv/windows
+	$(BIN)/python -m windows.build
+
+# This needs Debian's wine, wine64 and binutils-mingw-w64-x86-64.
+windows-test: windows .venv/dev
+	$(BIN)/pytest windows/tests
+
 # ORGANS and TORSOS are the folders of label maps that docs/concepts/model.md names.
 model: .venv/dev
 	$(BIN)/python -m mamip.train.bundle out/bundled "$(ORGANS)" "$(TORSOS)"
-	$(BIN)/python -m mamip.train.atlas "$(TORSOS)"
+	$(BIN)/python -m mamip.train.atlas "$(ORGANS)" "$(TORSOS)"
 	cp out/bundled/*.onnx out/bundled/*.safetensors out/bundled/model.json src/mamip/bundled/
 
 .venv/base: pyproject.toml
@@ -32,6 +40,10 @@ model: .venv/dev
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install -e . >.venv/install.log 2>&1 || { cat .venv/install.log; exit 1; }
 	@touch $@
+
+.venv/windows: .venv/base
+	$(BIN)/pip install --quiet "uv>=0.11" pefile
+	touch $@
 
 # Only the checks of the pages' scripts need Node.js.
 node_modules/.package-lock.json: package.json package-lock.json
