@@ -3,24 +3,27 @@
 import json
 import shutil
 
+import numpy as np
 import pypdf
 import pytest
 from playwright.sync_api import expect
 
 import mamip
 from tests.support import scans
-from tests.support.browser import another_tab, choose, save, saved, show
+from tests.support.browser import another_tab, assert_nothing_is_cut_off, choose, click, on_screen, save, saved, show
 from tests.support.scans import LEFT, MISSED, RIGHT
 
 SPOTS = {"one": {LEFT: 30, RIGHT: 12}, "two": {LEFT: 16, RIGHT: 12}, "three": {LEFT: 26, MISSED: 14}}
 """The width of each lesion in each scan: a partial response, and then progression."""
+UNMARKED = (-110, 10, 120)
+"""The second scan has uptake here that is not among its lesions."""
 
 
 @pytest.fixture(scope="module")
 def three_scans(tmp_path_factory):
     out = tmp_path_factory.mktemp("follow-up")
     for name, spots in SPOTS.items():
-        study = scans.body(1, 0).study
+        study = scans.with_spot(scans.body(1, 0).study, UNMARKED, 8 if name == "two" else 0)
         for center, mm in spots.items():
             study = scans.with_spot(study, center, 10, mm)
         mask = sum(n * scans.ball(study.grid, *spot) for n, spot in enumerate(spots.items(), 1))
@@ -94,3 +97,48 @@ def test_a_served_comparison_follows_a_scan_that_is_edited_in_another_tab(page, 
     expect(page.locator("#outdated")).to_be_hidden()
     expect(page.locator("body")).not_to_have_class("comparison out-of-date", timeout=60_000)
     expect(page.locator("#recip")).to_contain_text("SD")
+
+
+def test_lesions_are_decided_and_added_in_either_scan_and_the_response_follows(page, compare, serving):
+    out = compare("two three")
+    page.set_viewport_size({"width": 1366, "height": 768})
+    show(page, serving(out))
+    expect(page.locator("#chosen1")).to_contain_text("lesion 2")
+    page.keyboard.press("r")
+    expect(page.locator("#recip")).to_contain_text("SD", timeout=60_000)
+    assert_nothing_is_cut_off(page)
+    press(page, "#lesion0-2", "#reject0", "#lesion1-1", "#unlink")
+    expect(page.locator("#rows tr")).to_have_count(4, timeout=60_000)
+    for _ in range(2):
+        page.keyboard.press("Control+z")
+    expect(page.locator("#lesion0-2")).to_have_class("accepted")
+    expect(page.locator("#lesion1-2")).to_have_class("rejected")
+    assert json.loads((out / "comparison.json").read_text())["recip"] == "PD"
+
+    page.keyboard.press("i")
+    click(page, "mip0", UNMARKED)
+    expect(page.locator("#chosen0")).to_contain_text("lesion 3, added", timeout=60_000)
+    page.keyboard.press("s")
+    expect(page.locator("#status")).to_contain_text("The PDF is up to date", timeout=60_000)
+    earlier, later = (mamip.load(out.parent / "out" / name) for name in ("two", "three"))
+    assert earlier[3].peak_mm == pytest.approx(UNMARKED, abs=4) and [x.id for x in later.rejected] == [2]
+    assert sorted(stored_matches(out)) == [([1], [1]), ([2], []), ([3], [])]
+
+
+def test_the_crosshair_finds_the_same_place_in_a_scan_with_other_coordinates(page, three_scans, tmp_path, compare):
+    later, shift = mamip.load(three_scans / "two"), np.array([60, -35, 210])
+    affine = later.study.grid.affine.copy()
+    affine[:3, 3] += shift
+    moved = mamip.Study(mamip.Image(later.study.suv, mamip.Grid(later.study.grid.shape, affine)))
+    mamip.measure(moved, later.mask()).save(tmp_path / "out", "moved")
+    show(page, compare("one moved")).keyboard.press("d")
+    for pane in ("slice0", "slice1"):
+        page.locator(f"#{pane}").click(position={"x": 90, "y": 150})
+        page.mouse.wheel(0, 100)
+        places = page.evaluate("comparing.scans.map(({ viewer }) => viewer.grid.toWorld(viewer.cursor))")
+        assert np.subtract(places[1], places[0]) == pytest.approx(shift, abs=6)
+        boxes = [page.locator(f"#slice{side}").bounding_box() for side in (0, 1)]
+        points = [np.subtract(on_screen(page, f"slice{n}", places[n]), (boxes[n]["x"], boxes[n]["y"])) for n in (0, 1)]
+        assert points[0] == pytest.approx(points[1], abs=1)
+    page.keyboard.press("r")
+    expect(page.locator("#status")).to_contain_text("mamip open")

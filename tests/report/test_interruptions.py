@@ -66,7 +66,7 @@ def test_a_corrected_weight_takes_no_letter_and_makes_none_a_shortcut(at_node, n
     assert scans.findings_in(node.out / node.entry.name)["rejected"][0]["comment"] == "an old rib, rare"
 
 
-def test_a_late_ct_is_no_conflict_and_the_whole_conclusion_is_sent(at_node, node, pet):
+def test_a_late_ct_is_shown_without_a_reload_and_the_whole_conclusion_is_sent(at_node, node, pet):
     write(at_node, "#conclusion", "One")
     answered(at_node)
     with slow_python(at_node):
@@ -74,8 +74,11 @@ def test_a_late_ct_is_no_conflict_and_the_whole_conclusion_is_sent(at_node, node
         at_node.keyboard.press("Control+s")
         hounsfield = np.where(scans.SMALL.suv > 1, 300.0, -1000)
         node.take(dicom.ct_beside(pet, hounsfield, (4, 4, 4), scans.SMALL.grid.affine[:3, 3]))
-    expect(at_node.locator("#status")).to_contain_text("Saved and applied", timeout=60_000)
+    answered(at_node)
+    assert scans.findings_in(node.out / node.entry.name)["letter"]["conclusion"] == "One lesion in a rib"
     expect(at_node.locator("#refused")).to_be_empty()
+    expect(at_node.locator("#layout")).to_be_enabled(timeout=60_000)
+    assert at_node.evaluate(f"station.viewer.ct.huAt(station.viewer.grid.toVoxel({list(scans.SPOTS[0])}))") > 250
     assert "One lesion in a rib" in sent_by(at_node, node)[1]
 
 

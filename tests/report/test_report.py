@@ -12,7 +12,18 @@ from mamip import read_scan
 from mamip.store.cohort import open_cohort
 from mamip.store.folder import ScanFolder
 from tests.support import scans
-from tests.support.browser import another_tab, choose, click, drag, on_screen, picture, saved, show, statuses
+from tests.support.browser import (
+    another_tab,
+    assert_nothing_is_cut_off,
+    choose,
+    click,
+    drag,
+    on_screen,
+    picture,
+    saved,
+    show,
+    statuses,
+)
 from tests.support.scans import LEFT, MARKUP, MISSED, RIGHT, TWIN
 
 
@@ -127,7 +138,7 @@ def test_focused_controls_keep_their_keys(page, folder):
     page.locator("#comment").press_sequentially("a rib")
     click(page, "mip", RIGHT)
     page.keyboard.type("q")
-    assert page.locator("#rows td:last-child").all_text_contents() == ["a rib", "", ""]
+    assert ["a rib" in text for text in page.locator("#rows td:last-child").all_text_contents()] == [True, False, False]
     page.locator("#window").press("ArrowUp")
     page.locator("#side").press("r")
     expect(page.locator("#chosen-name")).to_have_text("Lesion 2")
@@ -275,9 +286,6 @@ def test_no_column_and_no_comment_is_cut_off(page, folder, size):
     page.fill("#comment", "An old fracture of the rib, as in the scan of last year. " * 3)
     page.select_option("#certainty", "2")
     page.set_viewport_size(dict(zip(("width", "height"), size)))
-    fits = (
-        "() => [...document.querySelectorAll('#list, #list :is(tr, td)')].every((x) => x.scrollWidth <= x.clientWidth)"
-    )
-    page.wait_for_function(fits, timeout=5000)
+    assert_nothing_is_cut_off(page)
     for shown in ("th:text-is('SUVmax')", "th:text-is('mL')", "th:text-is('Site')", "td:has-text('old fracture')"):
         expect(page.locator(f"#list {shown}")).to_be_in_viewport(ratio=0.99)

@@ -68,13 +68,36 @@ def statuses(page):
     return page.locator("#rows td:nth-child(2)").all_text_contents()
 
 
+_CUT_OFF = """() => {
+    const parts = "header, header *, nav, nav *, main :is(.row, button, select, table, tr, th, td, #list, #summary)";
+    const shown = [...document.querySelectorAll(parts)].filter((part) => part.checkVisibility());
+    const overflows = (part) => !part.matches("select") && part.clientWidth && part.scrollWidth > part.clientWidth + 1;
+    const sticksOut = (part) => {
+        const panel = part.closest("#list, #summary, aside, section, body");
+        const [box, frame] = [part.getBoundingClientRect(), panel.getBoundingClientRect()];
+        return box.width && (box.left < frame.left - 1 || box.right > Math.min(frame.right, innerWidth) + 1);
+    };
+    const page = document.documentElement;
+    const scrolls = page.scrollWidth > innerWidth || page.scrollHeight > innerHeight ? ["the page"] : [];
+    const cut = shown.filter((part) => overflows(part) || sticksOut(part));
+    return [...scrolls, ...cut.map((part) => part.outerHTML.slice(0, 80))];
+}"""
+
+
+def assert_nothing_is_cut_off(page):
+    """No cell or control is wider than its room, or lies outside its panel, and the page itself does not scroll."""
+    page.add_style_tag(content="#rows tr { content-visibility: visible !important; }")
+    page.evaluate("async () => { for (let n = 0; n < 3; n++) await new Promise(requestAnimationFrame); }")
+    assert page.evaluate(_CUT_OFF) == []
+
+
 def on_screen(page, pane, point_mm):
     """Where the page shows a point."""
     return page.evaluate(
         """([id, mm]) => {
-            const { inverse } = JSON.parse(document.getElementById("data").textContent);
-            const voxel = inverse.slice(0, 3).map((row) => row[0] * mm[0] + row[1] * mm[1] + row[2] * mm[2] + row[3]);
-            const pane = station.viewer.panes.find((pane) => pane.id === id);
+            const viewers = (window.comparing?.allScans ?? [station]).map(({ viewer }) => viewer);
+            const viewer = viewers.find(({ panes }) => panes.some((pane) => pane.id === id));
+            const [pane, voxel] = [viewer.panes.find((pane) => pane.id === id), viewer.grid.toIndex(mm)];
             pane.resize();
             const [{ left, top }, [x, y]] = [pane.canvas.getBoundingClientRect(), pane.toScreen(voxel)];
             return [left + x, top + y];
@@ -131,6 +154,17 @@ def outlines(page, grid):
         }"""
     )
     return {number: Region.of_runs(grid, runs) for number, runs in drawn}
+
+
+def colour_at(page, pane, point_mm):
+    box, (x, y) = page.locator(f"#{pane}").bounding_box(), on_screen(page, pane, point_mm)
+    return page.evaluate(
+        """([id, x, y]) => {
+            for (const { viewer } of window.comparing?.scans ?? [station]) viewer.drawNow();
+            return [...document.getElementById(id).getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3)];
+        }""",
+        [pane, x - box["x"], y - box["y"]],
+    )
 
 
 def picture(page, pane):

@@ -68,7 +68,7 @@ def lesion_view(lesion: Lesion, reading: Reading) -> View:
         "merged_into": remarks.pop("merged_into"),
         "remarks": remarks,
         "place": {name: getattr(place, name) for name in ("site", "region", "side", "uncertain")}
-        | {"words": place.describe()},
+        | {"words": place.describe(), "caution": f"It lies {place.outside_sites}." if place.outside_sites else ""},
         "expression_score": reading.expression_score(lesion),
         "measured_expression_score": reading.measured_expression_score(lesion),
         "figures": vars(lesion.measurements) | vars(lesion.diameters),

@@ -82,3 +82,16 @@ test("an equivocal candidate is to check, but is not accepted with the rest", ()
   assert.equal(findings.nextOpen().id, 3);
   assert.deepEqual(findings.acceptableAmong(findings.all), [lesions[0]]);
 });
+
+test("a finding changes its group only once the reader has left it, and a folded group is passed over", () => {
+  const inLiver = { place: { site: "visceral", region: "liver" } };
+  const findings = holding(lesion(1, "candidate", { equivocal: true }), lesion(2, "proposed", inLiver), lesion(3));
+  Object.assign(findings, { groupOrder: ["ribs", "liver", "equivocal"], isByRegion: true, selectedId: 1 });
+  const accepted = lesion(1, "accepted", { equivocal: true, undecided_status: "candidate" });
+  findings.follow({ view: { lesions: [accepted] }, whole: false, removed: [] });
+  assert.deepEqual(idsIn(findings), [3, 2, 1]);
+  findings.selectedId = 2;
+  assert.deepEqual(idsIn(findings), [1, 3, 2]);
+  findings.folded.add("ribs");
+  assert.deepEqual([findings.neighbour(-1).id, findings.inNeighbouringGroup(-1).id, findings.nextOpen().id], [2, 1, 3]);
+});

@@ -39,7 +39,8 @@ export interface LesionView {
   is_benign: boolean;
   merged_into: number | null;
   remarks: Remarks;
-  place: { site: string | null; region: string | null; side: string | null; uncertain: boolean; words: string };
+  /** `caution` says why no site is proposed, as for uptake at the skin. */
+  place: { site: string | null; region: string | null; side: string | null; uncertain: boolean; words: string; caution: string };
   /** The score that holds, and the one that follows from the reference organs. */
   expression_score: number | null;
   measured_expression_score: number | null;

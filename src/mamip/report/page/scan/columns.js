@@ -84,10 +84,9 @@ function onlyBy(model) {
  * It stands on a line of its own, under the columns.
  * @param {Finding} finding
  */
-export function commentOf({ figures, remarks }) {
-  return figures?.touches_edge
-    ? `It reaches the edge of the scan, and may be larger. ${remarks.comment}`.trim()
-    : remarks.comment;
+export function commentOf({ figures, place, remarks }) {
+  const atEdge = figures?.touches_edge ? "It reaches the edge of the scan, and may be larger." : "";
+  return [place.caution, atEdge, remarks.comment].filter(Boolean).join(" ");
 }
 
 /**

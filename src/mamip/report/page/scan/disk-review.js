@@ -14,7 +14,7 @@ import { BEGINNINGS, draftKey, valuesPrefix } from "#page/scan/left-drafts.js";
 
 const DECIDED = { accepted: "Accepted", rejected: "Rejected", unreviewed: "Took back the decision on" };
 /** @type {LesionView["place"]} */
-const NO_PLACE = { site: null, region: null, side: null, uncertain: false, words: "" };
+const NO_PLACE = { site: null, region: null, side: null, uncertain: false, words: "", caution: "" };
 /** @type {Omit<Marker, "id" | "label" | "point_mm" | "remarks" | "place" | "expression_score">} */
 const UNMEASURED = {
   origin: "reader",
@@ -316,5 +316,5 @@ function asNamed(remarks, saved, { sites, regions }) {
   const named = remarks.side === "unknown" ? null : remarks.side;
   const side = remarks.side ? named : saved.side;
   const words = [regions[region ?? ""]?.words ?? sites[site ?? ""], named].filter(Boolean).join(", ");
-  return { site, region, side, words, uncertain: saved.uncertain && !remarks.site };
+  return { site, region, side, words, uncertain: saved.uncertain && !remarks.site, caution: site ? "" : saved.caution };
 }
