@@ -91,7 +91,7 @@ def _by_places(fixed: Reading, moving: Reading) -> np.ndarray:
 def _trunk(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     """Points in it, and their places."""
     assert reading.anatomy
-    suv = reading.study.pet.without_air.thinned(24)
+    suv = reading.study.pet.body_view.thinned(24)
     points_mm = suv.grid.points_mm()[suv.values.ravel() > AIR_SUV]
     places = reading.anatomy.places(points_mm)
     inside = np.abs(places[:, 0]) < _TRUNK_MM
@@ -102,7 +102,7 @@ def _features(reading: Reading) -> _Level:
     """The logarithm of uptake, and how far to trust it: little in the organs and the arms, and not out of view."""
     assert reading.anatomy
     pet, voxel_mm = reading.study.pet, _LEVELS[-1][0]
-    corners = pet.without_air.grid.corners_mm()
+    corners = pet.body_view.grid.corners_mm()
     grid = Grid.aligned(tuple(np.ptp(corners, axis=0) // voxel_mm + 7), voxel_mm, corners.min(0) - 3 * voxel_mm)
     in_view = covers(pet, grid.points_mm(), across=False).reshape(grid.shape)
     suv = pet.resample(grid, "mean").values / tissue_suv(pet)

@@ -48,10 +48,32 @@ class Image:
         return float(np.median(np.abs(high - low)[tissue] / mean[tissue]) / 0.954) if tissue.sum() > 100 else 0.0
 
     @cached_property
+    def body_window(self) -> Window | None:
+        """The smallest box that holds the body in a PET, however the scan is padded. It is None if all is needed."""
+        across = _window_over(self.values.max(2) > AIR_SUV)
+        if not across:
+            return None
+        window = (*across, _span(self.values[across].max((0, 1)) > AIR_SUV))
+        shape = self.values[window].shape
+        return window if min(shape) > 1 and shape != self.grid.shape else None
+
+    @property
+    def body_view(self) -> "Image":
+        """The part of a PET that holds the body, as a view that takes no memory. Kernels need `without_air`."""
+        window = self.body_window
+        return Image(self.values[window], self.grid.cropped(window)) if window else self
+
+    @property
     def without_air(self) -> "Image":
-        """Of a PET: the smallest box that holds the body, which is the same however the scan is padded."""
-        window = window_of(self.values > AIR_SUV)
-        return self.cropped(window) if window and min(self.values[window].shape) > 1 else self
+        """The part of a PET that holds the body, as a contiguous copy that is kept."""
+        return self._body_copy if self.body_window else self
+
+    @cached_property
+    def _body_copy(self) -> "Image":
+        assert self.body_window
+        body = self.cropped(self.body_window)
+        vars(body)["body_window"] = None
+        return body
 
     @cached_property
     def imaged_slices(self) -> np.ndarray:
@@ -140,12 +162,18 @@ def sampled(volumes: Iterable[np.ndarray], grid: Grid, points_mm: np.ndarray) ->
 
 
 def window_of(mask: np.ndarray, margin: int = 0) -> Window | None:
-    """The box round what is true, if anything is."""
-    across = np.asarray(mask.any(2))
-    if not across.any():
-        return None
-    used = (np.flatnonzero(shows) for shows in (across.any(1), across.any(0), mask.any((0, 1))))
-    return tuple(slice(max(own[0] - margin, 0), own[-1] + 1 + margin) for own in used)
+    """Give the box round the true voxels, if there are any."""
+    across = _window_over(np.asarray(mask.any(2)), margin)
+    return (*across, _span(np.asarray(mask[across].any((0, 1))), margin)) if across else None
+
+
+def _window_over(plane: np.ndarray, margin: int = 0) -> Window | None:
+    return (_span(plane.any(1), margin), _span(plane.any(0), margin)) if plane.any() else None
+
+
+def _span(is_used: np.ndarray, margin: int = 0) -> slice:
+    used = np.flatnonzero(is_used)
+    return slice(max(used[0] - margin, 0), used[-1] + 1 + margin)
 
 
 def _weights(at: np.ndarray, size: int, interpolation: Interpolation) -> np.ndarray:

@@ -12,6 +12,7 @@ from mamip.imaging.grid import AxisOrder, Grid
 SLAB_SLICES = 32
 _TILE_ROWS = 4
 """So many rows of so many slices are transposed at a time, which the processor's cache holds."""
+_LARGE_VOXELS = 2**25
 
 
 def slabs_of(values: np.ndarray) -> Iterator[np.ndarray]:
@@ -26,11 +27,18 @@ def copy_slab(slab: np.ndarray, to: np.ndarray) -> None:
 
 
 def laid_upright(slabs: Iterable[np.ndarray], grid: Grid, dtype: DTypeLike) -> np.ndarray:
-    """Join slabs into the values of a grid, laid out so that their upright view is in C order and needs no copy."""
-    order = AxisOrder.of(grid)
-    values = order.undo(np.empty(order.apply_grid(grid).shape, dtype))
+    """Join slabs into the values of a grid, laid out so that their upright view is in C order and needs no copy.
+
+    The zeros round the body or the field of view are never written, so in a large volume they take no memory.
+    """
+    order, zeros = AxisOrder.of(grid), sparse_zeros if math.prod(grid.shape) > _LARGE_VOXELS else np.zeros
+    values = order.undo(zeros(order.apply_grid(grid).shape, dtype))
     for slab, place in zip(slabs, slabs_of(values), strict=True):
-        copy_slab(slab, place)
+        is_filled = np.logical_or.reduceat((slab != 0).any(2), np.arange(0, slab.shape[1], _TILE_ROWS), axis=1)
+        starts, stops = is_filled.argmax(0), len(slab) - is_filled[::-1].argmax(0)
+        for number in np.flatnonzero(is_filled.any(0)).tolist():
+            tile = np.s_[starts[number] : stops[number], number * _TILE_ROWS : (number + 1) * _TILE_ROWS]
+            place[tile] = slab[tile]
     return values
 
 
@@ -49,8 +57,18 @@ def clear_below_zero(values: np.ndarray) -> int:
             undefined += planes.size - int(np.count_nonzero(is_finite))
             planes[~is_finite] = 0
         bits = planes.view(np.int32)  # as integers, so that a negative zero is cleared too
-        np.maximum(bits, 0, out=bits)
+        if bits.min(initial=0) < 0:
+            np.maximum(bits, 0, out=bits)
     return undefined
+
+
+def as_columns(values: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Give a float32 volume's memory as one row, and the steps in it along x and y. A crop needs no copy for that."""
+    if values.dtype != np.float32 or values.strides[2] != values.itemsize or min(values.strides) < 0:
+        values = np.ascontiguousarray(values, np.float32)
+    steps = np.array(values.strides) // values.itemsize
+    length = int(steps @ (np.array(values.shape) - 1)) + 1
+    return np.lib.stride_tricks.as_strided(values, (length,), (values.itemsize,)), int(steps[0]), int(steps[1])
 
 
 def sparse_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

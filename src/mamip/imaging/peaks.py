@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mamip.imaging.image import Image
+from mamip.imaging.layout import sparse_zeros
 from mamip.plumbing.jit import kernel
 
 _DIRECTIONS = np.array([d for d in np.ndindex(3, 3, 3) if d != (1, 1, 1)], float) - 1
@@ -25,7 +26,7 @@ def settle(pet: Image, voxels: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
     """
     settled = np.array(voxels, np.int64, order="C").reshape(-1, 3)
     reach_mm = np.array(np.broadcast_to(reach_mm, len(settled)), float)
-    _settle(pet.values, pet.grid.spacing_mm, settled, reach_mm, np.zeros(pet.grid.shape, np.int32))
+    _settle(pet.values, pet.grid.spacing_mm, settled, reach_mm, sparse_zeros(pet.grid.shape, np.int32))
     return settled
 
 

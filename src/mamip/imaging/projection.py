@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mamip.imaging.image import Image
+from mamip.imaging.layout import as_columns
 from mamip.imaging.views import Camera, Views
 from mamip.plumbing.jit import kernel
 from mamip.plumbing.threads import thread_map
@@ -24,15 +25,14 @@ def project(pet: Image, count: int = 36, pixel_mm: float = 3.0, cubic: bool = Fa
         suv, dx, dy = upsample(pet, pixel_mm), float(pixel_mm), float(pixel_mm)
     heights = ((camera.rows - 1) / 2 - np.arange(camera.rows)) * pixel_mm + camera.extent_mm[2] / 2
     slices = np.clip(heights / dz, 0, pet.grid.shape[2] - 1)
-    filled = suv.max(2) > 0  # rays skip the empty columns outside the scanner's field of view
+    filled = np.ascontiguousarray(suv.max(2) > 0)  # rays skip the empty columns outside the scanner's field of view
+    memory, x_step, y_step = as_columns(suv)
 
     def cast(view: int) -> None:
-        cos, sin, rays = (
-            math.cos(camera.angles[view]),
-            math.sin(camera.angles[view]),
-            np.empty((2, suv.shape[2]), np.float32),
-        )
-        _cast(suv, filled, dx, dy, cos, sin, float(pixel_mm), slices, *rays, mips[view], depths[view])
+        cos, sin = math.cos(camera.angles[view]), math.sin(camera.angles[view])
+        best, best_at = np.empty((2, suv.shape[2]), np.float32)
+        geometry = dx, dy, cos, sin, float(pixel_mm), slices
+        _cast(memory, x_step, y_step, filled, *geometry, best, best_at, mips[view], depths[view])
         if camera.unique < count:
             mips[view + camera.unique] = mips[view, :, ::-1]
             depths[view + camera.unique] = -depths[view, :, ::-1]
@@ -51,6 +51,8 @@ def upsample(pet: Image, pixel_mm: float) -> np.ndarray:
 @kernel
 def _cast(
     suv: np.ndarray,
+    x_step: int,
+    y_step: int,
     filled: np.ndarray,
     dx: float,
     dy: float,
@@ -63,8 +65,8 @@ def _cast(
     mip: np.ndarray,
     depth: np.ndarray,
 ) -> None:
-    """One view. All the rays of an image column share their weights, so the loop along z vectorises."""
-    nx, ny, nz = suv.shape
+    """Make one view of a volume from `as_columns`. An image column's rays share their weights, so z vectorises."""
+    (nx, ny), nz = filled.shape, len(best)
     rows, columns = mip.shape
     step = min(dx, dy)
     reach = int(columns * pixel_mm / 2 / step) + 1
@@ -88,8 +90,10 @@ def _cast(
             w00, w01 = np.float32(left * front), np.float32(left * back)
             w10, w11 = np.float32(right * front), np.float32(right * back)
             here = np.float32(along)
+            suv00, suv01 = suv[i0 * x_step + j0 * y_step :], suv[i0 * x_step + j1 * y_step :]
+            suv10, suv11 = suv[i1 * x_step + j0 * y_step :], suv[i1 * x_step + j1 * y_step :]
             for z in range(nz):
-                value = w00 * suv[i0, j0, z] + w01 * suv[i0, j1, z] + w10 * suv[i1, j0, z] + w11 * suv[i1, j1, z]
+                value = w00 * suv00[z] + w01 * suv01[z] + w10 * suv10[z] + w11 * suv11[z]
                 old, old_at = best[z], best_at[z]
                 best_at[z] = here if value > old else old_at
                 best[z] = max(value, old)

@@ -11,6 +11,7 @@ import numpy as np
 
 from mamip.imaging.grid import AxisOrder, Grid, Window
 from mamip.imaging.image import Image
+from mamip.imaging.layout import sparse_zeros
 
 NEIGHBOURS_18 = np.abs(np.indices((3, 3, 3)) - 1).sum(0) <= 2
 """The voxels that share a face or an edge, by which a binary mask falls into lesions."""
@@ -182,12 +183,12 @@ def nonzero(values: np.ndarray) -> tuple[np.ndarray, ...]:
 def label_map(grid: Grid, regions: dict[int, Region], order: AxisOrder | None = None) -> Image:
     """Each region's number on the grid, or with `order`, on the grid as a file stored it, laid out as NIfTI is."""
     kind = np.min_scalar_type(max(regions, default=0))
-    own = order.undo_grid(grid) if order else grid
-    labels = np.zeros(own.shape, kind, "F" if order else "C")
+    stored = order.undo_grid(grid) if order else grid
+    labels = sparse_zeros(stored.shape[::-1], kind).T if order else sparse_zeros(grid.shape, kind)
     upright = order.apply(labels) if order else labels
     for number, region in regions.items():
         upright[tuple(region.voxels.T)] = number
-    return Image(labels, own)
+    return Image(labels, stored)
 
 
 def _grouped(grid: Grid, flat: np.ndarray, labels: np.ndarray) -> dict[int, Region]:

@@ -90,15 +90,17 @@ class Input:
                 study = study.noting(*weight_doubts(study.pet, weight_kg))
             study = study.with_tracer(overrides.tracer)
         elif self.file and not self.refusal:
-            study = study_of_volume(read_volume(self.file), overrides, strict=strict)
+            # A factor multiplies the values in the file's type, which may be more precise.
+            volume = read_volume(self.file, upright_as=None if overrides.suv_factor else np.float32)
+            study = study_of_volume(volume, overrides, strict=strict, in_place=True)
             study = replace(study, find_ct=partial(ct_beside, self.file))
         else:
             raise Refusal(self.refusal)
         return replace(study, origin=self.origin(overrides))
 
 
-def study_of_volume(volume: Volume, overrides: Overrides, *, strict: bool = True) -> Study:
-    """The same checks for a file and for an image in memory."""
+def study_of_volume(volume: Volume, overrides: Overrides, *, strict: bool = True, in_place: bool = False) -> Study:
+    """Check a volume from a file or from memory, and make it a study. With `in_place`, the study takes its voxels."""
     if unusable := [name for name in overrides.figures() if name != "suv_factor"]:
         raise Refusal(f"`{unusable[0]}=` needs a DICOM header to work with. For a volume, use `suv_factor=`.")
     values = volume.image.values
@@ -108,9 +110,8 @@ def study_of_volume(volume: Volume, overrides: Overrides, *, strict: bool = True
         derivation = {"rule": "multiplied by the given factor", "factor": overrides.suv_factor}
     refuse_other_images(values)
     facts = {"derivation": derivation, "notices": volume.notices, "nifti_forms": volume.nifti_forms}
-    return _checked_scale(
-        Study.of(Image(values, volume.image.grid), **facts).with_tracer(overrides.tracer), overrides, strict
-    )
+    study = Study.of(Image(values, volume.image.grid), in_place=in_place, **facts)
+    return _checked_scale(study.with_tracer(overrides.tracer), overrides, strict)
 
 
 def _checked_scale(study: Study, overrides: Overrides, strict: bool) -> Study:

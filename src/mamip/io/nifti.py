@@ -1,6 +1,6 @@
 """Writes volumes as NIfTI, on the input's exact grid."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,10 @@ from isal import igzip
 
 from mamip.domain.study import Study
 from mamip.imaging.grid import RAS_TO_LPS
-from mamip.imaging.image import Image
+from mamip.imaging.image import Image, window_of
+from mamip.imaging.layout import SLAB_SLICES, copy_slab, slabs_of
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import replacing
-
-_SLAB = 32
-"""Slices that are turned into the file's order at once: few enough for the cache."""
 
 
 def write_nifti(image: Image, path: Path, description: str = "", forms: Mapping[str, Any] | None = None) -> None:
@@ -40,8 +38,20 @@ def write_nifti(image: Image, path: Path, description: str = "", forms: Mapping[
         stream = igzip.IGzipFile("", "wb", 1, file, mtime=0) if path.suffix.lower() == ".gz" else file
         with stream:
             stream.write(header.binaryblock + bytes(4))
-            for first in range(0, image.grid.shape[2], _SLAB):
-                stream.write(image.values[..., first : first + _SLAB].copy("K").T.tobytes())
+            for slab in _in_file_order(image.values):
+                stream.write(slab.T.data)
+
+
+def _in_file_order(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Give slabs in Fortran order, each until the next is asked for. Only the box round the contents is transposed."""
+    if abs(values.strides[0]) == values.itemsize:
+        yield from map(np.asfortranarray, slabs_of(values))
+        return
+    box = (window_of(values) or (slice(0), slice(0)))[:2]
+    room = np.zeros((*values.shape[:2], SLAB_SLICES), values.dtype, "F")
+    for slab in slabs_of(values):
+        copy_slab(slab[box], room[box][..., : slab.shape[2]])
+        yield room[..., : slab.shape[2]]
 
 
 def write_like(values: np.ndarray, study: Study, path: Path, description: str = "") -> None:

@@ -13,14 +13,17 @@ from typing import IO, Any
 
 import numpy as np
 from isal import igzip
+from numpy.typing import DTypeLike
 
 from mamip.imaging.grid import RAS_TO_LPS, Grid, check_size
 from mamip.imaging.image import Image
+from mamip.imaging.layout import laid_upright, slabs_of
 from mamip.io.tree import File
 from mamip.notices import Notice
 from mamip.plumbing.errors import Misuse, Refusal, one_line, require_extra
 
 _ENDING = re.compile(r"\.((nii|hdr)(\.gz)?|mha|nrrd)$", re.I)
+_BLOCK_BYTES = 1 << 22
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _FORMS = (
     *("qform_code", "sform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -69,10 +72,18 @@ def header_file(file: File) -> File:
     return next((choice for choice in choices if choice.exists()), file)
 
 
-def read_volume(file: File, slices: int | None = None) -> Volume:
-    """With `slices`, a NIfTI file is read only that far."""
+def read_volume(file: File, slices: int | None = None, upright_as: DTypeLike | None = None) -> Volume:
+    """Read a volume file. With `slices`, a NIfTI file is read only that far.
+
+    With `upright_as`, the values get that type, and their upright view is in C order. That spares a later copy.
+    """
     with _failures_named():
-        return _read_nifti(file, slices) if is_nifti(file.name) else from_itk(read_itk(file))
+        if is_nifti(file.name):
+            return _read_nifti(file, slices, upright_as)
+        image = from_itk(read_itk(file)).image
+        if upright_as is not None:
+            image = Image(laid_upright(slabs_of(image.values), image.grid, upright_as), image.grid)
+        return Volume(image)
 
 
 def from_nibabel(image: Any) -> Volume:
@@ -170,28 +181,37 @@ def _nifti_header(file: File) -> Any:
     raise ValueError("it has no NIfTI header")
 
 
-def _read_nifti(file: File, slices: int | None) -> Volume:
+def _read_nifti(file: File, slices: int | None, upright_as: DTypeLike | None) -> Volume:
     header, voxels = _nifti_header(file), voxels_file(file)
-    dtype = header.get_data_dtype()
-    _check_static(header.get_data_shape(), dtype)
+    _check_static(header.get_data_shape(), header.get_data_dtype())
     grid, notices = _nifti_grid(header)
     grid = grid.part((*grid.shape[:2], min(slices, grid.shape[2]))) if slices else grid
-    # Read straight into untouched memory, so that a header which overstates its size costs nothing.
-    data = np.empty(math.prod(grid.shape) * dtype.itemsize, np.uint8)
     with _unpacked(voxels) as stream:
         stream.seek(max(header.get_data_offset(), header.single_vox_offset if voxels == file else 0))
-        for offset in range(0, len(data), 1 << 22):
-            block = data[offset : offset + (1 << 22)]
-            if stream.readinto(block.data) != len(block):  # type: ignore[attr-defined]
-                raise EOFError("it ends before its last voxel")
+        if upright_as is not None:
+            shapes = (slab.shape for slab in slabs_of(np.broadcast_to(0, grid.shape)))
+            values = laid_upright((_read_voxels(stream, header, shape) for shape in shapes), grid, upright_as)
+        else:
+            values = _read_voxels(stream, header, grid.shape)
         stream.read(io.DEFAULT_BUFFER_SIZE)  # reaching the end makes gzip compare its checksum
-    values = data.view(dtype).reshape(grid.shape, order="F")
+    return Volume(Image(values, grid), _forms(header), notices)
+
+
+def _read_voxels(stream: IO[bytes], header: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Read and scale the next slices. They go into untouched memory, so that a header's false size costs none."""
+    dtype = header.get_data_dtype()
+    data = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+    for offset in range(0, len(data), _BLOCK_BYTES):
+        block = data[offset : offset + _BLOCK_BYTES]
+        if stream.readinto(block.data) != len(block):  # type: ignore[attr-defined]
+            raise EOFError("it ends before its last voxel")
+    values = data.view(dtype).reshape(shape, order="F")
     slope, intercept = header.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0):
         values = values.astype(np.float32)
         values *= slope
         values += intercept
-    return Volume(Image(values, grid), _forms(header), notices)
+    return values
 
 
 def _forms(header: Any) -> dict[str, Any]:

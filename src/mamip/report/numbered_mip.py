@@ -32,7 +32,7 @@ class NumberedMip(Flowable):
 
     def __init__(self, reading: Reading, views: tuple[int, ...], width: float, most_height: float) -> None:
         super().__init__()
-        self.reading, self.views, self.width, self.body = reading, views, width, reading.study.pet.without_air
+        self.reading, self.views, self.width, self.body = reading, views, width, reading.study.pet.body_view
         self.sites = [site for site in TINTS if any(site in lesion.parts for lesion in reading.lesions)]
         self.numbered = reading.lesions if len(reading.lesions) <= MOST_NUMBERED else []
         self.margin = _LABEL_WIDTH if self.numbered else 4

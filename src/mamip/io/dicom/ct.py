@@ -10,12 +10,13 @@ from mamip.domain.study import AIR_HU, PREVIEW_MM, Ct
 from mamip.imaging.image import Image
 from mamip.io.dicom.ct_choice import SAME_SESSION_MINUTES, adds_to, rank_cts
 from mamip.io.dicom.extent import Extent
-from mamip.io.dicom.frames import Frame, frames_of, tolerant
+from mamip.io.dicom.frames import WITHOUT_WARNINGS, Frame, tolerant
 from mamip.io.dicom.series import Series
 from mamip.io.dicom.slices import SliceReader
-from mamip.io.dicom.stack import Stack, decode, read_frames, stack
+from mamip.io.dicom.stack import Stack, decode, read_frames, stack, with_pixels
 from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
+from mamip.plumbing.threads import thread_count, thread_map
 
 _WIDEST_GAP_MM = 12.5
 _SAME_SLICE_MM = 0.1
@@ -49,7 +50,9 @@ def _read(series: Series) -> list[Ct]:
     with tolerant("it"):
         by_field = defaultdict(list)
         for frame in _one_at_each_height(read_frames(series.files, pixels=series.first.enhanced)):
-            by_field[frame.get("Rows"), frame.get("Columns"), *frame.vector("PixelSpacing", 2).round(3)].append(frame)
+            by_field[
+                frame.get("Rows"), frame.get("Columns"), *frame.vector("PixelSpacing", 2).round(3).tolist()
+            ].append(frame)
         fields = sorted(by_field.values(), key=len, reverse=True)
         stacks = [stack(frames) for frames in fields if frames is fields[0] or len(frames) > 2]
         if (gap := np.diff(np.sort(np.concatenate([slices.heights_mm for slices in stacks]))).max()) > _WIDEST_GAP_MM:
@@ -92,27 +95,35 @@ def _joined(parts: list[Ct], voxel_mm: tuple[float, float]) -> Image:
 
 def _hounsfield(slices: Stack, voxel_mm: tuple[float, float]) -> Image:
     """On evenly spaced planes, each of which takes the nearest slice. Only those slices are read."""
-    from PIL.Image import fromarray
-
     heights, span = slices.heights_mm, np.ptp(slices.heights_mm)
     own_step = max(np.quantile(np.diff(heights), 0.1), 0.3)
     count = round(span / (own_step * max(1, round(voxel_mm[1] / own_step)))) + 1
     nearest = np.abs(np.linspace(heights[0], heights[-1], count)[:, None] - heights).argmin(1)
     shrink = max(1, round(voxel_mm[0] / slices.grid.spacing_mm[:2].max()))
     values = np.empty((count, *(-(-side // shrink) for side in slices.grid.shape[1::-1])), np.int16).T
-    reader = SliceReader()
-    for n in np.unique(nearest).tolist():
-        plane = _plane(slices.frames[n], reader)
-        values.T[nearest == n] = np.rint(np.asarray(fromarray(plane).reduce(shrink)) if shrink > 1 else plane)
+
+    def fill(planes: np.ndarray) -> None:
+        reader = SliceReader()
+        for number in planes.tolist():
+            hu = _plane(with_pixels(slices.frames[nearest[number]], reader))
+            values.T[number] = _shrunk(hu, shrink) if shrink > 1 else np.rint(hu, out=hu)
+
+    with WITHOUT_WARNINGS:
+        thread_map(fill, np.array_split(np.arange(count), thread_count()))
     step = (shrink, shrink, (len(heights) - 1) / max(count - 1, 1))
     return Image(values, slices.grid.part(values.shape, step, ((shrink - 1) / 2, (shrink - 1) / 2, 0)))
 
 
-def _plane(frame: Frame, reader: SliceReader) -> np.ndarray:
-    """(rows, columns) in HU."""
+def _shrunk(hu: np.ndarray, times: int) -> np.ndarray:
+    """Give the rounded means of squares of pixels."""
+    from PIL.Image import fromarray
+
+    return np.rint(np.asarray(fromarray(hu).reduce(times)))
+
+
+def _plane(frame: Frame) -> np.ndarray:
+    """Give a slice in HU, as (rows, columns)."""
     with tolerant(f"the slice {frame.file.name}"):
-        if "PixelData" not in frame.dataset:
-            frame = frames_of(frame.file, reader.read(frame.file))[frame.index]
         slope, intercept = frame.number("RescaleSlope") or 1, frame.number("RescaleIntercept") or 0
         hu = np.multiply(stored := decode(frame), slope, dtype=np.float32)
         hu += intercept

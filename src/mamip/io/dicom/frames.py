@@ -1,9 +1,11 @@
 """One view of a slice's attributes, for classic and Enhanced objects alike."""
 
 import math
+import re
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -13,6 +15,7 @@ import pydicom
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_partial
+from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 
 from mamip.io.tree import File
@@ -20,15 +23,39 @@ from mamip.plumbing.errors import Refusal, one_line
 
 _PLAIN_VRS = frozenset(("CS", "DA", "DS", "DT", "IS", "TM", "UI", "US"))
 """Their values depend on no character set. Most repeat in every slice, and converting them is slow."""
+_PLAIN_TEXT = re.compile(rb"[\w .-]*")
+"""Such text is the same in every character set."""
 BEFORE_PIXELS, WHOLE = 0x7FE00007, 0xFFFFFFFF
 """Tags up to which a file may be read."""
 
 
+class _Silence:
+    """Ignores warnings while any thread is inside it. Threads must not each catch them, as the filters are global."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._catching = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._catching.enter_context(warnings.catch_warnings(action="ignore"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._catching.close()
+
+
+WITHOUT_WARNINGS = _Silence()
+"""pydicom's warnings quote the header, and with it the patient's name."""
+
+
 @contextmanager
 def tolerant(what: object) -> Iterator[None]:
-    """Read DICOM without pydicom's warnings, which quote header text, and turn its failures into refusals."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    """Read DICOM without pydicom's warnings, and turn its failures into refusals that name `what`."""
+    with WITHOUT_WARNINGS:
         try:
             yield
         except (Refusal, MemoryError):
@@ -63,28 +90,37 @@ def tag_name(keyword: str) -> str:
 
 
 def attribute(dataset: pydicom.Dataset, keyword: str) -> Any:
-    """Its value, or None if it is absent or empty."""
-    tag, is_plain = _looked_up(keyword)
-    if (stored := dataset.get_item(tag)) is None:
+    """Give an attribute's value, or None if it is absent or empty."""
+    tag, vr = _looked_up(keyword)
+    if (stored := dataset.get_item(tag, keep_deferred=True)) is None:
         return None
-    if is_plain and isinstance(stored, RawDataElement):
-        return _plain_value(keyword, stored.VR, stored.value, stored.is_little_endian)
-    return None if dataset[tag].is_empty else dataset[tag].value
+    if isinstance(stored, RawDataElement):
+        if vr in _PLAIN_VRS or (vr == "LO" and _PLAIN_TEXT.fullmatch(stored.value or b"")):
+            return _plain_value(keyword, stored.VR, stored.value, stored.is_little_endian)
+        stored = dataset[tag]
+    return None if stored.is_empty else stored.value
+
+
+@lru_cache(maxsize=8192)
+def shared_tag(number: int) -> BaseTag:
+    """Give the same object for a tag each time. Data sets find that faster, since comparing two tags is slow."""
+    return BaseTag(number)
 
 
 @cache
-def _looked_up(keyword: str) -> tuple[BaseTag, bool]:
-    return Tag(keyword), dictionary_VR(keyword) in _PLAIN_VRS
+def _looked_up(keyword: str) -> tuple[BaseTag, str]:
+    return shared_tag(int(Tag(keyword))), dictionary_VR(keyword)
 
 
 @lru_cache(maxsize=1024)
 def _plain_value(keyword: str, vr: str | None, content: bytes | None, is_little_endian: bool) -> Any:
-    if (
-        keyword == "ImagePositionPatient" and content
-    ):  # it differs in each slice, and pydicom's numbers are slow to make
+    # These two differ in each slice, and pydicom is slow to convert them.
+    if content and keyword == "SOPInstanceUID":
+        return content.decode("latin-1").rstrip("\0 ")
+    if content and keyword == "ImagePositionPatient":
         with suppress(ValueError):
             return tuple(map(float, content.split(b"\\")))
-    raw = RawDataElement(Tag(keyword), vr, len(content or ""), content, 0, vr is None, is_little_endian)
+    raw = RawDataElement(_looked_up(keyword)[0], vr, len(content or ""), content, 0, vr is None, is_little_endian)
     element = convert_raw_data_element(raw)
     return None if element.is_empty else element.value
 
@@ -111,8 +147,9 @@ class Frame:
     def text(self, keyword: str) -> str:
         """Upper case, with several values joined by backslashes."""
         value = self.get(keyword)
-        values = value if isinstance(value, pydicom.multival.MultiValue) else [] if value is None else [value]
-        return "\\".join(map(str, values)).upper().strip()
+        if value is None:
+            return ""
+        return ("\\".join(map(str, value)) if type(value) is MultiValue else str(value)).upper().strip()
 
     def number(self, keyword: str) -> float | None:
         with suppress(TypeError, ValueError):
@@ -147,7 +184,7 @@ def _decoded(value: object) -> str:
 
 
 def frames_of(file: File, dataset: pydicom.Dataset) -> list[Frame]:
-    if "PerFrameFunctionalGroupsSequence" not in dataset:
+    if _looked_up("PerFrameFunctionalGroupsSequence")[0] not in dataset:
         return [Frame(file, dataset, 0, (dataset,))]
 
     def levels(groups: pydicom.Dataset) -> tuple[pydicom.Dataset, ...]:

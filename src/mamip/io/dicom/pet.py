@@ -1,6 +1,7 @@
 """Reads one PET series as a study."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,9 +11,10 @@ import numpy as np
 from mamip.domain.study import DicomSeries, Study
 from mamip.imaging.grid import check_size
 from mamip.imaging.image import Image
+from mamip.imaging.layout import SLAB_SLICES, laid_upright
 from mamip.io.dicom.ct import find_ct
 from mamip.io.dicom.fitness import fitness_notices
-from mamip.io.dicom.frames import tag_name, tolerant
+from mamip.io.dicom.frames import WITHOUT_WARNINGS, tag_name, tolerant
 from mamip.io.dicom.nuclides import tracer_facts, why_not_pet
 from mamip.io.dicom.series import Series
 from mamip.io.dicom.stack import Stack, read_frames, stack
@@ -21,13 +23,16 @@ from mamip.io.overrides import Overrides
 from mamip.notices import Notice
 from mamip.plumbing.errors import Incomplete, Refusal
 
+_MOST_VOXELS_AT_ONCE = 2**25
+"""The pixels of a larger series are read after its headers, so that its files are never all in memory."""
+
 
 def plan(
     series: Series, overrides: Overrides, *, pixels: bool = False, uneven: bool = False
 ) -> tuple[Stack, Conversion]:
     """The series' geometry and the way to its SUV, from the headers. With `uneven`, its slices may lie anyhow."""
     with tolerant("the series' header"):
-        check_size((series.first.get("Columns") or 0, series.first.get("Rows") or 0, len(set(series.positions))))
+        check_size(_shape_of(series))
         if not series.states_correction() and not overrides.suv_factor:
             raise Refusal(
                 f"{tag_name('CorrectedImage')} is missing, so it may have no attenuation correction. "
@@ -91,6 +96,7 @@ def read_series(series: Series, study: Iterable[Series], overrides: Overrides, u
     with tolerant("the series' header"):
         return Study.of(
             whole.suv,
+            in_place=True,
             patient_id=series.study[0],
             date=series.date,
             **tracer_facts(series.first),
@@ -122,13 +128,28 @@ def _joined(first: _Part, second: _Part) -> _Part:
 
 
 def _read_part(series: Series, overrides: Overrides, uneven: bool = False) -> _Part:
-    slices, to_suv = plan(series, overrides, pixels=True, uneven=uneven)
-    suv = np.empty(slices.grid.shape[::-1], np.float32)
-    scaled = zip(suv, slices.frames, slices.pixels(), to_suv.slopes, to_suv.intercepts)
-    for plane, frame, stored, slope, intercept in scaled:
-        if not np.isfinite(slope + intercept) or (slope <= 0 and stored.any()):
-            raise Refusal(f"{tag_name('RescaleSlope')} is zero or impossible in {frame.file.name}. Export it again.")
-        with np.errstate(over="ignore"):
-            plane[:] = stored * slope + intercept
     with tolerant("the series' header"):
-        return _Part(Image(suv.T, slices.grid), slices.cited(), to_suv, slices.counted)
+        is_small = series.first.enhanced or math.prod(_shape_of(series)) <= _MOST_VOXELS_AT_ONCE
+    slices, to_suv = plan(series, overrides, pixels=is_small, uneven=uneven)
+    suv = laid_upright(_slabs_in_suv(slices, to_suv), slices.grid, np.float32)
+    with tolerant("the series' header"):
+        return _Part(Image(suv, slices.grid), slices.cited(), to_suv, slices.counted)
+
+
+def _shape_of(series: Series) -> tuple[int, int, int]:
+    return series.first.get("Columns") or 0, series.first.get("Rows") or 0, len(set(series.positions))
+
+
+def _slabs_in_suv(slices: Stack, to_suv: Conversion) -> Iterator[np.ndarray]:
+    """Give a few slices at a time, each slab until the next is asked for."""
+    room = np.empty((SLAB_SLICES, *slices.grid.shape[1::-1]), np.float32)
+    scaled = zip(slices.frames, slices.pixels(), to_suv.slopes, to_suv.intercepts)
+    for first in range(0, len(slices.frames), SLAB_SLICES):
+        slab = room[: len(slices.frames) - first]
+        with WITHOUT_WARNINGS:  # also of a value that overflows, which counts as not a number
+            for plane, (frame, stored, slope, intercept) in zip(slab, scaled):
+                if not math.isfinite(slope + intercept) or (slope <= 0 and stored.any()):
+                    problem = f"{tag_name('RescaleSlope')} is zero or impossible in {frame.file.name}"
+                    raise Refusal(f"{problem}. Export the series again.")
+                plane[:] = stored * slope + intercept if intercept else stored * slope
+        yield slab.T

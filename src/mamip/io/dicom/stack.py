@@ -4,31 +4,25 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder, pixel_array
+from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, JPEGExtended12Bit, RLELossless
 
 from mamip.domain.study import DicomSeries, SliceId
 from mamip.imaging.grid import Grid, check_size
-from mamip.io.dicom.frames import BEFORE_PIXELS, WHOLE, Frame, attribute, frames_of, tag_name, tolerant
+from mamip.io.dicom.frames import BEFORE_PIXELS, WHOLE, Frame, attribute, frames_of, shared_tag, tag_name, tolerant
 from mamip.io.dicom.slices import SliceReader
 from mamip.io.tree import File
 from mamip.plumbing.errors import Incomplete, Refusal
 
-_PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_PIXEL_TAGS = [shared_tag(int(Tag(name))) for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")]
 _NATIVE = (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
-_PIXEL_OPTIONS = {
-    "rows": "Rows",
-    "columns": "Columns",
-    "samples_per_pixel": "SamplesPerPixel",
-    "photometric_interpretation": "PhotometricInterpretation",
-    "bits_allocated": "BitsAllocated",
-    "bits_stored": "BitsStored",
-    "pixel_representation": "PixelRepresentation",
-}
+_PIXEL_LAYOUT = ("BitsAllocated", "BitsStored", "PixelRepresentation", "SamplesPerPixel", "PhotometricInterpretation")
 _SAME_PLACE_MM = 0.02
 _MOST_PADDING = 4096
 _CITED = (
@@ -75,7 +69,9 @@ class Stack:
 
     def pixels(self) -> Iterator[np.ndarray]:
         """Each slice's stored values as (rows, columns). MONOCHROME1 is only a hint for display, and is ignored."""
-        for first, *others in self.copies:
+        reader = SliceReader()
+        for copies in self.copies:
+            first, *others = (with_pixels(frame, reader) for frame in copies)
             values = decode(first)
             for other in others:
                 if other.get("RescaleSlope") != first.get("RescaleSlope") or not np.array_equal(decode(other), values):
@@ -111,15 +107,43 @@ class Stack:
 
 
 def decode(frame: Frame) -> np.ndarray:
+    """Give a slice's stored values as (rows, columns)."""
     with tolerant(what := f"the slice {frame.file.name}"):
-        _check_pixels(dataset := frame.dataset, what)
-        syntax, (count, *size) = dataset.file_meta.TransferSyntaxUID, _size(dataset)
-        if syntax not in _NATIVE or "PixelData" not in dataset or count > 1:
-            return pixel_array(dataset, index=frame.index, raw=True).reshape(size)
-        # Spared the search of the data set for its description, pydicom takes a third of the time.
-        options = {name: frame.get(keyword) for name, keyword in _PIXEL_OPTIONS.items()}
-        options |= {"number_of_frames": 1, "pixel_keyword": "PixelData"}
-        return get_decoder(syntax).as_array(dataset.PixelData, raw=True, **options)[0].reshape(size)
+        count, *size = _size(dataset := frame.dataset)
+        if count == 1 and (plain := _plain_pixels(dataset, math.prod(size))) is not None:
+            return plain.reshape(size)
+        _check_pixels(dataset, what)
+        return pixel_array(dataset, index=frame.index, raw=True).reshape(size)
+
+
+def _plain_pixels(dataset: Dataset, count: int) -> np.ndarray | None:
+    """Give the pixels of the usual slice, with 16 bits and no compression, in a tenth of pydicom's time."""
+    allocated, stored, is_signed, samples, colours = (attribute(dataset, keyword) for keyword in _PIXEL_LAYOUT)
+    pixels = dataset.get_item(_PIXEL_TAGS[0])
+    if (
+        attribute(dataset.file_meta, "TransferSyntaxUID") not in _NATIVE
+        or (allocated, samples, colours) != (16, 1, "MONOCHROME2")
+        or stored not in range(1, 17)
+        or is_signed not in (0, 1)
+        or pixels is None
+        or len(pixels.value or b"") != 2 * count
+    ):
+        return None
+    values = np.frombuffer(pixels.value, "<i2" if is_signed else "<u2")
+    unused_bits = 16 - stored
+    return values << unused_bits >> unused_bits if unused_bits else values
+
+
+def with_pixels(frame: Frame, reader: SliceReader) -> Frame:
+    """Give a frame with its pixels, which are read now if only its header was."""
+    if _has_pixels(frame.dataset):
+        return frame
+    with tolerant(f"the slice {frame.file.name}"):
+        return frames_of(frame.file, reader.read(frame.file))[frame.index]
+
+
+def _has_pixels(dataset: Dataset) -> bool:
+    return any(tag in dataset for tag in _PIXEL_TAGS)
 
 
 def _size(dataset: Dataset) -> tuple[int, int, int]:
@@ -137,7 +161,7 @@ def decode_all(dataset: Dataset) -> np.ndarray:
 def _check_pixels(dataset: Dataset, what: str) -> None:
     """Names the cause where pydicom would fail. Padding after the last pixel is dropped."""
     syntax = dataset.file_meta.TransferSyntaxUID
-    if not any(name in dataset for name in _PIXEL_KEYWORDS):
+    if not _has_pixels(dataset):
         raise Refusal(f"{what} is cut off: it has no pixels. Export the series again.")
     try:
         decodable = get_decoder(syntax).is_available and not (syntax == RLELossless and dataset.BitsAllocated == 1)
@@ -165,10 +189,12 @@ def read_frames(files: list[File], *, pixels: bool) -> list[Frame]:
             dataset = reader.read(file, WHOLE if pixels else BEFORE_PIXELS)
             count, *size = _size(dataset)
             check_size((*size[::-1], count))
-            own = frames_of(file, dataset)
-            if len(own) != count:
-                raise Refusal(f"{file.name} has {count} frames, but positions for {len(own)}. Export the series again.")
-            frames += own
+            placed = frames_of(file, dataset)
+            if len(placed) != count:
+                raise Refusal(
+                    f"{file.name} has {count} frames, but positions for {len(placed)}. Export the series again."
+                )
+            frames += placed
     return frames
 
 
@@ -177,21 +203,22 @@ def stack(frames: list[Frame]) -> Stack:
     first = frames[0]
     cosines, spacing = first.vector("ImageOrientationPatient", 6), first.vector("PixelSpacing", 2)
     size = (first.get("Columns"), first.get("Rows"))
-    for frame in frames:
-        for keyword, same in (
-            ("ImageOrientationPatient", np.abs(frame.vector("ImageOrientationPatient", 6) - cosines).max() < 1e-3),
-            ("PixelSpacing", np.abs(frame.vector("PixelSpacing", 2) - spacing).max() < 1e-3),
-            ("Rows", (frame.get("Columns"), frame.get("Rows")) == size),
-        ):
-            if not same:
-                raise Refusal(f"{tag_name(keyword)} differs between slices, so they are not one volume.")
+    for keyword, value in (("ImageOrientationPatient", cosines), ("PixelSpacing", spacing)):
+        # Slices with the same bytes share one value, which is checked once.
+        values = [frame.get(keyword) for frame in frames]
+        for frame in dict(zip(map(id, values), frames)).values():
+            if np.abs(frame.vector(keyword, len(value)) - value).max() >= 1e-3:
+                raise _not_one_volume(keyword)
+    if any((frame.get("Columns"), frame.get("Rows")) != size for frame in frames):
+        raise _not_one_volume("Rows")
     axes = cosines.reshape(2, 3)
     if np.abs(axes @ axes.T - np.eye(2)).max() > 0.01 or spacing.min() <= 0:
         raise Refusal(f"{tag_name('ImageOrientationPatient')} or PixelSpacing is impossible. Export the series again.")
     positions = np.array([frame.vector("ImagePositionPatient", 3) for frame in frames])
     heights = positions @ np.cross(*axes)
     order = np.argsort(heights, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1)
+    starts = (np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1).tolist()
+    groups = [order[start:stop].tolist() for start, stop in pairwise([0, *starts, len(order)])]
     copies = [[frames[n] for n in group] for group in groups]
     for one, *others in copies:
         if any(other.get(keyword) != one.get(keyword) for other in others for keyword in _TIMING):
@@ -208,6 +235,10 @@ def stack(frames: list[Frame]) -> Stack:
     affine[:3, 3] = positions[leaders[0]]
     expected = int(first.number("NumberOfSlices") or (len(groups) if _whole_object(frames) else 0))
     return Stack(Grid((*size, len(groups)), affine), copies, positions[leaders], expected)
+
+
+def _not_one_volume(keyword: str) -> Refusal:
+    return Refusal(f"{tag_name(keyword)} differs between slices, so they are not one volume. Export the series again.")
 
 
 def _whole_object(frames: list[Frame]) -> bool:
