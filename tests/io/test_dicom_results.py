@@ -29,6 +29,7 @@ from mamip.report.pdf import write_pdf
 from mamip.report.picture import overview, picture_series
 from mamip.report.referral import Referral
 from tests.support import dicom, scans
+from tests.support.dicom_checks import dicom_errors
 
 
 def shapes():
@@ -60,12 +61,9 @@ def written(labels, folder, make=lambda pet: pet, **changes):
 
 
 def errors(tool, folder):
-    checks = [
-        subprocess.run([tool("dciodvfy"), path], capture_output=True, text=True, errors="replace")
-        for path in folder.iterdir()
-    ]
-    assert len(checks) > 3
-    return [line for check in checks for line in (check.stdout + check.stderr).splitlines() if line.startswith("Error")]
+    paths = list(folder.iterdir())
+    assert len(paths) > 3
+    return dicom_errors(tool, *paths)
 
 
 def structure_file(folder, lesion):

@@ -7,12 +7,15 @@ from mamip import Region
 
 
 class Tab:
-    def __init__(self, worklist, name, page="a"):
+    def __init__(self, worklist, name, page="a", **reader):
+        """`reader` may give the `identity`, and say that this is the `second_read`."""
+        self.reader = reader
         self.worklist, self.name, self.page, self.numbers = worklist, name, page, itertools.count(1)
         self.connect()
 
     def connect(self):
-        self.connection, self.lesions, self.notes = self.worklist.connect_to_scan(self.page, self.name), {}, []
+        self.connection = self.worklist.connect_to_scan(self.page, self.name, **self.reader)
+        self.lesions, self.notes = {}, []
         return self.look()
 
     def look(self):
@@ -37,6 +40,12 @@ class Tab:
 
     def save(self):
         return self._done(self.ask("save"))
+
+    def tries_to_sign(self, name="Anna Berg", reason=""):
+        return self.ask("sign", signing={"shown": self.told["signing"]["shown"], "name": name, "reason": reason})
+
+    def sign(self, name="Anna Berg", reason=""):
+        return self._done(self.tries_to_sign(name, reason))
 
     def send(self):
         return self._done(self.ask("send", confirmed=True))
@@ -68,7 +77,7 @@ class ComparisonTab(Tab):
     """`name` is the later scan's and the earlier one's, or two empty ones for a comparison's own folder."""
 
     def connect(self):
-        self.connection = self.worklist.connect_to_comparison(self.page, *self.name)
+        self.connection = self.worklist.connect_to_comparison(self.page, *self.name, **self.reader)
         return self.look()
 
     def link(self, kind, **fields):

@@ -1,8 +1,10 @@
 """Who answers for a report: its readers, its signature, and the signed report that it amends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
+
+from mamip.plumbing.errors import Refusal
 
 Cause = Literal["edited", "other_suvs", "other_patient", "other_run", "rewritten", "scan_changed", "links_changed"]
 _CAUSE_WORDS: dict[Cause, str] = {
@@ -81,6 +83,16 @@ class SignOff:
         amendment = Amendment(signed, tuple(dict.fromkeys((*earlier_causes, *causes))))
         return SignOff(self.readers, None, amendment, self.is_second_read)
 
+    def signed(self, signature: Signature, readers: tuple[str, ...]) -> "SignOff":
+        """Give the sign-off with a signature, which is numbered after that of the report which it amends."""
+        if self.signature:
+            raise Refusal(f"this report is signed already, by {self.signature.name}.")
+        if self.amendment and not signature.reason:
+            raise Refusal("this amends a signed report. Say why it was changed.")
+        number = self.amendment.amends.number + 1 if self.amendment else 1
+        numbered = replace(signature, number=number, reason=signature.reason if self.amendment else "")
+        return replace(self, readers=readers, signature=numbered)
+
     def signature_in_words(self) -> str:
         if not self.signature:
             return "This report is not signed."
@@ -107,3 +119,6 @@ class SignOff:
         """Give the last lines of a report. `typed_reader` serves for a review whose readers were not recorded."""
         readers = "; ".join(self.readers) or typed_reader or "not stated"
         return [("Read by", readers), ("Signature", self.signature_in_words())]
+
+
+UNSIGNED = SignOff()

@@ -25,6 +25,8 @@ from mamip.store.folder import ScanFolder
 from mamip.store.journal import Journal, changes_anything
 from mamip.store.names import FINDINGS, JOURNAL, KEPT_STUDY, LINKS
 from mamip.store.review_state import UnsavedEdits
+from mamip.store.second_read import blinded_reading
+from mamip.store.second_reader import is_second_read
 
 Tables = dict[str, list[Row]]
 """Rows by the name of their table."""
@@ -191,6 +193,8 @@ class _PatientTables:
 
     def _second_reading(self, scan: PlannedScan) -> Reading:
         first = self.read[scan].as_read
+        if scan.second_read and is_second_read(scan.second_read):
+            return blinded_reading(scan.second_read, first.study)
         if scan.second_read:
             second = ScanFolder(scan.second_read).reading()
             if second.study.grid.matches(first.study.grid):

@@ -17,6 +17,7 @@ from mamip.store.findings import Source
 from mamip.store.index import IndexEntry, Row
 from mamip.store.names import FOLLOW_UP
 from mamip.store.output import OutputFolder, identity
+from mamip.store.second_reader import SecondRead, was_signed
 
 REASONS = {
     "no_result": "It has no result: it was refused, it failed, or it is out of date.",
@@ -85,7 +86,10 @@ class Plan:
         return [scan for patient in self.patients for scan in patient.scans if not scan.left_out]
 
 
-def plan_study(out: Path, key: Key, table: PatientTable | None, reviewed_only: bool, second: Path | None) -> Plan:
+def plan_study(
+    out: Path, key: Key, table: PatientTable | None, reviewed_only: bool, second: Path | None, takes_blinded_reads: bool
+) -> Plan:
+    """`second` is another output folder with the second reads. The blinded ones lie in the scans' own folders."""
     output, plan = OutputFolder(out), Plan()
     rows = output.rows()
     entries = {name: entry for name, entry in output.index.entries.items() if entry.is_result}
@@ -105,6 +109,8 @@ def plan_study(out: Path, key: Key, table: PatientTable | None, reviewed_only: b
         else:
             plan.rules.add(entry.row["volume_rule"].partition(";")[0])
             other = second_reads.get(entry.source.series_uid) or second_reads.get(entry.source.voxels)
+            if takes_blinded_reads and was_signed(blinded := SecondRead(out / name).folder):
+                other = blinded
             scans.append(replace(scan, second_read=other))
         seen.add(images)
     by_patient = defaultdict(list)

@@ -71,7 +71,8 @@ def export_study(request: Request) -> Export:
         raise Refusal(f"{out} holds no results. Give the output folder of `mamip detect`, with a folder for each scan.")
     table = PatientTable(request.patients) if request.patients else None
     key = claim_folder(request.folder, key_file, filter(None, (out, request.patients, request.second_read)))
-    plan = plan_study(out, key, table, request.reviewed_only, request.second_read)
+    takes_blinded_reads = not request.second_read and not request.first_answer
+    plan = plan_study(out, key, table, request.reviewed_only, request.second_read, takes_blinded_reads)
     rules = _rules(plan, request.volume_rule)
     job = Job(out, key, rules, request.first_answer, request.radiomics, request.folder if request.images else None)
     gathered = _gathered(job, plan.patients, request.workers)
@@ -79,7 +80,7 @@ def export_study(request: Request) -> Export:
     _check(gathered["scans"], left_out, rules)
     tables = {name: gathered[name] for name in ("scans", "lesions", "responses")}
     tables["left_out"] = [x._asdict() | {"explanation": REASONS[x.reason]} for x in left_out]
-    if request.second_read or request.first_answer:
+    if _second_read_in_words(request, plan):
         tables |= {name: gathered[name] for name in ("agreement_scans", "agreement_lesions")}
         tables["agreement"] = statistics(gathered["agreement_scans"], gathered["agreement_lesions"])
     if request.radiomics:
@@ -93,6 +94,15 @@ def export_study(request: Request) -> Export:
     if others := others_in(request.folder):
         say(f"Before you share {request.folder}, check what no export wrote: {', '.join(others)}.", "yellow")
     return Export(request.folder, tables, names_beside(key_file), left_out, notes)
+
+
+def _second_read_in_words(request: Request, plan: Plan) -> str:
+    """Say what the scans are compared with for the agreement. It is empty if there is nothing."""
+    if request.first_answer:
+        return "the model's first answer to the reviewed scans"
+    if request.second_read:
+        return "another output folder's"
+    return "the blinded one, as it was first signed" if any(scan.second_read for scan in plan.scans) else ""
 
 
 def _rules(plan: Plan, asked: str | None) -> Rules:
@@ -175,8 +185,7 @@ def _notes_on_request(request: Request, plan: Plan, table: PatientTable | None, 
     yield from (words.format(count) for words, count in overruled.items() if count)
     if table and (lines := table.unused_lines()):
         yield f"Lines of the table of patients that fit no scan: {', '.join(map(str, lines))}."
-    if request.second_read or request.first_answer:
-        second = "the model's first answer to the reviewed scans" if request.first_answer else "another output folder's"
+    if second := _second_read_in_words(request, plan):
         if (rule := gathered["scans"][0]["volume_rule"]) != DEFAULT_RULE:
             yield f"Both reads are outlined by {rule}, so their volumes differ only by the lesions and what was drawn."
         yield f"The second read is {second}. Scans that have one: {len(gathered['agreement_scans'])} of {scans}."

@@ -47,7 +47,9 @@ def open_cohort(
             cohort.cases.append(case)
             cohort.taught_by[case.fingerprint] = findings.model.info()
         elif findings.revision:
-            cohort.skipped.append(f"{case.name}: {findings.undecided} findings are not decided.")
+            cohort.skipped.append(
+                f"{case.name}: {findings.open_findings or findings.undecided} findings are not decided."
+            )
         else:
             cohort.skipped.append(f"{case.name}: no reader has reviewed it.")
     if not cohort.cases:

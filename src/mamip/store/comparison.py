@@ -3,17 +3,20 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from shutil import rmtree
+from shutil import copyfile, rmtree
 from typing import Any
 
 from filelock import FileLock
+from pydantic_core import to_jsonable_python
 
-from mamip.clinical.follow_up import compare_in_turn, in_order
+from mamip.clinical.follow_up import Registration, compare_in_turn, in_order
+from mamip.clinical.registration import register
 from mamip.domain.comparison import Comparison, Relinking
 from mamip.domain.course import along_course
 from mamip.domain.reading import Reading
+from mamip.domain.sign_off import Signature
 from mamip.editing.parts import differing
 from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal, one_line
@@ -22,7 +25,9 @@ from mamip.plumbing.threads import thread_map
 from mamip.report.comparison_page import comparison_page
 from mamip.report.follow_up import with_follow_up
 from mamip.report.pdf import write_pdf
+from mamip.report.referral import Referral
 from mamip.store.dependents import (
+    OUT_OF_DATE,
     compared_folders,
     comparisons_of,
     folder_entry,
@@ -30,12 +35,15 @@ from mamip.store.dependents import (
     mark_out_of_date,
     register_comparison,
 )
-from mamip.store.findings import Source
+from mamip.store.findings import Findings, Source
 from mamip.store.folder import ScanFolder
 from mamip.store.journal import Journal, combined
 from mamip.store.links import Links, with_links
-from mamip.store.names import COMPARISON, FINDINGS, JOURNAL, LINKS, LOCK, OUTDATED, PDF, REPORT, TEXT
+from mamip.store.names import COMPARISON, FINDINGS, JOURNAL, LINKS, LOCK, OUTDATED, PDF, REPORT, SIGNED, TEXT
+from mamip.store.response import keep_signed_response, response_sign_off, why_not_signable
 from mamip.version import __version__
+
+_OUTPUTS = (COMPARISON, TEXT, PDF, REPORT)
 
 
 def check_folder(out: Path) -> None:
@@ -88,9 +96,30 @@ def write_outputs(
     comparisons: Sequence[Comparison], out: Path, folders: Sequence[Path | None], rule: str | None, one_patient: bool
 ) -> list[Comparison]:
     """The caller holds the folder's lock. Until the last file is written, the folder says that it is out of date."""
-    check_replaceable(*(out / name for name in (COMPARISON, TEXT, PDF, REPORT)))
     comparisons = along_course(with_saved_links(comparisons, out))
-    last, readings = comparisons[-1], [comparisons[0].earlier, *(comparison.later for comparison in comparisons)]
+    _write_linked(comparisons, out, folders, rule, one_patient)
+    return comparisons
+
+
+def sign_response(linked: Sequence[Comparison], out: Path, folders: Sequence[Path], signature: Signature) -> None:
+    """Sign the comparisons, which have the folder's saved links. The caller holds the folder's lock."""
+    comparisons = along_course(list(linked))
+    if obstacle := why_not_signable(folders):
+        raise Refusal(obstacle)
+    scans = _stored_findings(comparisons, folders)
+    if is_out_of_date(out) or not all(scans):
+        raise Refusal(OUT_OF_DATE)
+    check_replaceable(*(out / name for name in _OUTPUTS))
+    keep_signed_response(comparisons, _referral(comparisons, folders), out, list(filter(None, scans)), signature)
+    _write_linked(comparisons, out, folders, *asked_of(out))
+
+
+def _write_linked(
+    comparisons: Sequence[Comparison], out: Path, folders: Sequence[Path | None], rule: str | None, one_patient: bool
+) -> None:
+    check_replaceable(*(out / name for name in _OUTPUTS))
+    last, readings, scans = comparisons[-1], _readings(comparisons), _stored_findings(comparisons, folders)
+    sign_off = response_sign_off(comparisons, out, scans)
     content = {
         "format": 1,
         "mamip_version": __version__,
@@ -100,23 +129,33 @@ def write_outputs(
         "one_patient": one_patient,
         "scans": [folder_entry(out, folder) | _scan(reading) for reading, folder in zip(readings, folders)],
         "earlier_pairs": list(map(_pair, comparisons[:-1])),
+        "sign_off": to_jsonable_python(sign_off),
     }
     for name in (PDF, TEXT):
         (out / name).unlink(missing_ok=True)
     write_text(out / COMPARISON, json.dumps(content | {"out_of_date": True}, indent=1))
-    referral = with_follow_up(last, folders[-1].name if folders[-1] else "later")
+    referral = replace(_referral(comparisons, folders), sign_off=sign_off)
     write_text(out / REPORT, comparison_page(comparisons, [x.key for x in comparisons], referral.patient))
-    write_text(out / TEXT, referral.text())
-    with replacing(out / PDF) as pdf:
-        write_pdf(referral, pdf, comparisons)
+    _write_documents(referral, comparisons, out)
     write_text(out / COMPARISON, json.dumps(content, indent=1))
     rmtree(out / OUTDATED, ignore_errors=True)
     for folder in filter(None, folders):
         with suppress(PermissionError):  # a scan's folder may be read-only, and then it does not change either
             register_comparison(folder, out)
-    if not all(_is_current(reading, folder) for reading, folder in zip(readings, folders) if folder):
+    if any(folder and not scan for folder, scan in zip(folders, _stored_findings(comparisons, folders))):
         mark_out_of_date(out)
-    return comparisons
+
+
+def _write_documents(referral: Referral, comparisons: Sequence[Comparison], out: Path) -> None:
+    """Write the report for the referrer. A signed one is never made anew, but copied from what was signed."""
+    if signature := referral.sign_off.signature:
+        for name in (TEXT, PDF):
+            with replacing(out / name) as copy:
+                copyfile(out / SIGNED.format(signature.number) / name, copy)
+        return
+    write_text(out / TEXT, referral.text())
+    with replacing(out / PDF) as pdf:
+        write_pdf(referral, pdf, comparisons)
 
 
 def asked_of(out: Path) -> tuple[str | None, bool]:
@@ -130,13 +169,17 @@ def says_one_patient(out: Path, folders: Sequence[str]) -> bool:
     return asked_of(out)[1] and all(folder and real(folder) in compared_folders(out) for folder in folders)
 
 
-def compared_again(folders: Sequence[Path], out: Path) -> tuple[list[Comparison], list[Path]]:
+def compared_again(
+    folders: Sequence[Path], out: Path, registration: Registration = register
+) -> tuple[list[Comparison], list[Path]]:
     """Compare scans as they stand now, in the way that the folder's comparison was asked for, and give their order."""
     readings = thread_map(ScanFolder.reading, map(ScanFolder, folders))
     rule, one_patient = asked_of(out)
     if one_patient and [x.study.patient_id for x in readings] != _patient_ids(out):
         raise Refusal("a scan's patient ID has changed since they were said to be one patient's. Compare them anew.")
-    return compare_in_turn(readings, rule, one_patient), [folders[number] for number in in_order(readings)]
+    return compare_in_turn(readings, rule, one_patient, registration), [
+        folders[number] for number in in_order(readings)
+    ]
 
 
 def compare_folders(folders: Sequence[Path], out: Path) -> list[Comparison]:
@@ -166,10 +209,22 @@ def _patient_ids(out: Path) -> list[str]:
     return [scan["patient_id"] for scan in json.loads((out / COMPARISON).read_bytes())["scans"]]
 
 
-def _is_current(reading: Reading, folder: Path) -> bool:
-    state = ScanFolder(folder).current()
-    stored = state and (state.findings.run, state.findings.revision, state.findings.source.patient_id)
-    return stored == (reading.run, reading.revision, reading.study.patient_id)
+def _referral(comparisons: Sequence[Comparison], folders: Sequence[Path | None]) -> Referral:
+    return with_follow_up(comparisons[-1], folders[-1].name if folders[-1] else "later")
+
+
+def _readings(comparisons: Sequence[Comparison]) -> list[Reading]:
+    return [comparisons[0].earlier, *(comparison.later for comparison in comparisons)]
+
+
+def _stored_findings(comparisons: Sequence[Comparison], folders: Sequence[Path | None]) -> list[Findings | None]:
+    """Give each scan's findings, or None where it has no folder, or that holds another result than the compared one."""
+    scans = []
+    for reading, folder in zip(_readings(comparisons), folders):
+        findings = state.findings if folder and (state := ScanFolder(folder).current()) else None
+        stored = findings and (findings.run, findings.revision, findings.source.patient_id)
+        scans.append(findings if stored == (reading.run, reading.revision, reading.study.patient_id) else None)
+    return scans
 
 
 def _scan(reading: Reading) -> dict[str, Any]:

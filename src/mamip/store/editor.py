@@ -27,6 +27,8 @@ class Editing:
     author: str | None = None
     gesture: str = ""
     confirmed: bool = False
+    name: str = ""
+    """This is the full name of the author's account, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Editor(ABC, Generic[T]):
         if not changes and kind == "edit" and "subject" not in fields:
             return False
         fields |= {"words": words, "run": self.run, "page": by.page, "gesture": by.gesture, "changes": changes}
-        self._applied_through = self.journal.append(kind, by.author, self.saved_through, **fields).number
+        self._applied_through = self.journal.append(kind, by.author, self.saved_through, name=by.name, **fields).number
         self.value = self._taken(value)
         return True
 

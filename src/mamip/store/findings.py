@@ -204,12 +204,17 @@ class Findings(BaseModel):
         return sum(status in ("proposed", "first_read") for _, status in self.with_statuses()) + self.equivocal
 
     @property
+    def open_findings(self) -> int:
+        """This counts what is undecided, but for the model's equivocal foci, as `Reading.open_findings` does."""
+        return self.undecided - sum(focus.equivocal and not focus.found_only_by for focus in self.candidates)
+
+    @property
     def equivocal(self) -> int:
         return sum(candidate.equivocal for candidate in self.candidates)
 
     @property
     def is_complete_review(self) -> bool:
-        return self.reviewed and not self.undecided
+        return self.reviewed and not self.open_findings
 
     @property
     def has_readers_work(self) -> bool:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from mamip.domain.reading import Reading
+from mamip.domain.sign_off import Signature, SignOff
 from mamip.domain.study import Study
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import Version, check_replaceable, move, replacing, version_of, write_text
@@ -33,6 +34,7 @@ from mamip.store.names import (
     FINDINGS,
     FIRST_FINDINGS,
     FIRST_MASK,
+    FIRST_OUTLINES,
     HISTORY,
     JOURNAL,
     KEPT_STUDY,
@@ -47,7 +49,9 @@ from mamip.store.names import (
     TABLE,
     TEXT,
 )
-from mamip.store.state import State
+from mamip.store.second_reader import is_second_read
+from mamip.store.signatures import keep_signed, next_sign_off
+from mamip.store.state import State, write_outlines
 from mamip.version import __version__
 
 if TYPE_CHECKING:
@@ -57,7 +61,8 @@ _ASIDE = ".partial"
 _SENT = ".sent"
 _NEXT, _DESTINATION, _REMOVED = "next", "destination", "removed"
 """In the hidden folder: the new findings.json, the name of the old state in the history, and what has no successor."""
-_REMEMBERED = (FINDINGS, MASK, OUTLINES, DECISIONS, FIRST_FINDINGS, FIRST_MASK)
+_OF_A_REVIEW = (DECISIONS, FIRST_FINDINGS, FIRST_MASK, FIRST_OUTLINES)
+_REMEMBERED = (FINDINGS, MASK, OUTLINES, *_OF_A_REVIEW)
 """What the history keeps of a state. The other outputs can be made again from these."""
 _DERIVED = (ORGANS, TABLE, PICTURE, REPORT, PDF, TEXT, DICOM)
 
@@ -68,7 +73,8 @@ class ScanFolder:
 
     @property
     def name(self) -> str:
-        return self.path.name
+        """This is the scan's name, which its second read has too."""
+        return self.path.parents[1].name if is_second_read(self.path) else self.path.name
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -154,11 +160,15 @@ class ScanFolder:
         files: Mapping[str, bytes] | None = None,
         saved_through: int | None = None,
         pixels: "ScanPixels | None" = None,
+        readers: tuple[str, ...] | None = None,
+        signature: Signature | None = None,
     ) -> Findings:
         """Replace the outputs, under the lock. The state before goes to the history.
 
         `first_answer` is the run before any review, to be kept beside the reviewed one. `files` are added as they are.
         `saved_through` is the last entry of the journal that the reading holds. By default, no edit is left over.
+        `readers` are by default those of the state before. `signature` is that of a reader who signs this very reading.
+        An earlier signature stays only if nothing has changed. Otherwise the result is an amendment.
         """
         from mamip.store.outputs import write_mask, write_outputs  # `detect` imports these while it reads the scan
 
@@ -166,8 +176,13 @@ class ScanFolder:
         last, study = self.last_findings(), reading.study
         reading = _as_written(reading, last)
         saved_through = Journal(self.path / JOURNAL).last if saved_through is None else saved_through
-        edition = self._edition(reading, last) if dicom and study.dicom else None
-        findings = Findings.of(reading, job, edition or (last.dicom if last else None), saved_through)
+        findings = Findings.of(reading, job, last.dicom if last else None, saved_through)
+        if readers is None:
+            readers = last.sign_off.readers if last and reading.revision else ()
+        sign_off = next_sign_off(findings, reading, last, readers, signature)
+        findings.sign_off = sign_off = replace(sign_off, is_second_read=is_second_read(self.path))
+        if edition := self._edition(reading, last, sign_off) if dicom and study.dicom else None:
+            findings.dicom = edition
         has_source = study.origin.path and Path(study.origin.path).exists()
         keeps = (keeps_study or reading.revision or not has_source) and study.kept_in != str(self.path / KEPT_STUDY)
         with self._changing(findings, last) as aside, ThreadPoolExecutor(1) as beside:
@@ -175,18 +190,23 @@ class ScanFolder:
             if first_answer:
                 write_text(aside / FIRST_FINDINGS, first_answer[0].text())
                 write_mask(first_answer[1], aside / FIRST_MASK)
+                write_outlines(first_answer[1], aside / FIRST_OUTLINES)
             for name, content in (files or {}).items():
                 (aside / name).write_bytes(content)
             applied = applied_drafts(self.path, aside) if reading.revision else ()
-            write_outputs(reading, aside, self.name, edition, applied, pixels)
+            write_outputs(reading, aside, self.name, sign_off, edition, applied, pixels)
+            if signature:
+                keep_signed(aside, findings)
             if keeping:
                 keeping.result()
+        if last and last.sign_off.signature and not sign_off.signature and last.revision == reading.revision:
+            Journal(self.path / JOURNAL).append("amended", after=saved_through, words=sign_off.amendment_in_words())
         return findings
 
     def supersedes_with(self, reading: Reading) -> bool:
         """Whether writing this reading would give DICOM objects that follow earlier ones."""
         last = self.last_findings()
-        return bool(self._edition(_as_written(reading, last), last).supersedes)
+        return bool(self._edition(_as_written(reading, last), last, last.sign_off if last else SignOff()).supersedes)
 
     def note_sent(self, *report_uids: str) -> None:
         """From the first call on, a result supersedes only those that are noted here: a PACS has no others."""
@@ -220,12 +240,14 @@ class ScanFolder:
             if (self.path / name).exists():
                 (self.path / name).replace(outdated / name)
 
-    def _edition(self, reading: Reading, last: Findings | None) -> Edition:
+    def _edition(self, reading: Reading, last: Findings | None, sign_off: SignOff) -> Edition:
         from mamip.store.outputs import next_edition
 
         objects = self.path / DICOM if (self.path / DICOM).exists() else self.path / OUTDATED / DICOM
         sent = (self.path / _SENT).read_text(encoding="ascii").split() if (self.path / _SENT).exists() else None
-        return next_edition(reading, last.dicom if last else None, objects, sent)
+        if last and last.sign_off.signature:  # an amendment cites the signed report, wherever that has gone
+            sent = None
+        return next_edition(reading, sign_off, last.dicom if last else None, objects, sent)
 
     def _next_entry(self, findings: Findings | None) -> Path:
         taken = [int(entry.name[:4]) for entry in self.path.glob(f"{HISTORY}/[0-9][0-9][0-9][0-9]*")]
@@ -238,8 +260,9 @@ class ScanFolder:
         aside.mkdir(parents=True)
         try:
             yield aside
-            outlived = [DICOM, ORGANS, OUTDATED] + [DECISIONS, FIRST_FINDINGS, FIRST_MASK] * (not findings.revision)
-            outlived += [KEPT_STUDY] * (not last or last.source.voxels != findings.source.voxels)
+            outlived = [DICOM, ORGANS, OUTDATED, *(() if findings.revision else _OF_A_REVIEW)]
+            if not last or last.source.voxels != findings.source.voxels:
+                outlived.append(KEPT_STUDY)
             if last:  # now, so that a comparison's file that is held open stops nothing half way
                 is_another_patient = last.source.patient_id != findings.source.patient_id
                 mark_comparisons(self.path, last.format, withdrawn=is_another_patient)
@@ -288,4 +311,4 @@ def applied_drafts(*folders: Path) -> "Applied":
         for path in (*folder.glob(DECISIONS), *folder.glob(EARLIER_DECISIONS.format("*"))):
             with suppress(Refusal):
                 applied.append(Decisions.read(path))
-    return [(own.draft, own.saved) for own in applied if own.draft and own.saved]
+    return [(decisions.draft, decisions.saved) for decisions in applied if decisions.draft and decisions.saved]

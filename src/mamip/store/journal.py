@@ -9,17 +9,36 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
+from mamip.domain.sign_off import Signature
 from mamip.editing.parts import Change, Changes
 from mamip.plumbing.errors import Refusal, first_problem
 from mamip.plumbing.files import Version, sync_folder, version_of
 
-Kind = Literal["edit", "undo", "redo", "saved", "signed", "held", "released", "sent", "assigned", "received"]
+Kind = Literal[
+    "edit",
+    "undo",
+    "redo",
+    "saved",
+    "signed",
+    "amended",
+    "held",
+    "released",
+    "sent",
+    "assigned",
+    "received",
+    "second_read",
+]
 _CHANGING = ("edit", "undo", "redo")
 _TYPED_NAME = "letter/reader"
+
+
+class Author(NamedTuple):
+    login: str
+    name: str = ""
 
 
 class Entry(BaseModel):
@@ -29,7 +48,7 @@ class Entry(BaseModel):
     author: str
     """This is the reader's login."""
     name: str = ""
-    """This is the full name of the author's account. It is empty where nobody logs in."""
+    """This is the full name of the author's account. Where nobody logs in, only a signature has one."""
     kind: Kind
     words: str = ""
     run: str = ""
@@ -45,7 +64,7 @@ class Entry(BaseModel):
     For "held", it is the text that was set aside.
     """
     subject: str = ""
-    """The edition that was released or sent, or the checksum of the mask or draft that was taken over."""
+    """This is a signature's number, the edition that was released or sent, or the checksum of a mask or a draft."""
 
     @property
     def is_change(self) -> bool:
@@ -87,7 +106,7 @@ class Journal:
         """The caller holds the folder's lock. The entry's number is higher than `after` and than every other."""
         self.catch_up()
         stamp: dict[str, Any] = {"time": datetime.now().astimezone(), "author": author or local_user()}
-        entry = Entry(format=1, number=max(self.last, after) + 1, kind=kind, **stamp, **fields)
+        entry = Entry(format=1, number=max(self.last, after) + 1, kind=kind, **(stamp | fields))
         line = entry.model_dump_json(exclude_defaults=True).encode() + b"\n"
         try:
             with self.path.open("ab") as file:
@@ -104,6 +123,14 @@ class Journal:
         self.entries.append(entry)
         self._length, self._version = self._length + len(line), version_of(self.path)
         return entry
+
+    def note_signature(self, signature: Signature, what: str, after: int = 0) -> None:
+        """Add the entry of a signature, unless it is there. The caller holds the folder's lock."""
+        if (last := self.latest("signed")) and last.subject == str(signature.number):
+            return
+        words = f"Signed {what} as an amendment: {signature.reason}" if signature.reason else f"Signed {what}"
+        facts = {"name": signature.name, "time": signature.time, "subject": str(signature.number)}
+        self.append("signed", signature.login, after, words=words, **facts)
 
     def changes_after(self, number: int, run: str = "") -> list[Entry]:
         return [entry for entry in self.entries if entry.number > number and entry.is_change and entry.run == run]
@@ -132,20 +159,27 @@ def changes_anything(entries: Iterable[Entry]) -> bool:
     return any(change.before != change.after for change in combined(entries).values())
 
 
-def readers_of(entries: Sequence[Entry], typed_name: str) -> tuple[str, ...]:
-    """Name all who changed or saved a review, in the order in which they began.
+def readers_of(entries: Sequence[Entry], typed_name: str, saver: Author | None = None) -> tuple[str, ...]:
+    """Name all who changed, saved or signed a review, in the order in which they began. `saver` does so now.
 
-    A reader with an account has its name. `typed_name` is the letter's, and stands only for the login that typed it.
-    Another login without an account is named as a login. If no name at all is known, there are none.
+    A reader with an account has its name. Where nobody logs in, edits go by the name that next signs them. Until then
+    they go by the letter's `typed_name`, if this login has typed it since the last signature, and otherwise by the
+    login. If no name at all is known, there are none.
     """
-    typing = next((entry for entry in reversed(entries) if _TYPED_NAME in entry.changes), None)
-    by_people = [entry for entry in entries if entry.page or entry.kind == "saved"]
-    if not typed_name and not any(entry.name for entry in by_people):
+    authors = [Author(x.author, x.name) for x in entries if x.page or x.kind in ("saved", "signed")]
+    authors += [saver] if saver else []
+    if not typed_name and not any(author.name for author in authors):
         return ()
-    typed_by = typing.author if typing and typed_name else None
-    names = [typed_name] if typed_name and not typing else []
-    names += [x.name or (typed_name if x.author == typed_by else f"user {x.author}") for x in by_people]
-    return tuple(dict.fromkeys(names))
+    typing = next((entry for entry in reversed(entries) if _TYPED_NAME in entry.changes), None)
+    is_typed = bool(typed_name) and not (typing and typing.name)
+    last_signed = max((entry.number for entry in entries if entry.kind == "signed"), default=0)
+    goes_by = {typing.author: typed_name} if is_typed and typing and typing.number > last_signed else {}
+    names = []
+    for author in reversed(authors):
+        if author.name:
+            goes_by[author.login] = author.name
+        names.append(goes_by.get(author.login, f"user {author.login}"))
+    return tuple(dict.fromkeys(reversed([*names, typed_name] if is_typed else names)))
 
 
 def local_user() -> str:

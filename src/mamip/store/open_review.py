@@ -16,6 +16,7 @@ from mamip.clinical.volume_rules import under_rule
 from mamip.domain.edit import STANDING, Decide, Draw, Edit, edited
 from mamip.domain.measurements import Point
 from mamip.domain.reading import Reading
+from mamip.domain.sign_off import Signature, SignOff
 from mamip.domain.study import Study
 from mamip.editing.base import Result, Stated
 from mamip.editing.edits import RestoreText
@@ -23,6 +24,7 @@ from mamip.editing.outlines import added, thresholded
 from mamip.editing.parts import Changes, Parts, changes_between, lesions_named, parts_of, with_parts
 from mamip.imaging.region import Region
 from mamip.imaging.views import Views
+from mamip.notices import numbered
 from mamip.plumbing.errors import Refusal, one_line
 from mamip.plumbing.files import Version, digest, version_of
 from mamip.report.referral import Referral
@@ -30,7 +32,7 @@ from mamip.report.scan_page import ScanPixels, scan_page, scan_pixels
 from mamip.store.decisions import Decisions
 from mamip.store.editor import Editing, Editor
 from mamip.store.folder import ScanFolder
-from mamip.store.journal import Entry, Journal
+from mamip.store.journal import Author, Entry, Journal, local_user, readers_of
 from mamip.store.mask_edits import with_mask_edits
 from mamip.store.migrations import FINDINGS_FORMAT, old_drafts, retire_draft
 from mamip.store.names import JOURNAL, KEPT_STUDY, MASK
@@ -87,6 +89,7 @@ class OpenReview(Editor[Reading]):
 
     def follow_folder(self) -> None:
         super().follow_folder()
+        self._note_signature()
         self._take_over_mask()
         for path in old_drafts(self.folder.path):
             self._take_over_draft(path)
@@ -110,7 +113,34 @@ class OpenReview(Editor[Reading]):
 
     def page(self) -> str:
         """Make report.html anew, as for a folder that another release wrote."""
-        return scan_page(Referral.of(self.saved, self.folder.name), self.folder.name)
+        referral = Referral.of(self.saved, self.folder.name)
+        return scan_page(replace(referral, sign_off=self.state.findings.sign_off), self.folder.name)
+
+    @property
+    def sign_off(self) -> SignOff:
+        """This is the sign-off of the review with every edit, so a change that is not saved has no signature."""
+        saved = self.state.findings.sign_off
+        return replace(saved.after("edited"), readers=self.progress.readers) if self.has_unsaved_edits else saved
+
+    @property
+    def stamp(self) -> str:
+        """This changes whenever the result is written, so it tells whether a page has shown the one that is here."""
+        return digest(self._version)
+
+    @property
+    def why_not_signable(self) -> str:
+        """Say what must happen before the review can be signed. It is empty if nothing must."""
+        if undecided := self.value.undecided:
+            to_check = numbered(lesion.id for lesion in undecided)
+            return f"Decide on every lesion and equivocal focus before you sign. Still to check: {to_check}."
+        return "Save the review before you sign it." if self.needs_saving else ""
+
+    def sign(self, signature: Signature) -> None:
+        """Write every output again, with the signature. The caller holds the lock."""
+        if obstacle := self.why_not_signable:
+            raise Refusal(obstacle)
+        self._write(Author(signature.login, signature.name), signature=signature)
+        self._note_signature()
 
     def read_ahead(self) -> None:
         """Do now, while the reader looks, what the first edits and Save would otherwise wait for."""
@@ -138,13 +168,31 @@ class OpenReview(Editor[Reading]):
         if self.has_unsaved_edits or self._mask_entries():
             return True
         if not findings.revision:
-            return not self.value.undecided
+            return not self.value.open_findings
         return not self.folder.is_whole() or findings.format != FINDINGS_FORMAT
 
-    def save(self, author: str | None = None, files: Mapping[str, bytes] | None = None) -> None:
-        """Write every output with all the edits. The caller holds the lock. `files` are added as they are."""
+    def save(self, author: str | None = None, files: Mapping[str, bytes] | None = None, name: str = "") -> None:
+        """Write every output with all the edits. The caller holds the lock.
+
+        `files` are added as they are. `name` is the full name of the author's account.
+        """
+        is_review = self.has_unsaved_edits or not self.state.findings.revision
+        self._write(Author(author or local_user(), name) if is_review else None, files, is_review=is_review)
+        if is_review:
+            findings = self.state.findings
+            amends = ", which amends the signed report" if findings.sign_off.amendment else ""
+            words = f"Saved revision {findings.revision}{amends}"
+            self.journal.append("saved", author, self.saved_through, name=name, words=words)
+
+    def _write(
+        self,
+        reader: Author | None,
+        files: Mapping[str, bytes] | None = None,
+        is_review: bool = False,
+        signature: Signature | None = None,
+    ) -> None:
+        """A review is a new revision. Without a `reader`, the readers stay those that the outputs name."""
         findings, reading = self.state.findings, self.value
-        is_review = self.has_unsaved_edits or not findings.revision
         prepared = self._prepared_for(reading)
         reading = replace(
             reading, revision=findings.revision + is_review, ready_views=prepared.views if prepared else None
@@ -160,12 +208,18 @@ class OpenReview(Editor[Reading]):
             pixels=prepared.pixels if prepared else None,
             saved_through=max(self.journal.last, self.saved_through),
             files=files,
+            readers=readers_of(self.journal.entries, reading.letter.reader, reader) if reader else None,
+            signature=signature,
         )
         self.state, self.saved_through = State(self.folder.path, self.folder.path, written), written.saved_through
         self.saved = self.value = replace(reading.noting(*reading.study.ct_notices), written_on=written.written_on)
         self._version, self._mask_version = self.folder.version, version_of(self.folder.path / MASK)
-        if is_review:
-            self.journal.append("saved", author, self.saved_through, words=f"Saved revision {written.revision}")
+
+    def _note_signature(self) -> None:
+        """A kill may come between signing and this, so it is done again whenever the folder is followed."""
+        findings = self.state.findings
+        if signature := findings.sign_off.signature:
+            self.journal.note_signature(signature, f"revision {findings.revision}", self.saved_through)
 
     def _folder_lock(self) -> AbstractContextManager[Any]:
         return self.folder.locked()

@@ -17,11 +17,21 @@ from mamip.store.editor import Editing
 from mamip.store.folder import ScanFolder
 from mamip.store.kept_study import kept_study
 from mamip.store.mask_edits import with_mask_edits, with_outlines
-from mamip.store.names import DECISIONS, EARLIER_DECISIONS, FINDINGS, FIRST_FINDINGS, FIRST_MASK, KEPT_STUDY
+from mamip.store.names import (
+    DECISIONS,
+    EARLIER_DECISIONS,
+    FINDINGS,
+    FIRST_FINDINGS,
+    FIRST_MASK,
+    FIRST_OUTLINES,
+    KEPT_STUDY,
+)
 from mamip.store.open_review import OpenReview
 from mamip.store.review_state import ReviewProgress
 from mamip.store.seen import SeenState
 from mamip.store.state import State
+
+_FIRST_ANSWER = (FIRST_FINDINGS, FIRST_MASK, FIRST_OUTLINES)
 
 
 @dataclass(frozen=True)
@@ -71,9 +81,13 @@ class _Applying:
             reading = self._go_back(seen, had_edits)
         else:
             raise Refusal(f"{self.folder.path} has no current result. Run `mamip detect` on its scan again.")
-        if reading.undecided:
-            numbers = ", ".join(str(lesion.id) for lesion in reading.undecided)
+        numbers = ", ".join(str(lesion.id) for lesion in reading.undecided)
+        if reading.open_findings:
             self.notes.append(f"The scan counts as reviewed once every finding is decided. Still to check: {numbers}.")
+        elif reading.undecided:
+            self.notes.append(f"These equivocal foci are still to decide: {numbers}.")
+        if (written := self.folder.last_findings()) and written.sign_off.needs_signature:
+            self.notes.append("This amends a signed report. It needs a new signature, which `mamip open` takes.")
         return Applied(reading, self.notes, had_edits or self._was_another_patients(reading), self.folder.version)
 
     def _apply_to_current(self, current: State, had_edits: bool) -> Reading:
@@ -105,7 +119,7 @@ class _Applying:
             later.follow_folder()
             later.save()
         if state.findings.revision:  # its first answer comes back with it
-            files |= {x: state.file(x).read_bytes() for x in (FIRST_FINDINGS, FIRST_MASK) if state.file(x).exists()}
+            files |= {x: state.file(x).read_bytes() for x in _FIRST_ANSWER if state.file(x).exists()}
         after = replace(after, revision=stored.revision + 1)
         self.folder.write(
             after,
@@ -113,6 +127,7 @@ class _Applying:
             dicom=bool(self.folder.dicom_objects()) or not self.current,
             first_answer=None if stored.revision else (state.findings, stored),
             files=files,
+            readers=(),
         )
         return after
 

@@ -97,7 +97,8 @@ class ReviewProgress:
         if kind == "released" and self.needs_signature:
             raise Refusal("this result amends a signed report, so it must be signed before it is sent.")
         if not (self.is_released if kind == "released" else self._happened(kind)):
-            words = f"{kind.capitalize()} revision {self.findings.revision}"
+            revision = f"{'the signed ' if self.signature else ''}revision {self.findings.revision}"
+            words = f"Sent {revision} to the PACS" if kind == "sent" else f"Asked for {revision} to be sent"
             self.journal.append(kind, author, self.findings.saved_through, words=words, subject=self._edition)
 
     @property

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_valid
 from mamip.domain.lesion import Certainty, Decision, FoundBy, Lesion, Remarks, Status
 from mamip.domain.measurements import Point
 from mamip.domain.outline import Basis, Threshold
-from mamip.domain.place import BODY_REGIONS, Place, Side, Site
+from mamip.domain.place import BODY_REGIONS, NamedSide, Place, Side, Site
 from mamip.domain.reading import TABLE_COLUMNS, Reading
 from mamip.domain.reference import Sphere
 from mamip.domain.study import Study
@@ -37,7 +37,7 @@ class Chosen(BaseModel):
 
     site: Site | None = None
     region: str | None = None
-    side: Side | None = None
+    side: NamedSide | None = None
     expression_score: int | None = Field(default=None, ge=0, le=3)
     certainty: Certainty | None = None
     comment: str = ""
@@ -106,11 +106,12 @@ class StoredLesion(BaseModel):
         row, said = reading.row(lesion), vars(lesion.remarks)
         points = {"center_mm": lesion.center_mm, "peak_mm": lesion.peak_mm, "added_at": lesion.added_at}
         named_by = {name: "model" if said[name] is None else "reader" for name in _NAMED if row[name] is not None}
-        is_more_than_shown = lesion.proposed_place.zones or any(said[name] for name in _NAMED[:3])
+        proposed = lesion.proposed_place
+        is_more_than_shown = proposed.zones or proposed.outside_sites or any(said[name] for name in _NAMED[:3])
         more: dict[str, Any] = {
             **{name: StoredPoint.of(at) for name, at in points.items() if at},
             "named_by": named_by | ({"site": "reader"} if lesion.remarks.region else {}),
-            "proposed_place": lesion.proposed_place if is_more_than_shown else None,
+            "proposed_place": proposed if is_more_than_shown else None,
             "redrawn": lesion.redrawn,
             "equivocal": lesion.equivocal,
             "key": lesion.key,

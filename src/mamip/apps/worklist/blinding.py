@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mamip.apps.worklist.identity import Identity
-from mamip.store.second_reader import SecondRead, SecondReader, SecondReadStatus
+from mamip.store.second_reader import SecondRead, SecondReader, SecondReadStatus, is_second_read
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,14 @@ def visibility_by(second: SecondReadStatus | None, identity: Identity) -> Visibi
         is_second_reader=is_second_reader,
         is_second_read_signed=second.is_signed,
     )
+
+
+def why_read_only(folder: Path, identity: Identity) -> str:
+    """Say why a reader may only look at the read in a folder. It is empty if they may change and sign it."""
+    is_second = is_second_read(folder)
+    reader = SecondRead(folder.parents[1] if is_second else folder).reader
+    if not reader or not reader.is_verified or is_second == (reader.login == identity.login):
+        return ""
+    if is_second:
+        return f"Only {reader.name} can change the second read."
+    return "You made this scan's second read, so you cannot change or sign the first."

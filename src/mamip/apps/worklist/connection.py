@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from mamip.apps.worklist.identity import Identity, local_identity
+from mamip.apps.worklist.signer import Signing
 from mamip.editing.base import Stated
 from mamip.plumbing.errors import Refusal, first_problem, one_line, spelled
 from mamip.report.scan_view import View
@@ -16,11 +17,12 @@ from mamip.store.editor import Editing, Editor
 
 class Request(BaseModel):
     request: int
-    action: Literal["edit", "preview", "save", "send"]
+    action: Literal["edit", "preview", "save", "sign", "send"]
     seen: int
     edit: dict[str, Any] | None = None
     gesture: str | None = Field(default=None, max_length=200)
     confirmed: bool = False
+    signing: Signing = Signing()
 
 
 class Connection(ABC):
@@ -43,6 +45,9 @@ class Connection(ABC):
     def _carry_out(self, action: str, edit: Stated | None, by: Editing) -> View:
         """Give the reply's message, and its other keys."""
 
+    def _sign(self, signing: Signing) -> View:
+        raise Refusal("This cannot be signed.")
+
     def _edited(self, edit: Stated, by: Editing) -> View:
         """The caller holds the folder's lock."""
         result = self.editor.apply_locked(edit, by)
@@ -63,8 +68,12 @@ class Connection(ABC):
         try:
             request = Request.model_validate_json(text)
             edit = self.EDITS.validate_python(request.edit) if request.action in ("edit", "preview") else None
-            by = Editing(self.page, request.seen, self.identity.login, request.gesture or "", request.confirmed)
-            return {"reply": request.request, "outcome": "done"} | self._carry_out(request.action, edit, by)
+            login, name = self.identity.login, self.identity.name if self.identity.is_verified else ""
+            by = Editing(self.page, request.seen, login, request.gesture or "", request.confirmed, name)
+            answer = (
+                self._sign(request.signing) if request.action == "sign" else self._carry_out(request.action, edit, by)
+            )
+            return {"reply": request.request, "outcome": "done"} | answer
         except Exception as error:
             return {"reply": _number_of(text), "outcome": "refused", "message": in_words(error)}
 

@@ -6,8 +6,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from mamip.apps.worklist.connection import Connection
-from mamip.apps.worklist.identity import Identity
 from mamip.apps.worklist.live import LivePages
 from mamip.apps.worklist.worklist import Worklist
 
@@ -17,13 +15,13 @@ def page_routes(worklist: Worklist) -> list[BaseRoute]:
     routes: list[BaseRoute] = [
         Route("/{name}/report.html", _html(worklist.scan_page)),
         Route("/{name}/report.pdf", _pdf(worklist.scan_pdf)),
-        pages.route("/{name}/live", _for_reader(worklist.connect_to_scan)),
+        pages.route("/{name}/live", worklist.connect_to_scan),
     ]
     for path in ("", "/{later}/follow-up/{earlier}"):
         routes += [
             Route(f"{path}/report.html", _html(worklist.comparison_page)),
             Route(f"{path}/report.pdf", _pdf(worklist.comparison_pdf)),
-            pages.route(f"{path}/live", _for_reader(worklist.connect_to_comparison)),
+            pages.route(f"{path}/live", worklist.connect_to_comparison),
         ]
     return routes
 
@@ -34,12 +32,3 @@ def _html(make: Callable[..., str]) -> Callable[[Request], Response]:
 
 def _pdf(make: Callable[..., bytes]) -> Callable[[Request], Response]:
     return lambda request: Response(make(**request.path_params), media_type="application/pdf")
-
-
-def _for_reader(connect: Callable[..., Connection]) -> Callable[..., Connection]:
-    def connect_as(page: str, identity: Identity, **names: str) -> Connection:
-        connection = connect(page, **names)
-        connection.identity = identity
-        return connection
-
-    return connect_as

@@ -5,13 +5,17 @@ from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute
 
 from mamip.apps.worklist.connection import in_words
 from mamip.apps.worklist.front_routes import front_routes
+from mamip.apps.worklist.log_routes import log_routes
 from mamip.apps.worklist.page_routes import page_routes
+from mamip.apps.worklist.read_gate import ReadGate
+from mamip.apps.worklist.second_read_routes import second_read_routes
 from mamip.apps.worklist.worklist import NotFound, Worklist
 from mamip.plumbing.errors import Refusal
 
@@ -27,9 +31,12 @@ def application(worklist: Worklist) -> Starlette:
 
     routes: list[BaseRoute] = [
         *front_routes(worklist),
+        *log_routes(worklist),
+        *second_read_routes(worklist),
         *page_routes(worklist),
     ]
-    return Starlette(routes=routes, exception_handlers=FAILURE_HANDLERS, lifespan=lifespan)
+    gate = Middleware(ReadGate, worklist=worklist)
+    return Starlette(routes=routes, middleware=[gate], exception_handlers=FAILURE_HANDLERS, lifespan=lifespan)
 
 
 def _failure(_: Request, error: Exception) -> Response:

@@ -1,12 +1,16 @@
 """A scan's open report."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from mamip.apps.node.release import is_held, release_review
+from mamip.apps.worklist.blinding import why_read_only
 from mamip.apps.worklist.connection import Connection, in_words
+from mamip.apps.worklist.identity import Identity
+from mamip.apps.worklist.sender import Sender
+from mamip.apps.worklist.signer import Signer, Signing
 from mamip.domain.reading import Reading
 from mamip.editing.base import Stated
 from mamip.editing.edits import ScanEdit
@@ -15,16 +19,7 @@ from mamip.report.referral import Referral
 from mamip.report.scan_view import View, lesion_view, picture_stamp, scan_view
 from mamip.store.editor import Editing
 from mamip.store.open_review import OpenReview
-from mamip.store.review_state import ReviewState
-
-_STATE_WORDS: dict[ReviewState, str] = {
-    "unread": "Not reviewed",
-    "open": "Not saved",
-    "saved": "Saved",
-    "signed": "Signed",
-    "released": "Saved, and on its way to the PACS",
-    "sent": "Saved, and sent",
-}
+from mamip.store.review_state import ReviewProgress
 
 
 class ScanConnection(Connection):
@@ -35,10 +30,13 @@ class ScanConnection(Connection):
         self,
         review: OpenReview,
         page: str,
+        identity: Identity,
+        sender: Sender,
         earlier_scans: Callable[[], list[View]],
         after_saving: Callable[[Path], list[str]],
     ) -> None:
-        super().__init__(review, page)
+        super().__init__(review, page, identity)
+        self._sender, self._signer = sender, Signer(identity, review.folder.path.parent)
         self.earlier_scans, self.after_saving = earlier_scans, after_saving
         self._stamp = self._problem = ""
         self._told: Reading | None = None
@@ -51,7 +49,7 @@ class ScanConnection(Connection):
             reading, beside, review.notes = review.value, self._beside(), []
             if not notes and reading is self._told and beside == self._told_beside:
                 return None
-            referral, told = Referral.of(reading, review.folder.name), self._told
+            referral, told = replace(Referral.of(reading, review.folder.name), sign_off=review.sign_off), self._told
             self._stamp = self._stamp or picture_stamp(reading)
             self._told, self._told_beside = reading, beside
         is_whole = not told or (told.study, told.references) != (reading.study, reading.references)
@@ -76,12 +74,14 @@ class ScanConnection(Connection):
 
     def _beside(self) -> View:
         """Give all of an update that does not come from the reading."""
-        review, state, held = self.editor, self.editor.progress.state, is_held(self.editor.folder.path)
-        words = f"{_STATE_WORDS['saved' if state == 'released' else state]}, and not sent" if held else None
+        review, progress = self.editor, self.editor.progress
+        is_held = self._sender.holds(review.folder.path, progress)
         return {
             "progress": self._progress(),
-            "state_words": words or _STATE_WORDS[state],
-            "can_send": held and state != "open",
+            "state_words": _state_in_words(progress, is_held),
+            "signing": self._signer.view(review.sign_off, review.stamp, review.why_not_signable),
+            "can_send": is_held and progress.state != "open" and not progress.needs_signature,
+            "send_failure": self._sender.failure(review.folder.path),
             "has_text_aside": review.text_aside is not None,
             "earlier": self.earlier_scans(),
         }
@@ -93,33 +93,63 @@ class ScanConnection(Connection):
                 reading, result = review.value, review.preview(edit)
             return {"message": f"{result.words}.", "lesions": _changed_lesions(reading, result.value)}
         with review.current():
-            if picture_stamp(review.value) != self._stamp:
-                raise Refusal("Not done, since this scan has been read again or corrected. Load the page anew.")
+            self._refuse_unless_open()
             if edit:
                 return self._edited(edit, by)
             if action == "send":
                 return self._send(by)
             if not review.needs_saving:
                 return {"message": "There is nothing new to save."}
-            review.save(by.author)
+            review.save(by.author, name=by.name)
         problems = self.after_saving(review.folder.path)
         return {"message": " ".join(["Saved and applied.", *self._still_to_check(), *problems])}
 
+    def _sign(self, signing: Signing) -> View:
+        review = self.editor
+        with review.current():
+            self._refuse_unless_open()
+            if obstacle := review.why_not_signable:
+                raise Refusal(obstacle)
+            signature = self._signer.signature(signing, review.stamp)
+            review.sign(signature)
+        self._signer.remember(signature)
+        return {"message": " ".join([f"Signed by {signature.name}.", *self.after_saving(review.folder.path)])}
+
+    def _refuse_unless_open(self) -> None:
+        """Refuse unless this page shows the scan as it is now, and its reader may change this read."""
+        if picture_stamp(self.editor.value) != self._stamp:
+            raise Refusal("Not done, since this scan has been read again or corrected. Load the page anew.")
+        if reason := why_read_only(self.editor.folder.path, self.identity):
+            raise Refusal(reason)
+
     def _still_to_check(self) -> list[str]:
         count = len(self.editor.saved.undecided)
-        return [f"{count} of the findings {'is' if count == 1 else 'are'} still to check."] if count else []
+        return [f"{count} {'lesion is' if count == 1 else 'lesions are'} still to check."] if count else []
 
     def _send(self, by: Editing) -> View:
         review = self.editor
         review.refuse_changed([""], by)
         if review.has_unsaved_edits:
             raise Refusal("There are edits that are not saved. Save or discard them first.")
-        if not is_held(review.folder.path):
-            raise Refusal("The node does not hold this result, so there is nothing to send.")
+        if review.progress.needs_signature:
+            raise Refusal("This amends a signed report, so it must be signed before it is sent.")
+        if not self._sender.holds(review.folder.path, review.progress):
+            raise Refusal("This result does not wait to be sent to a PACS, so there is nothing to send.")
         if (open_findings := self._still_to_check()) and not by.confirmed:
             return {"outcome": "question", "message": f"{open_findings[0]} Send the result as it is?"}
-        release_review(review.folder.path, review.progress, by.author)
-        return {"message": "The node sends this result."}
+        return {"message": self._sender.send(review.folder.path, review.progress, by.author)}
+
+
+def _state_in_words(progress: ReviewProgress, is_held: bool) -> str:
+    state, signature = progress.state, progress.signature
+    if state == "open":
+        return "Amendment, not saved" if progress.is_amendment else "Not saved"
+    if progress.needs_signature:
+        return "Amendment, not signed"
+    written = f"Signed by {signature.name}" if signature else "Not reviewed" if state == "unread" else "Saved"
+    if is_held:
+        return f"{written}, and not sent"
+    return {"released": f"{written}, and on its way to the PACS", "sent": f"{written}, and sent"}.get(state, written)
 
 
 def _changed_lesions(before: Reading | None, after: Reading) -> list[View]:

@@ -1,6 +1,7 @@
 """The scans and comparisons of one output folder, as `mamip open` offers them."""
 
 import gc
+import itertools
 import threading
 from collections import deque
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -23,6 +24,7 @@ from mamip.apps.worklist.front_page import PAGE_CONSTANTS, FrontPage, PageReques
 from mamip.apps.worklist.identity import Identity, local_identity
 from mamip.apps.worklist.listing import Listing
 from mamip.apps.worklist.scan_connection import ScanConnection
+from mamip.apps.worklist.sender import Sender
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import real
 from mamip.report.banner import with_banner
@@ -36,6 +38,8 @@ from mamip.store.names import COMPARISON, PDF, REPORT
 from mamip.store.open_comparison import OpenComparison
 from mamip.store.open_review import OpenReview
 from mamip.store.output import OutputFolder
+from mamip.store.second_read import follow_corrections, note_second_signature
+from mamip.store.second_reader import SecondRead
 from mamip.store.state import ScanGone
 
 _KEPT_OPEN = 2
@@ -74,6 +78,7 @@ class Worklist:
         self.intake = Intake(settings, self.pacs, self._after_reading, self.known_studies)
         self.outbox = Outbox(self.pacs.settings, lambda scan_folder: self.listing.follow([scan_folder.name]))
         self.front = FrontPage(self.listing, self.outbox)
+        self.sender = Sender(self.outbox)
         self._open = WeakValueDictionary[Path, Any]()
         self._recent = deque[Any](maxlen=_KEPT_OPEN)
         self._gone = set[Path]()
@@ -119,32 +124,38 @@ class Worklist:
         return {entry.source.study_uid for entry in entries if entry.source and entry.is_result}
 
     def assign_patient(self, name: str, facts: dict[str, str], identity: Identity) -> None:
-        folder = self._folder(name)
+        folder = self.scan_folder(name)
         if not visibility(folder.path, identity).first_read:
             raise Refusal("you are this scan's second reader, so somebody else must change its patient.")
         assign_patient(folder, facts, identity.login, identity.name if identity.is_verified else "")
         self._after_saving(folder.path)
 
-    def scan_page(self, name: str) -> str:
+    def scan_page(self, name: str, second_read: bool = False) -> str:
         """Where the stored page will do, the scan itself is loaded while the browser unpacks the pictures."""
-        folder = self._folder(name)
+        folder = self.scan_folder(name, second_read)
         try:
             page = None if folder.path in self._gone else folder.page_at_hand()
-            page = page or self._review(name).page()
+            page = page or self._review(name, second_read).page()
         except ScanGone:
             return self._stored_page(folder)
-        threading.Thread(target=self._load, args=(name,), daemon=True).start()
+        threading.Thread(target=self._load, args=(name, second_read), daemon=True).start()
         return as_served(page, {"inWorklist": not self.comparison})
 
-    def scan_pdf(self, name: str) -> bytes:
-        folder = self._folder(name)
+    def scan_pdf(self, name: str, second_read: bool = False) -> bytes:
+        folder = self.scan_folder(name, second_read)
         with folder.locked():
             if not (folder.path / PDF).exists():
                 raise Refusal("this scan was read by an earlier mamip. It has a PDF once it is saved.")
             return (folder.path / PDF).read_bytes()
 
-    def connect_to_scan(self, page: str, name: str) -> ScanConnection:
-        return ScanConnection(self._review(name), page, partial(self._earlier_scans, name), self._after_saving)
+    def connect_to_scan(
+        self, page: str, name: str, identity: Identity | None = None, second_read: bool = False
+    ) -> ScanConnection:
+        review, identity = self._review(name, second_read), identity or local_identity()
+        if second_read:
+            return ScanConnection(review, page, identity, Sender(), list, self._after_saving_second_read)
+        earlier_scans = partial(self._earlier_scans, name, identity)
+        return ScanConnection(review, page, identity, self.sender, earlier_scans, self._after_saving)
 
     def comparison_page(self, later: str = "", earlier: str = "") -> str:
         page = self._output_of(self._comparison(later, earlier), REPORT).decode()
@@ -153,21 +164,33 @@ class Worklist:
     def comparison_pdf(self, later: str = "", earlier: str = "") -> bytes:
         return self._output_of(self._comparison(later, earlier), PDF)
 
-    def connect_to_comparison(self, page: str, later: str = "", earlier: str = "") -> ComparisonConnection:
-        return ComparisonConnection(self._comparison(later, earlier), page)
+    def connect_to_comparison(
+        self, page: str, later: str = "", earlier: str = "", identity: Identity | None = None
+    ) -> ComparisonConnection:
+        return ComparisonConnection(self._comparison(later, earlier), page, identity)
 
-    def _folder(self, name: str) -> ScanFolder:
+    def scan_called(self, name: str) -> ScanFolder | None:
         """Only the names of the worklist's own scans lead anywhere."""
         if self.comparison and (path := self._compared_scans(self.comparison).get(name)):
             return ScanFolder(path)
         folder = ScanFolder(self.output.path / name)
-        is_a_name = Path(name).name == name and not name.startswith(".") and name.isprintable()
-        if not (is_a_name and self.only in (None, name) and (folder.version or folder.is_interrupted())):
-            raise NotFound
-        return folder
+        is_a_name = name and Path(name).name == name and not name.startswith(".") and name.isprintable()
+        return folder if is_a_name and self.only in (None, name) and folder.path.is_dir() else None
 
-    def _review(self, name: str) -> OpenReview:
-        folder = self._folder(name)
+    def scan_folder(self, name: str, second_read: bool = False) -> ScanFolder:
+        """Give the folder of a scan that has a result, or that of its second read."""
+        folder = self.scan_called(name)
+        if not folder or not (folder.version or folder.is_interrupted()):
+            raise NotFound
+        if not second_read:
+            return folder
+        if not SecondRead(folder.path).reader:
+            raise NotFound
+        follow_corrections(folder)
+        return ScanFolder(SecondRead(folder.path).folder)
+
+    def _review(self, name: str, second_read: bool) -> OpenReview:
+        folder = self.scan_folder(name, second_read)
         review = self._opened(folder.path, partial(OpenReview, folder))
         try:
             with review.current():
@@ -179,7 +202,7 @@ class Worklist:
 
     def _comparison(self, later: str, earlier: str) -> OpenComparison:
         if later and later != earlier:
-            out, folders = self.output.follow_up(later, earlier), [self._folder(earlier).path, self._folder(later).path]
+            out, folders = self.output.follow_up(later, earlier), [self.scan_folder(x).path for x in (earlier, later)]
         elif self.comparison and not later:
             out, named = self.comparison, compared_folders(self.comparison)
             if len(folders := list(filter(None, named))) < len(named):
@@ -216,9 +239,15 @@ class Worklist:
             return with_banner((folder.path / REPORT).read_text(encoding="utf-8"), _NO_IMAGES)
         return render_page("findings.html", title=folder.name, findings=folder.last_findings(), note=_NO_IMAGES)
 
-    def _earlier_scans(self, name: str) -> list[View]:
+    def _earlier_scans(self, name: str, identity: Identity) -> list[View]:
         earlier = [] if self.only else self.output.index.earlier_scans(name).earlier
-        return [{"name": scan.name, "date": scan.date} for scan, objection in earlier if not objection][:2]
+        comparable = (scan for scan, objection in earlier if not objection)
+        scans = (scan for scan in comparable if visibility(self.output.path / scan.name, identity).first_read)
+        return [{"name": scan.name, "date": scan.date} for scan in itertools.islice(scans, 2)]
+
+    def _after_saving_second_read(self, folder: Path) -> list[str]:
+        note_second_signature(ScanFolder(folder.parents[1]))
+        return []
 
     def _after_saving(self, scan_folder: Path) -> list[str]:
         """Give what the reader should know. The review itself is saved, whatever goes wrong here."""
@@ -228,9 +257,9 @@ class Worklist:
         self._beside.submit(follow_scan, scan_folder)
         return problems
 
-    def _load(self, name: str) -> None:
+    def _load(self, name: str, second_read: bool) -> None:
         with suppress(NotFound, Refusal, OSError, RuntimeError):  # the page is told when it connects
-            review = self._review(name)
+            review = self._review(name, second_read)
             if not self._is_finished.wait(_PAGE_LOADS_S):
                 self._beside.submit(review.read_ahead)
 

@@ -16,6 +16,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 
 from mamip.domain.lesion import Lesion
 from mamip.domain.reading import Reading
+from mamip.domain.sign_off import UNSIGNED, SignOff
 from mamip.domain.study import DicomSeries, SliceId
 from mamip.io.dicom.clock import parse_stamp
 from mamip.io.dicom_results.items import attach
@@ -26,7 +27,6 @@ _REQUIRED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
     *("StudyID", "AccessionNumber", "ReferringPhysicianName"),
 )
-_KINDS = {"OT": "pictures", "DOC": "report"}
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
 
 
@@ -66,10 +66,6 @@ def colour(lesion_id: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((lesion_id - 1) * 0.618 % 1, 0.8, 0.95))
 
 
-def lesion_name(lesion: Lesion | None) -> str:
-    return f"Lesion {lesion.id}" if lesion else "No lesion found"
-
-
 def algorithm_type(lesion: Lesion | None) -> str:
     return "SEMIAUTOMATIC" if lesion and (lesion.origin != "model" or lesion.redrawn) else "AUTOMATIC"
 
@@ -86,17 +82,26 @@ class Context:
     """`made` is when a result that supersedes others was made. A first one bears its scan's time, and no other."""
 
     def __init__(
-        self, reading: Reading, predecessors: Sequence[Predecessor] = (), made: datetime | None = None
+        self,
+        reading: Reading,
+        predecessors: Sequence[Predecessor] = (),
+        made: datetime | None = None,
+        sign_off: SignOff = UNSIGNED,
     ) -> None:
         assert reading.study.dicom
         self.reading, self.pet, self.predecessors = reading, reading.study.dicom, predecessors
-        stated = self.pet.attributes
+        self.sign_off, stated = sign_off, self.pet.attributes
         self.attributes = {name: uid_of(self.pet.uid, name) for name in ("StudyInstanceUID", "FrameOfReferenceUID")}
         self.attributes |= {name: value for name, value in stated.items() if name != "PatientSex" or value in "MFO"}
         scanned = (parse_stamp(stated.get(f"{of}Date", "") + stated.get(f"{of}Time", "")) for of in ("Series", "Study"))
         self.made = made or next(filter(None, scanned), datetime(1900, 1, 1))
         self.lesions: list[Lesion | None] = [*reading.lesions] or [None]
         """The formats need at least one segment, group and structure. None stands for an empty one."""
+
+    def lesion_name(self, lesion: Lesion | None) -> str:
+        if lesion:
+            return f"Lesion {lesion.id}"
+        return "Only equivocal" if self.reading.equivocal else "No lesion found"
 
     def tracking_uid(self, lesion: Lesion | None) -> str:
         """Stays the same through a review."""
@@ -106,13 +111,24 @@ class Context:
     def remarks(self) -> list[str]:
         rule = f"Volume rule: {self.reading.volume_rule}."
         supersedes = [str(Notice("supersedes"))] if self.predecessors else []
-        return list(dict.fromkeys([*supersedes, self.reading.model.describe(), *self.reading.warnings, rule]))
+        unsigned = [] if self.sign_off.signature else [self.sign_off.signature_in_words()]
+        return list(
+            dict.fromkeys([*supersedes, *unsigned, self.reading.model.describe(), *self.reading.warnings, rule])
+        )
 
-    def new_object(self, sop_class: str, modality: str, series_number: int, instance: int = 1) -> pydicom.Dataset:
-        state = self.reading.state if self.reading.revision else "automatic"
+    @property
+    def state(self) -> str:
+        if self.sign_off.last_signature:
+            return self.sign_off.state
+        return self.reading.state if self.reading.revision else "automatic"
+
+    def new_object(
+        self, sop_class: str, modality: str, series_number: int, instance: int = 1, kind: str = ""
+    ) -> pydicom.Dataset:
+        """`kind` is what the series' description calls the object, and by default its modality."""
         version = f" v{len(self.predecessors) + 1}" if self.predecessors else ""
         flag = "UNLIKE TRAINING DATA" if self.reading.unlike_training_data else ""
-        description = f"mamip {_KINDS.get(modality, modality)}{version} {state}, research use {flag}"
+        description = f"mamip {kind or modality}{version} {self.state}, research use {flag}"
         dataset = pydicom.Dataset()
         dataset.file_meta = pydicom.FileMetaDataset()
         attach(
@@ -148,14 +164,16 @@ class Context:
         return encoded
 
     def _bytes(self, dataset: pydicom.Dataset) -> bytes:
-        """With the source's patient and study, in the source's character set unless the object has its own."""
-        own = dataset.get("SpecificCharacterSet") or self.attributes.get("SpecificCharacterSet")
-        if own:
-            dataset.SpecificCharacterSet = own
+        """Encode an object with the source's patient and study, and with its character set unless it names one."""
+        character_set = dataset.get("SpecificCharacterSet") or self.attributes.get("SpecificCharacterSet")
+        if character_set:
+            dataset.SpecificCharacterSet = character_set
         for keyword in (*_REQUIRED, *(keyword for keyword in _OPTIONAL if keyword in self.attributes)):
             setattr(dataset, keyword, self.attributes.get(keyword, ""))
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         # Told that it has this syntax already, pydicom leaves its sequences as they were encoded.
-        dataset.set_original_encoding(False, True, convert_encodings(own) if own else default_encoding)
+        dataset.set_original_encoding(
+            False, True, convert_encodings(character_set) if character_set else default_encoding
+        )
         dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
         return content.getvalue()

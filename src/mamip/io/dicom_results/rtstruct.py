@@ -13,7 +13,7 @@ from mamip.domain.study import DicomSeries, SliceId
 from mamip.imaging.contours import contours_on
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
-from mamip.io.dicom_results.context import Context, algorithm_type, colour, instances, lesion_name, plain
+from mamip.io.dicom_results.context import Context, algorithm_type, colour, instances, plain
 from mamip.io.dicom_results.items import Item, attach, decimals, item, reference
 
 _KINDS: dict[str | None, str] = {"local": "p", "regional_node": "n", "distant_node": "n"}
@@ -51,8 +51,10 @@ def structure_set(context: Context) -> Dataset:
             item(
                 ROINumber=number,
                 ReferencedFrameOfReferenceUID=frame,
-                ROIName=_structure_name(lesion),
-                ROIDescription=plain(f"{lesion_name(lesion)}. {lesion.place.describe() if lesion else ''}", 1024),
+                ROIName=_structure_name(lesion) if lesion else context.lesion_name(None),
+                ROIDescription=plain(
+                    f"{context.lesion_name(lesion)}. {lesion.place.describe() if lesion else ''}", 1024
+                ),
                 ROIGenerationAlgorithm=algorithm_type(lesion),
             )
             for number, lesion in lesions.items()
@@ -82,14 +84,12 @@ def structure_set(context: Context) -> Dataset:
     return dataset
 
 
-def _structure_name(lesion: Lesion | None) -> str:
+def _structure_name(lesion: Lesion) -> str:
     """Name a target as AAPM TG-263 does in its section 8.2, in at most 16 characters, as in GTVn2^OB_R.
 
     The classifier is p for a primary and n for a node, and the report has none for other metastases. The place is no
     name from its list of structures, so it stands after a caret, as a custom qualifier.
     """
-    if not lesion:
-        return lesion_name(lesion)
     place = lesion.place
     target = f"GTV{_KINDS.get(place.site, '')}{lesion.id}"
     name = re.sub("[^A-Za-z0-9]", "", place.structure or (BODY_REGIONS[place.region].code if place.region else ""))

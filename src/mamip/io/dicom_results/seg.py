@@ -9,7 +9,7 @@ from pydicom.uid import SegmentationStorage
 from mamip.domain.lesion import Lesion
 from mamip.imaging.grid import Grid
 from mamip.io.dicom_results.codes import place_code, side_code
-from mamip.io.dicom_results.context import DIMENSIONS, Context, algorithm_type, colour, instances, lesion_name, plain
+from mamip.io.dicom_results.context import DIMENSIONS, Context, algorithm_type, colour, instances, plain
 from mamip.io.dicom_results.items import Item, attach, code, decimals, item, reference
 from mamip.version import __version__
 
@@ -131,14 +131,14 @@ def _segment(context: Context, number: int, lesion: Lesion | None, cielab: list[
     region = lesion and place_code(lesion.place, AnatomicRegionModifierSequence=side_code(lesion.place))
     return item(
         SegmentNumber=number,
-        SegmentLabel=lesion_name(lesion),
+        SegmentLabel=context.lesion_name(lesion),
         SegmentDescription=plain(" ".join(figures + context.remarks), 1024),
         SegmentedPropertyCategoryCodeSequence=code("49755003", "SCT", "Morphologically abnormal structure"),
         SegmentedPropertyTypeCodeSequence=LESION,
         AnatomicRegionSequence=region,
         SegmentAlgorithmType=algorithm_type(lesion),
         SegmentAlgorithmName=plain(f"mamip {__version__} {context.reading.model.name}", 64),
-        TrackingID=lesion_name(lesion),
+        TrackingID=context.lesion_name(lesion),
         TrackingUID=context.tracking_uid(lesion),
         RecommendedDisplayCIELabValue=cielab,
     )

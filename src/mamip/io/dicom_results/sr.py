@@ -1,5 +1,10 @@
-"""The TID 1500 measurement report: a group for each segment, in order, and then the totals and reference organs."""
+"""The structured reports.
 
+A scan's is a TID 1500 measurement report, with a group for each segment, in order, and then the totals and the
+reference organs. A response's holds its sentences.
+"""
+
+from collections.abc import Iterable
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -10,9 +15,11 @@ from pydicom.uid import ComprehensiveSRStorage, SegmentationStorage
 from mamip.domain.lesion import Lesion
 from mamip.domain.study import SliceId
 from mamip.io.dicom_results.codes import anatomy_code, place_code, side_code
-from mamip.io.dicom_results.context import Context, Encoded, Predecessor, instances, lesion_name, uid_of
+from mamip.io.dicom_results.context import Context, Encoded, Predecessor, instances, uid_of
+from mamip.io.dicom_results.document import IMAGING_REPORT
 from mamip.io.dicom_results.items import Item, attach, code, decimals, item, reference
 from mamip.io.dicom_results.seg import LESION
+from mamip.io.dicom_results.verification import attach_verification, person_name
 
 Code = list[Item]
 _CONTAINS, _MODIFIER, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
@@ -81,45 +88,81 @@ def measurement_report(context: Context, seg: Encoded) -> Dataset:
             SeriesInstanceUID=seg.series_uid, ReferencedSOPSequence=[reference(SliceId(SegmentationStorage, seg.uid))]
         ),
     ]
-    language = _dcm(121049, "Language of Content Item and Descendants")
-    dataset = context.new_object(ComprehensiveSRStorage, "SR", 902)
     reading = context.reading
-    texts = (*context.remarks, reading.mitnm, *map(_benign, reading.benign), reading.letter.conclusion.strip())
-    evaluations = list(filter(None, texts))
-    if not all(text.isascii() for text in (*evaluations, *(x.comment for x in context.reading.lesions))):
-        dataset.SpecificCharacterSet = "ISO_IR 192"
+    uncounted = (*map(_equivocal, reading.equivocal), *map(_benign, reading.benign))
+    texts = (*context.remarks, reading.mitnm, *uncounted, reading.letter.conclusion.strip())
+    evaluations = _with_sign_off(context, texts)
+    content = [
+        _coded(_MODIFIER, _dcm(121058, "Procedure reported"), code("44139-4", "LN", "PET whole body")),
+        _container(_dcm(111028, "Image Library"), [_container(_dcm(126200, "Image Library Group"), library)]),
+        _container(_dcm(126010, "Imaging Measurements"), [*groups, *_totals(context), *_references(context)]),
+        _container(code("C0034375", "UMLS", "Qualitative Evaluations"), list(map(_comment, evaluations))),
+    ]
+    dataset = context.new_object(ComprehensiveSRStorage, "SR", 902)
+    _attach_content(dataset, context, content, [*evaluations, *(lesion.comment for lesion in reading.lesions)])
     attach(
         dataset,
-        CompletionFlag="COMPLETE",
-        VerificationFlag="UNVERIFIED",
-        ReferencedPerformedProcedureStepSequence=[],
-        PerformedProcedureCodeSequence=[],
         CurrentRequestedProcedureEvidenceSequence=[
             item(StudyInstanceUID=context.attributes["StudyInstanceUID"], ReferencedSeriesSequence=evidence)
         ],
-        ValueType="CONTAINER",
         ConceptNameCodeSequence=_dcm(126000, "Imaging Measurement Report"),
-        ContinuityOfContent="SEPARATE",
         ContentTemplateSequence=_template(1500),
+    )
+    return dataset
+
+
+def text_report(context: Context, texts: Iterable[str], series_number: int, kind: str) -> Dataset:
+    findings = _with_sign_off(context, texts)
+    dataset = context.new_object(ComprehensiveSRStorage, "SR", series_number, kind=kind)
+    content = [_container(code("59776-5", "LN", "Findings"), list(map(_comment, findings)))]
+    _attach_content(dataset, context, content, findings)
+    attach(dataset, ConceptNameCodeSequence=IMAGING_REPORT)
+    return dataset
+
+
+def _attach_content(dataset: Dataset, context: Context, content: list[Item], texts: Iterable[str]) -> None:
+    """Give a report its observers, its signature, its predecessors and its content, which holds these texts."""
+    if not all(text.isascii() for text in texts):
+        dataset.SpecificCharacterSet = "ISO_IR 192"
+    attach_verification(dataset, context)
+    language = _dcm(121049, "Language of Content Item and Descendants")
+    device_uid = uid_of("mamip", context.reading.model.digest)
+    attach(
+        dataset,
+        ReferencedPerformedProcedureStepSequence=[],
+        PerformedProcedureCodeSequence=[],
+        PredecessorDocumentsSequence=list(map(_earlier_report, context.predecessors)) or None,
+        ValueType="CONTAINER",
+        ContinuityOfContent="SEPARATE",
         ContentSequence=[
             _coded(_MODIFIER, language, code("en-US", "RFC5646", "English (United States)")),
+            *_signer(context),
             _coded(_CONTEXT, _dcm(121005, "Observer Type"), _dcm(121007, "Device")),
-            _node(
-                _CONTEXT,
-                "UIDREF",
-                _dcm(121012, "Device Observer UID"),
-                UID=uid_of("mamip", context.reading.model.digest),
-            ),
+            _node(_CONTEXT, "UIDREF", _dcm(121012, "Device Observer UID"), UID=device_uid),
             _node(_CONTEXT, "TEXT", _dcm(121013, "Device Observer Name"), TextValue="mamip"),
-            _coded(_MODIFIER, _dcm(121058, "Procedure reported"), code("44139-4", "LN", "PET whole body")),
-            _container(_dcm(111028, "Image Library"), [_container(_dcm(126200, "Image Library Group"), library)]),
-            _container(_dcm(126010, "Imaging Measurements"), [*groups, *_totals(context), *_references(context)]),
-            _container(code("C0034375", "UMLS", "Qualitative Evaluations"), list(map(_comment, evaluations))),
+            *content,
         ],
     )
-    if context.predecessors:
-        attach(dataset, PredecessorDocumentsSequence=list(map(_earlier_report, context.predecessors)))
-    return dataset
+
+
+def _with_sign_off(context: Context, texts: Iterable[str]) -> list[str]:
+    """Put what an amendment says of itself before some texts, and the signature after them."""
+    sign_off = context.sign_off
+    return list(filter(None, dict.fromkeys((sign_off.amendment_in_words(), *texts, sign_off.signature_in_words()))))
+
+
+def _signer(context: Context) -> list[Item]:
+    if not (signature := context.sign_off.signature):
+        return []
+    return [
+        _coded(_CONTEXT, _dcm(121005, "Observer Type"), _dcm(121006, "Person")),
+        _node(_CONTEXT, "PNAME", _dcm(121008, "Person Observer Name"), PersonName=person_name(signature)),
+    ]
+
+
+def _equivocal(focus: Lesion) -> str:
+    words = f"Focus {focus.id} is equivocal, with SUVmax {focus.suv_max:.1f}. It is not counted, and is still to check"
+    return ". ".join(filter(None, (words, focus.place.describe())))
 
 
 def _benign(finding: Lesion) -> str:
@@ -185,7 +228,7 @@ def _earlier_report(earlier: Predecessor) -> Item:
 def _group(context: Context, seg: Encoded, number: int, lesion: Lesion | None) -> Item:
     segment = [reference(SliceId(SegmentationStorage, seg.uid), ReferencedSegmentNumber=number)]
     children = [
-        *_identity(lesion_name(lesion), context.tracking_uid(lesion), LESION if lesion else None),
+        *_identity(context.lesion_name(lesion), context.tracking_uid(lesion), LESION if lesion else None),
         _node(_CONTAINS, "IMAGE", _dcm(121191, "Referenced Segment"), ReferencedSOPSequence=segment),
         _node(_CONTAINS, "UIDREF", _dcm(121232, "Source series for segmentation"), UID=context.pet.uid),
         *(_finding_site(place_code(lesion.place), side_code(lesion.place)) if lesion else []),

@@ -106,7 +106,26 @@ export interface ScanView {
   text: string;
 }
 
+/** What a served page needs in order to sign. */
+export interface SigningView {
+  /** It stands for the very result that the page shows. The request to sign repeats it. */
+  shown: string;
+  /** Why it cannot be signed yet. It is empty if it can. */
+  obstacle: string;
+  /** Who signed it, and when. It is empty if it is not signed. */
+  signature: string;
+  /** Which signed report it amends, and why. It is empty if it amends none. */
+  amendment: string;
+  /** The name of the reader's account, or else the name that was typed last. */
+  name: string;
+  has_account: boolean;
+  is_second_read: boolean;
+}
+
 export interface ScanUpdate {
+  signing?: SigningView;
+  /** Why the PACS does not have the result yet, if sending has failed. */
+  send_failure?: string;
   view: ScanView;
   /** Whether `view.lesions` holds every lesion. */
   whole: boolean;
@@ -187,6 +206,10 @@ export interface ComparisonView {
 }
 
 export interface ComparisonUpdate {
+  signing?: SigningView;
+  state_words?: string;
+  can_send?: boolean;
+  send_failure?: string;
   view: ComparisonView;
   progress: Progress;
   /** Why the figures do not show the scans as they are now, if that is so. */
@@ -206,7 +229,8 @@ export interface Request<Edit> {
   /** Any number. The reply repeats it. */
   request: number;
   /** A preview is answered like an edit, but changes nothing. */
-  action: "edit" | "preview" | "save" | "send";
+  action: "edit" | "preview" | "save" | "sign" | "send";
+  signing?: { shown: string; name: string; reason: string };
   /** `Progress.seen` when the reader began this action. What another page has changed since then is not overwritten. */
   seen: number;
   edit?: Edit;
