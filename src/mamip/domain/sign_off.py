@@ -10,7 +10,7 @@ Cause = Literal["edited", "other_suvs", "other_patient", "other_run", "rewritten
 _CAUSE_WORDS: dict[Cause, str] = {
     "edited": "the review was changed",
     "other_suvs": "the series came again with other SUVs or slices",
-    "other_patient": "the series came again under another patient ID",
+    "other_patient": "the scan has been given another patient ID",
     "other_run": "another run of the model took the place of the signed one",
     "rewritten": "the scan's header or its CT was corrected, or another release of mamip wrote the result again",
     "scan_changed": "one of the compared scans has changed",

@@ -20,7 +20,6 @@ _ACTIONS: dict[Kind, str] = {
     "undo": "changed",
     "redo": "changed",
     "held": "changed",
-    "assigned": "changed",
     "second_read": "second read",
 }
 """The other kinds of entries are named by themselves."""

@@ -155,7 +155,9 @@ class Worklist:
         if second_read:
             return ScanConnection(review, page, identity, Sender(), list, self._after_saving_second_read)
         earlier_scans = partial(self._earlier_scans, name, identity)
-        return ScanConnection(review, page, identity, self.sender, earlier_scans, self._after_saving)
+        connection = ScanConnection(review, page, identity, self.sender, earlier_scans, self._after_saving)
+        self.front.presence.enter(connection, name, identity)
+        return connection
 
     def comparison_page(self, later: str = "", earlier: str = "") -> str:
         page = self._output_of(self._comparison(later, earlier), REPORT).decode()
