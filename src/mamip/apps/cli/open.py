@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from mamip.apps.cli.options import ModelName
 from mamip.plumbing.errors import Misuse
 
 
@@ -16,6 +17,7 @@ def command(
         Path | None, Argument(help="A results folder, which may be new or empty, or one scan's folder.")
     ] = None,
     browser: Annotated[bool, Option(help="Open the worklist in the browser.")] = True,
+    model: ModelName = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="The port. On a laptop, any that is free.")] = None,
     config: Annotated[Path | None, _for_department("The node's TOML file. Options replace its values.", "FILE")] = None,
     host: Annotated[
@@ -44,8 +46,9 @@ def command(
     out = out or _results_folder(config)
     accounts = Accounts(out)
     check_ready(settings, accounts)  # before a new folder is made
-    worklist = Worklist(out)
+    worklist = Worklist(out, config, is_shared=settings.needs_login, model=model)
     server = Server(worklist, settings, accounts)
+    worklist.warm_up()
     show.line(f"The worklist is at {server.url}")
     if settings.needs_login:
         show.line(f"It listens on {settings.host}, port {server.port}. Ctrl+C stops it.", "dim")
