@@ -21,7 +21,7 @@ def blob(seed, shape=(9, 11, 70)):
     return values
 
 
-@pytest.mark.parametrize(("seed", "axes"), enumerate(permutations(range(3))))
+@pytest.mark.parametrize(("seed", "axes"), list(enumerate(permutations(range(3)))))
 def test_slabs_in_any_axis_order_are_joined_upright(seed, axes):
     values, affine = np.asfortranarray(blob(seed)), np.eye(4)
     values[0, -1, 40] = np.nan
