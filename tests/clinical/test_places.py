@@ -207,3 +207,14 @@ def test_the_table_of_another_file_is_refused(torso, tmp_path):
     (tmp_path / "labels.txt").write_text("\n".join(lines))
     with pytest.raises(mamip.Refusal, match="do not lie where"):
         structures_at(path, points_mm)
+
+
+@pytest.mark.parametrize(("has_cortex", "site"), [(True, "bone"), (False, "regional_node")])
+def test_marrow_as_faint_as_soft_tissue_is_bone_if_cortex_surrounds_it(scan, has_cortex, site):
+    reading, grid = scan[0], scan[0].study.grid
+    voxel = np.linalg.norm(reading.anatomy.places(grid.points_mm()) - (45, 80, 75), axis=1).argmin()
+    lesion = mamip.Lesion(1, Region(grid, np.array([voxel])), reading.study.pet)
+    around = mamip.Grid.aligned((41, 41, 41), 1.5, np.subtract(lesion.center_mm, 30))
+    cortex = scans.ball(around, lesion.center_mm, 30) & ~scans.ball(around, lesion.center_mm, 24)
+    ct = mamip.Image(np.where(cortex & has_cortex, 500, 80).astype(np.int16), around)
+    assert propose_places([lesion], reading.anatomy, ct, None)[0].site == site

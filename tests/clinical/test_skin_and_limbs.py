@@ -78,6 +78,14 @@ def test_no_point_of_a_limb_is_visceral():
     assert {placed(point, ct).site for point in points_mm for ct in (None, CT)} == {"bone", None}
 
 
+def test_a_leg_that_the_network_takes_for_the_belly_is_still_a_limb():
+    astray = Anatomy(ANATOMY.organs, tuple(Image(np.full_like(X, mm), GRID) for mm in (90, -80, 170)))
+    lesions = [
+        Lesion(1, Region.of_voxels(GRID, GRID.nearest_voxels([at])), PET) for at in ((95, 15, -400), (0, 0, 170))
+    ]
+    assert [place.region for place in propose_places(lesions, astray, None, None)] == ["limbs", "other"]
+
+
 def test_the_end_of_a_scan_is_no_skin():
     cut = Image(PET.values * (Z > -402), GRID)
     assert placed((95, 15, -400), pet=cut).region == "limbs"

@@ -22,6 +22,8 @@ _NEAR_MM = 2.5
 _BONE_BY_MEDIAN_HU = {20: -3.5, 70: -1.5, 130: 0.5, 250: 3}
 _BONE_BY_HIGH_HU = {100: -1.5, 200: 0, 400: 2}
 """These are log odds. Marrow can be as dense as a vessel with contrast, but has no fat, and a cortex nearby."""
+_BONE_BY_ENCLOSURE = {0.55: 0, 0.85: 4}
+_RAY_STEPS_MM, _FAT_HU = np.arange(1.5, 26, 1.5), -40
 _LUNG_HU, _BLANK_HU = -250, -990
 _LUNG_BY_AIR_SHARE = {0.1: -4, 0.5: 0, 0.8: 4}
 _LEAST_SHOWN = 0.8
@@ -55,7 +57,9 @@ def ct_odds(ct: Image, points_mm: np.ndarray, beyond_mm: np.ndarray) -> tuple[np
     median, high = (
         ranked[np.arange(len(hu)), np.rint(in_air + share * (count - 1 - in_air)).astype(int)] for share in (0.5, 0.9)
     )
-    odds = np.where(IS_BONE, (_odds_of(median, _BONE_BY_MEDIAN_HU) * _odds_of(high, _BONE_BY_HIGH_HU))[:, None], 1.0)
+    for_bone = _odds_of(median, _BONE_BY_MEDIAN_HU) * _odds_of(high, _BONE_BY_HIGH_HU)
+    for_bone *= _odds_of(_enclosure(ct, points_mm), _BONE_BY_ENCLOSURE)
+    odds = np.where(IS_BONE, for_bone[:, None], 1.0)
     hu, is_known = _hounsfield(ct, beyond_mm[None])
     if is_known.mean() > 0.5:
         odds[:, REGIONS.index("lung")] = _odds_of(np.mean(hu[is_known] < _LUNG_HU), _LUNG_BY_AIR_SHARE)
@@ -94,6 +98,15 @@ def ruled_out(in_body_mm: np.ndarray, drawn: frozenset[str]) -> np.ndarray:
     whole_spine = "spine" if ANY_VERTEBRA in drawn else None
     is_drawn = np.array([name in drawn or x.region == whole_spine for name, x in _EXPECTED.items()])
     return ((is_near & is_drawn) @ of_region) & ~((is_near & ~is_drawn) @ of_region)
+
+
+def _enclosure(ct: Image, points_mm: np.ndarray) -> np.ndarray:
+    """Give for each point the share of directions in which bone comes before any fat. Marrow has cortex all round."""
+    lengths = np.linalg.norm(_AROUND, axis=1, keepdims=True)
+    directions = (_AROUND / lengths.clip(1))[lengths[:, 0] > 0]
+    voxels = ct.grid.nearest_voxels(points_mm[:, None, None] + directions[:, None] * _RAY_STEPS_MM[:, None])
+    hu = ct.values[*np.moveaxis(voxels.clip(0, np.array(ct.grid.shape) - 1), 3, 0)]
+    return ((hu > _CORTEX_HU) & np.logical_and.accumulate(hu > _FAT_HU, 2)).any(2).mean(1)
 
 
 def _hounsfield(ct: Image, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

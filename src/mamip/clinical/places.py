@@ -21,7 +21,7 @@ from mamip.clinical.evidence import (
     surroundings,
     with_labels,
 )
-from mamip.clinical.skin_and_limbs import is_past_elbow, nearness_to_skin
+from mamip.clinical.skin_and_limbs import is_in_slender_part, is_past_elbow, nearness_to_skin
 from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
 from mamip.domain.lesion import Lesion
 from mamip.domain.place import AT_INJECTION_SITE, AT_SKIN, BODY_REGIONS, IN_LIMB_MUSCLE, SITES, Place, Zone, side_at
@@ -127,6 +127,8 @@ def _place(
         is_sure = is_bone_shown and len(set(sites)) == 1
         return Place(sites[0], zones[0].region, zones[0].side, uncertain=not is_sure, zones=zones)
     region, is_sure = _likeliest(chances.mean(0), by_pet.mean(0), is_bone_shown)
+    if region == "other" and is_in_slender_part(lesion):  # the network may misjudge where a limb lies
+        region = "limbs"
     site, side = BODY_REGIONS[region].site, side_at(in_body_mm[:, 0].mean())
     is_seen_in_bone = site == "bone" and np.mean(factors[:, IS_BONE.argmax()] > 1) >= _IN_BONE
     if not is_seen_in_bone and not any(structures):

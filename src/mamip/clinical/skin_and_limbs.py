@@ -4,12 +4,15 @@ import numpy as np
 
 from mamip.domain.lesion import Lesion
 from mamip.imaging.image import AIR_SUV
+from mamip.imaging.region import Region
 
-_LEGS_BELOW_MM, _ARMS_BEYOND_MM = -110, 165
+_LEGS_BELOW_MM, _ARMS_BEYOND_MM = -80, 165
 _PERINEUM_HALF_WIDTH_MM, _PERINEUM_END_MM = 45, -200
 _SHOULDER_HEIGHT_MM, _HEAD_HALF_WIDTH_MM, _HEAD_TOP_MM = 560, 105, 820
 _RAISED_ELBOW_MM, _HANGING_ELBOW_MM, _FINGERTIPS_MM = 700, 270, -200
 """An arm is at its elbow from these heights on, with room for error, and a hanging one ends at the third."""
+_LIMB_CM2 = 300
+"""A section through a limb is smaller than this, and one through a trunk is larger."""
 _BEYOND_LESION_MM = 14
 """Air is looked for this far beyond a lesion, where its blur has faded."""
 _OF_TISSUE = 0.3
@@ -38,6 +41,16 @@ def is_past_elbow(in_body_mm: np.ndarray) -> bool:
     left_mm, _, height_mm = in_body_mm
     is_hanging = abs(left_mm) > _ARMS_BEYOND_MM and _FINGERTIPS_MM < height_mm < _HANGING_ELBOW_MM
     return bool(is_hanging or (height_mm > _RAISED_ELBOW_MM and in_a_limb(in_body_mm[None])[0]))
+
+
+def is_in_slender_part(lesion: Lesion) -> bool:
+    """Tell by the body's outline alone whether the axial section that holds a lesion is as small as a limb's."""
+    grid = lesion.pet.grid
+    peak = grid.nearest_voxels(lesion.peak_mm)
+    tissue = np.argwhere(lesion.pet.values[:, :, peak[2]] > AIR_SUV)
+    section = Region.of_voxels(grid, np.c_[tissue, np.full(len(tissue), peak[2])])
+    areas_mm2 = (len(part) * grid.spacing_mm[:2].prod() for part in section.parts() if len(part & lesion.region))
+    return bool(0 < sum(areas_mm2) < 100 * _LIMB_CM2)
 
 
 def nearness_to_skin(lesion: Lesion) -> float:
