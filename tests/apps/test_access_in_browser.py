@@ -12,7 +12,12 @@ from tests.support import scans
 from tests.support.accounts import PASSWORD, department, sign_in_page
 from tests.support.browser import answered, write
 
-expect.set_options(timeout=60_000)
+
+@pytest.fixture(autouse=True)
+def patience():
+    expect.set_options(timeout=60_000)
+    yield
+    expect.set_options(timeout=None)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +63,7 @@ def test_a_review_goes_on_after_its_session_has_ended_and_after_a_restart(tab, o
     assert "pelvis" not in json.dumps(edits(out))
     with department(Worklist(out), port=server.port):
         expect(tab.locator("dialog.access")).to_contain_text("Nothing that you typed is lost")
+        assert tab.title() == "mamip: sign in again"
         tab.locator("dialog.access h1").click()
         tab.keyboard.type("ras")  # these would reject, accept and save
         tab.keyboard.press("Escape")

@@ -98,15 +98,15 @@ def test_detect_does_not_import_the_server(out):
 
 
 def test_a_read_goes_on_after_a_restart_and_save_applies_it(page, out, serving):
-    page.goto(serving(out))
+    show(page, serving(out))
     expect(page.locator("h1")).to_contain_text("1 of 1 scans to check")
     page.click("text=a scan é")
-    page.wait_for_selector("body[data-ready]")
+    page.wait_for_selector("body.scan[data-ready]")
     choose(page, 2, "r")
     answered(page)
 
-    page.goto(serving(out))
-    expect(page.locator("table")).to_contain_text("edits that are not saved")
+    show(page, serving(out))
+    expect(page.locator("#scans")).to_contain_text("not saved", ignore_case=True)
     page.click("text=a scan é")
     expect(page.locator("#draft")).to_contain_text("Not saved", timeout=60_000)
     page.click("#accept-rest")
@@ -115,10 +115,10 @@ def test_a_read_goes_on_after_a_restart_and_save_applies_it(page, out, serving):
     page.click("#save")
     expect(page.locator("#status")).to_contain_text("Saved and applied", timeout=60_000)
     findings = scans.findings_in(out / "a scan é")
-    assert findings["reviewed"] and [own["id"] for own in findings["rejected"]] == [2]
+    assert findings["reviewed"] and [lesion["id"] for lesion in findings["rejected"]] == [2]
     page.click("#worklist")
     expect(page.locator("h1")).to_contain_text("0 of 1")
-    assert "not saved" not in page.text_content("table")
+    assert "not saved" not in page.text_content("#scans").lower()
 
 
 def test_a_folder_of_an_earlier_release_gets_todays_page(page, serving, tmp_path):
@@ -151,5 +151,12 @@ def test_a_result_whose_file_has_changed_says_so_and_then_opens_as_stored(out, s
     assert "no longer at hand" in ask(url, f"{urlsplit(url).path}a%20scan%20%C3%A9/report.html").read().decode()
 
 
-def test_a_folder_without_results_is_refused(cli, tmp_path):
-    assert "holds no results" in cli("open", tmp_path / "absent", status=1).err
+def test_a_new_folder_opens_but_one_that_is_not_for_results_is_refused(cli, serving, tmp_path):
+    (tmp_path / "letter.txt").touch()
+    assert "holds no results" in cli("open", tmp_path, status=1).err
+    for slip in ("absent/results", "letter.txt"):
+        assert "is not a folder" in cli("open", tmp_path / slip, status=1).err
+    assert "give the folder" in cli("open", status=2).err
+    assert [path.name for path in tmp_path.iterdir()] == ["letter.txt"]
+    url = serving(tmp_path / "new")
+    assert ask(url, urlsplit(url).path).status == 200

@@ -19,6 +19,7 @@ def command(
     browser: Annotated[bool, Option(help="Open the worklist in the browser.")] = True,
     model: ModelName = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="The port. On a laptop, any that is free.")] = None,
+    model: ModelName = None,
     config: Annotated[Path | None, _for_department("The node's TOML file. Options replace its values.", "FILE")] = None,
     host: Annotated[
         str | None, _for_department("The address to listen on. Other machines need accounts and TLS.", "ADDRESS")
@@ -69,7 +70,10 @@ def _results_folder(config: Path | None) -> Path:
 
 
 def _log_sign_ins() -> None:
+    """Only mamip's messages are logged, since those of the DICOM libraries can quote a patient's name."""
     import logging
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("mamip").setLevel(logging.INFO)
+    handler, log = logging.StreamHandler(), logging.getLogger("mamip")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)

@@ -28,10 +28,12 @@ def add(
     ] = False,
 ) -> None:
     """Add a reader. The password is asked for, or read from standard input."""
-    accounts = _accounts(out)
+    accounts, is_new_folder = _accounts(out), not out.exists()
     accounts.check_new(login, name)
     account = accounts.add(login, name, None if single_sign_on else _new_password())
     _say(f"{account.name} can now sign in as {account.login}.")
+    if is_new_folder:
+        _say(f"{out} is a new results folder. The account holds only for the worklist that opens it.")
 
 
 @app.command("list", cls=Command)

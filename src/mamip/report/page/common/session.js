@@ -28,7 +28,7 @@ export async function checkSession(method = "GET") {
   if (!state || number < answered) return;
   answered = number;
   if (state.name === null) {
-    uncover ??= state.takes_passwords ? askForPassword() : pointToSingleSignOn();
+    uncover ??= cover(state.takes_passwords ? askForPassword : pointToSingleSignOn);
     return;
   }
   showAccount(state.name, state.takes_passwords);
@@ -52,6 +52,22 @@ async function stateOfSession(method) {
   const response = await fetchWithToken(SESSION_ADDRESS, { method, redirect: "manual" });
   if (response.type === "opaqueredirect" || response.status === 401) return { name: null, takes_passwords: false };
   return response.ok ? response.json() : null;
+}
+
+/**
+ * The tab's title and a print of the page would still name the patient, so they are covered too.
+ * @param {() => () => void} show It shows a form, and gives the function that takes it away.
+ */
+function cover(show) {
+  const [title, hideForm] = [document.title, show()];
+  const unprinted = element("style", { media: "print" }, "body { display: none !important; }");
+  document.title = "mamip: sign in again";
+  document.head.append(unprinted);
+  return () => {
+    hideForm();
+    unprinted.remove();
+    document.title = title;
+  };
 }
 
 function askForPassword() {
