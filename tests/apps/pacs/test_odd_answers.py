@@ -183,7 +183,7 @@ def test_a_study_that_lacks_an_image_is_not_there_until_it_is_whole(odd, states_
     assert retrieved(odd, tmp_path).images == len(walk(tmp_path).files) == 7 and fetched == ["1.2"]
 
 
-def test_a_study_that_has_grown_is_completed(web, tmp_path):
+def test_a_study_that_has_changed_in_the_pacs_is_brought_up_to_date(web, tmp_path):
     pet = tiny_pet(slices=4)
     web.images = pet[:3]
     assert [(one.images, one.is_new) for one in (retrieved(web, tmp_path), retrieved(web, tmp_path))] == [
@@ -194,6 +194,9 @@ def test_a_study_that_has_grown_is_completed(web, tmp_path):
     assert retrieved(web, tmp_path).images == 4
     walk(tmp_path).files[0].path.unlink()
     assert retrieved(web, tmp_path).images == len(walk(tmp_path).files) == 4
+    web.images = dicom.renewed(pet, PatientWeight=84)
+    retrieved(web, tmp_path)
+    assert [dicom.pydicom.dcmread(file.path).PatientWeight for file in walk(tmp_path).files] == [84] * 4
 
 
 def without_lists(server):

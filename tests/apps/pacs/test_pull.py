@@ -89,6 +89,7 @@ def test_a_stored_login_goes_to_its_pacs_alone(web, personal_file, tmp_path):
     [
         ("Patient ID\n007\n\n 8 \n", [("007", None), ("8", None)]),
         ('PatientID;\n"=""007""";\n', [("007", None)]),
+        ("MRN\nMu\u0308-77\n", [("M\u00fc-77", None)]),
         ("ID,Patient,MRN\n1,Doe,007\n", [("007", None)]),
         ("Patient\nID\tDate\n7\t03/04/2025\n8\t13/04/2025\n", [("7", "2025-04-03"), ("8", "2025-04-13")]),
         ("ID,Date\n7,3/4/25\n8,4/13/25 10:30\n", [("7", "2025-03-04"), ("8", "2025-04-13")]),
@@ -102,9 +103,9 @@ def test_a_stored_login_goes_to_its_pacs_alone(web, personal_file, tmp_path):
 def test_tables_as_users_save_them(text, expected, tmp_path):
     def read():
         queries = [row.query() for row in read_wanted(tmp_path / "list.csv")[0]]
-        return [(query.patient_id, query.first_date and str(query.first_date)) for query in queries]
+        return [(query.matching_keys()["PatientID"], query.first_date and str(query.first_date)) for query in queries]
 
-    (tmp_path / "list.csv").write_text(text)
+    (tmp_path / "list.csv").write_text(text, encoding="utf-8-sig")
     if isinstance(expected, str):
         with pytest.raises(mamip.Refusal, match=expected):
             read()

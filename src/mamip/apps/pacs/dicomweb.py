@@ -218,7 +218,7 @@ class DicomWeb:
                 return Unreachable(f"{address} does not let mamip {task} (HTTP {code}). {advice}")
             if code in _DOWN:
                 return Unreachable(f"{address} is busy or down (HTTP {code}).")
-            advice = " Check its URL, which often ends in /dicom-web." if code == 404 and task == "search" else ""
+            advice = " Check its URL, which often ends in /dicom-web." if code < 500 and task == "search" else ""
             return PacsError(f"{address} could not {task} (HTTP {code}).{advice}")
         if isinstance(error, requests.TooManyRedirects):
             return Unreachable(f"{address} redirects to another address. Give the DICOMweb service's own URL.")

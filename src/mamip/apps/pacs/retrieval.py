@@ -8,6 +8,7 @@ import io
 import json
 import shutil
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from mamip.plumbing.files import digest, make_private_folder, replacing, write_t
 
 Progress = Callable[[int, int], None]
 """Is told how many images have come, and how many are expected. It may be called from any thread."""
-_UNFINISHED, _RECORD, _WHOLE = ".retrieving", ".retrieved.json", ".whole"
+_UNFINISHED, _RECORD, _WHOLE, _WITHDRAWN = ".retrieving", ".retrieved.json", ".whole", ".withdrawn"
 _PIXEL_TAGS = {0x7FE00008, 0x7FE00009, 0x7FE00010}
 
 
@@ -43,7 +44,7 @@ class Retrieved:
     folder: Path
     images: int
     is_new: bool
-    """Whether this call has brought anything."""
+    """Whether this call has changed the folder."""
 
 
 class Retrieval:
@@ -99,8 +100,9 @@ class Retrieval:
         except (NoUsablePet, WrongPatient):
             shutil.rmtree(self._unfinished, ignore_errors=True)
             raise
+        has_withdrawn = self._set_aside_withdrawn(found)
         self._publish(missing, listing)
-        return bool(missing)
+        return bool(missing) or has_withdrawn
 
     def _samples(self, found: list[FoundSeries]) -> dict[FoundSeries, Sample | None]:
         """Look at one image of each series. It is from the middle, since a localizer may stand at either end."""
@@ -184,6 +186,15 @@ class Retrieval:
 
         self._transport.fetch(Selection(self._study.uid, series.uid, uid), receive, self._cancel)
         return next(iter(complaints), "")
+
+    def _set_aside_withdrawn(self, found: list[FoundSeries]) -> bool:
+        """Hide the series that the PACS no longer lists, as when a corrected one has taken the place of another."""
+        listed = {series.folder_name for series in found}
+        withdrawn = [path for path in self._folder.glob("[0-9a-f]" * 12) if path.name not in listed]
+        for path in withdrawn:
+            (self._folder / _WITHDRAWN).mkdir(exist_ok=True)
+            path.rename(self._folder / _WITHDRAWN / f"{path.name}-{time.time_ns()}")
+        return bool(withdrawn)
 
     def _publish(self, arrived: list[FoundSeries], listing: str) -> None:
         """Give the hidden folder the study's name, once it holds the needed series and nothing else."""

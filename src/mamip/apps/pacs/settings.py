@@ -181,6 +181,7 @@ def refusing_bad_settings(path: Path | None) -> Iterator[None]:
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
-        raise Misuse(f"the setting {where}: {problem['msg'].removeprefix('Value error, ')}") from None
+        subject = "the PACS's address" if where == "address" else f"the setting {where}"
+        raise Misuse(f"{subject}: {problem['msg'].removeprefix('Value error, ')}") from None
     except (ValueError, TypeError, AttributeError, OSError) as error:
         raise Misuse(f"{path} cannot be read as settings: {error}") from None

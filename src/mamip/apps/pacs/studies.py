@@ -35,7 +35,7 @@ def text_of(dataset: Dataset, keyword: str) -> str:
 
 
 def is_same_id(first: str, second: str) -> bool:
-    return first.strip().casefold() == second.strip().casefold()
+    return _composed(first).strip().casefold() == _composed(second).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Query:
             "StudyDate": first if first == last else f"{first}-{last}",
             "StudyInstanceUID": self.study_uid.strip(),
         }
-        return {keyword: value for keyword, value in keys.items() if value}
+        return {keyword: _composed(value) for keyword, value in keys.items() if value}
 
     def fits(self, study: FoundStudy) -> bool:
         """Whether a study is one that was asked for. A PACS may ignore a key, and answer with others."""
@@ -135,6 +135,11 @@ class Matches(NamedTuple):
     """The latest first."""
     is_cut_short: bool
     """Whether there may be more, which only a narrower search would show."""
+
+
+def _composed(text: str) -> str:
+    """A Mac may write a letter and its accent as two characters."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _without_accents(text: str) -> str:
