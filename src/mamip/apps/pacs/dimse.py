@@ -299,7 +299,8 @@ def _identifier(level: Level, keys: Mapping[str, str]) -> Dataset:
     identifier = Dataset()
     if (highest := max(map(ord, "".join(keys.values())), default=0)) > 127:
         identifier.SpecificCharacterSet = "ISO_IR 100" if highest < 256 else "ISO_IR 192"
-    identifier.update({"QueryRetrieveLevel": level, **keys})
+    for keyword, value in {"QueryRetrieveLevel": level, **keys}.items():
+        setattr(identifier, keyword, value)
     return identifier
 
 

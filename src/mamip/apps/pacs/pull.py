@@ -43,7 +43,7 @@ class Pull:
         except Timeout:
             raise Refusal(f"another pull is writing to {self.out}. Wait for it, or choose another folder.") from None
         with alone:
-            table, pulled = PulledTable(self.out), []
+            table, pulled = PulledTable(self.out), list[PulledStudy]()
             searches: dict[str, Wanted] = {}
             for one in wanted:
                 searches.setdefault(digest(replace(one, line=None)), one)

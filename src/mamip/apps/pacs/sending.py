@@ -1,5 +1,7 @@
 """Sends a scan's result to the PACS. The node and the worklist both send through this."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Literal, Protocol
 
 import pydicom
@@ -7,6 +9,7 @@ import pydicom
 from mamip.apps.pacs.archive import Archive
 from mamip.apps.pacs.transport import PacsError
 from mamip.store.folder import ScanFolder
+from mamip.store.response import responses_to_send
 from mamip.store.review_state import ReviewProgress
 
 Outcome = Literal["sent", "not cleared", "changed", "no result"]
@@ -37,36 +40,32 @@ def wait_after(tries: int) -> int:
 
 
 def send_result(folder: ScanFolder, archive: Archive, dispatch: Dispatch) -> Outcome:
-    """Send those of a result's objects that the PACS lacks, and raise `PacsError` unless it takes them all.
+    """Send what the PACS lacks of a result and of its signed responses, and raise `PacsError` unless it takes it all.
 
     The folder is not locked while the PACS is waited for, so no reader waits. An object whose sending was cut off is
     sent again with the same UID.
     """
+
+    def begin() -> bool:
+        with folder.locked():
+            if folder.version != version or dispatch.is_called_off():
+                return False
+            folder.note_sent(folder.report_uid())
+        return True
+
     with folder.locked():
         version, state = folder.version, folder.current()
         if not state or not folder.dicom_objects():
             return "no result"
-        objects = [one for one in _objects(folder, archive) if not dispatch.is_delivered(one.SOPInstanceUID)]
+        objects = _undelivered(folder.dicom_objects(), archive, dispatch)
         if objects and not dispatch.is_cleared(folder, ReviewProgress.of(folder.path, state.findings)):
             return "not cleared"
-    if objects:
-        refused = {}
-        with archive.storing({dataset.SOPClassUID for dataset in objects}) as store:
-            with folder.locked():
-                if folder.version != version or dispatch.is_called_off():
-                    return "changed"
-                folder.note_sent(folder.report_uid())
-            for dataset in objects:
-                if reason := store(dataset):
-                    refused[dataset.SOPClassUID.name] = reason
-                else:
-                    dispatch.mark_delivered(dataset.SOPInstanceUID)
-        if refused:
-            kinds = ", ".join(f"{kind} ({reason})" for kind, reason in sorted(refused.items()))
-            raise PacsError(
-                f"{archive.settings.address} does not accept {kinds}. "
-                "Have that allowed there, or leave it out of the setting send_objects."
-            )
+    if not _deliver(objects, archive, dispatch, begin):
+        return "changed"
+    for response in responses_to_send(folder.path):
+        objects = _undelivered(response.objects, archive, dispatch)
+        if _deliver(objects, archive, dispatch, response.is_current):
+            response.note_sent(dispatch.sender)
     with folder.locked():
         if folder.version != version:
             return "changed"
@@ -75,7 +74,32 @@ def send_result(folder: ScanFolder, archive: Archive, dispatch: Dispatch) -> Out
     return "sent"
 
 
-def _objects(folder: ScanFolder, archive: Archive) -> list[pydicom.FileDataset]:
-    """An object's kind is the beginning of its file's name, as in sr.dcm or picture-01.dcm."""
-    kinds = {path: path.stem.partition("-")[0].replace("picture", "pictures") for path in folder.dicom_objects()}
-    return [pydicom.dcmread(path) for kind in archive.settings.send_objects for path in kinds if kinds[path] == kind]
+def _undelivered(paths: list[Path], archive: Archive, dispatch: Dispatch) -> list[pydicom.FileDataset]:
+    """Read the objects that are still to go. A file's name begins with its kind, as in sr.dcm or picture-01.dcm."""
+    kinds = {path: path.stem.partition("-")[0].replace("picture", "pictures") for path in paths}
+    objects = (pydicom.dcmread(path) for kind in archive.settings.send_objects for path in paths if kinds[path] == kind)
+    return [dataset for dataset in objects if not dispatch.is_delivered(dataset.SOPInstanceUID)]
+
+
+def _deliver(
+    objects: list[pydicom.FileDataset], archive: Archive, dispatch: Dispatch, may_begin: Callable[[], bool]
+) -> bool:
+    """Send the objects, unless `may_begin` says no once the PACS has answered. One that is refused stops no other."""
+    if not objects:
+        return True
+    refused = {}
+    with archive.storing({dataset.SOPClassUID for dataset in objects}) as store:
+        if not may_begin():
+            return False
+        for dataset in objects:
+            if reason := store(dataset):
+                refused[dataset.SOPClassUID.name] = reason
+            else:
+                dispatch.mark_delivered(dataset.SOPInstanceUID)
+    if refused:
+        kinds = ", ".join(f"{kind} ({reason})" for kind, reason in sorted(refused.items()))
+        raise PacsError(
+            f"{archive.settings.address} does not accept {kinds}. "
+            "Have that allowed there, or leave it out of the setting send_objects."
+        )
+    return True

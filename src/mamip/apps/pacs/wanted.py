@@ -1,9 +1,9 @@
 """The studies that a user asks to pull, from options or from the rows of a table."""
 
+import datetime
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import date
 from pathlib import Path
 
 from mamip.apps.pacs.studies import Query
@@ -34,8 +34,8 @@ class Wanted:
     accession: str = ""
     date: str = ""
     study_uid: str = ""
-    first_date: "date | None" = None
-    last_date: "date | None" = None
+    first_date: datetime.date | None = None
+    last_date: datetime.date | None = None
     line: int | None = None
     """Its line in the table."""
     problem: str = ""
