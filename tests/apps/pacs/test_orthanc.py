@@ -1,6 +1,7 @@
 """Searching, retrieving and sending, against a real Orthanc by C-GET, C-MOVE and DICOMweb."""
 
 import csv
+import shutil
 from datetime import date
 
 import numpy as np
@@ -10,9 +11,12 @@ import pytest
 from mamip.apps.pacs.archive import Archive
 from mamip.apps.pacs.studies import Query
 from mamip.apps.pacs.transport import Unreachable
-from tests.support import dicom
+from mamip.apps.worklist.worklist import Worklist
+from tests.support import dicom, scans
 from tests.support.odd_pacs import tiny_pet
 from tests.support.pacs import PROTOCOLS, Pacs
+from tests.support.processes import until
+from tests.support.tabs import Tab
 
 PATIENT = {"PatientID": "ü/../0 1,2", "PatientName": "Müller^Jörg"}
 PET = tiny_pet(PATIENT["PatientID"], PatientName=PATIENT["PatientName"], AccessionNumber="A1")
@@ -59,3 +63,34 @@ def test_a_range_with_more_studies_than_the_pacs_lists_at_once(pacs, cli, tmp_pa
     cli("pull", "--pacs", pacs.address, "--since", "2020-01-01", "--until", "2020-01-08", "--dry-run", "-o", tmp_path)
     rows = list(csv.DictReader((tmp_path / "pulled.csv").open(encoding="utf-8-sig")))
     assert [(row["patient_id"], row["status"]) for row in rows] == [(f"P{n}", "found") for n in range(7, 0, -1)]
+
+
+def test_a_worklist_without_a_node_sends_once_the_pacs_is_up_and_then_amends(node, tool, tmp_path):
+    node.receive(dicom.of_scan(scans.SMALL))
+    node.read()
+    name, pacs = node.entry.name, Pacs(tool("Orthanc"), tmp_path / "orthanc")
+    shutil.copytree(node.out / name, tmp_path / "laptop" / name)
+    pacs.settings("web").save(tmp_path / "pacs.toml")
+    worklist = Worklist(tmp_path / "laptop", tmp_path / "pacs.toml")
+    tab = Tab(worklist, name)
+    tab.decide("accepted")
+    tab.save()
+    tab.sign()
+    tab.send()
+    assert "does not answer" in until(lambda: worklist.outbox.failure(tmp_path / "laptop" / name))
+    with pacs.up():
+        worklist.outbox.send(tmp_path / "laptop" / name)
+        until(lambda: tab.look().told["state_words"].endswith("and sent") and not tab.told["send_failure"])
+        (first,) = pacs.current("P1", "SR")
+        assert first.VerificationFlag == "VERIFIED" and "PredecessorDocumentsSequence" not in first
+        assert [modality for modality, _ in pacs.results()] == ["DOC", "OT", "RTSTRUCT", "SEG", "SR"]
+
+        tab.decide("rejected", 1)
+        tab.save()
+        tab.sign(reason="Read again.")
+        tab.send()
+        until(lambda: len(pacs.results()) == 10)
+        (second,) = pacs.current("P1", "SR")
+        cited = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
+        assert cited.ReferencedSOPInstanceUID == first.SOPInstanceUID and len(pacs.current("P1", "RTSTRUCT")) == 1
+    worklist.finish()

@@ -1,8 +1,10 @@
 """Sends the results that readers release in a worklist, where no node does it."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from mamip.plumbing.errors import Refusal, one_line
 from mamip.store.folder import ScanFolder
 from mamip.store.review_state import ReviewProgress
 
-_CLOSING_S = 5
+_CLOSING_S, _IDLE_S = 5, 3600
 
 
 @dataclass(eq=False)
@@ -80,7 +82,8 @@ class Outbox:
     def _run(self) -> None:
         while due := self._next_due():
             self._try(*due)
-            self._on_change(due[0])
+            with suppress(Refusal, OSError):  # a page that is not told must not stop the sending
+                self._on_change(due[0])
 
     def _next_due(self) -> tuple[Path, _Parcel] | None:
         with self._changed:
@@ -88,7 +91,7 @@ class Outbox:
                 first = min(self._parcels.items(), key=lambda item: item[1].next_try, default=None)
                 if first and first[1].next_try <= time.monotonic():
                     return first
-                self._changed.wait(first[1].next_try - time.monotonic() if first else None)
+                self._changed.wait(min(first[1].next_try - time.monotonic(), _IDLE_S) if first else None)
         return None
 
     def _try(self, scan_folder: Path, parcel: _Parcel) -> None:
@@ -105,7 +108,7 @@ class Outbox:
             return
         if outcome == "no result":
             parcel.failure = "Not sent: this scan has no DICOM result. Only a scan that came as DICOM can go to a PACS."
-            parcel.next_try = time.monotonic() + threading.TIMEOUT_MAX / 2
+            parcel.next_try = math.inf
         elif outcome != "changed":
             with self._changed:
                 if self._parcels.get(scan_folder) is parcel:

@@ -57,8 +57,9 @@ def send_result(folder: ScanFolder, archive: Archive, dispatch: Dispatch) -> Out
         version, state = folder.version, folder.current()
         if not state or not folder.dicom_objects():
             return "no result"
-        objects = _undelivered(folder.dicom_objects(), archive, dispatch)
-        if objects and not dispatch.is_cleared(folder, ReviewProgress.of(folder.path, state.findings)):
+        progress = ReviewProgress.of(folder.path, state.findings)
+        objects = [] if progress.state == "sent" else _undelivered(folder.dicom_objects(), archive, dispatch)
+        if objects and not dispatch.is_cleared(folder, progress):
             return "not cleared"
     if not _deliver(objects, archive, dispatch, begin):
         return "changed"
