@@ -17,7 +17,6 @@ def command(
         Path | None, Argument(help="A results folder, which may be new or empty, or one scan's folder.")
     ] = None,
     browser: Annotated[bool, Option(help="Open the worklist in the browser.")] = True,
-    model: ModelName = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="The port. On a laptop, any that is free.")] = None,
     model: ModelName = None,
     config: Annotated[Path | None, _for_department("The node's TOML file. Options replace its values.", "FILE")] = None,
