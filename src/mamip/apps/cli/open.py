@@ -33,7 +33,7 @@ def command(
         str | None, _for_department("The header in which that proxy's single sign-on gives the login.", "NAME")
     ] = None,
 ) -> None:
-    """Open the worklist, to add, review and sign scans."""
+    """Open the worklist of a results folder."""
     from mamip.apps.cli import show
     from mamip.apps.worklist.access.accounts import Accounts
     from mamip.apps.worklist.access.settings import WorklistSettings

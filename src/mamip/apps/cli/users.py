@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from mamip.apps.cli.options import Command
+from mamip.apps.cli.command_classes import Command
 from mamip.plumbing.errors import Refusal
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from starlette.websockets import WebSocketClose
 
 from mamip.apps.worklist.identity import SCOPE_KEY, local_identity
 
+_WRONG_ADDRESS = "This address is wrong or out of date. Use the whole address that mamip showed when it last started."
 _SAFE_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -36,7 +37,7 @@ class SecretGuard:
         elif self._admits(scope):
             await self._app({**scope, "root_path": self._root, SCOPE_KEY: local_identity()}, receive, send)
         else:
-            await refuse(PlainTextResponse("Use the address that `mamip open` printed.", 403), scope, receive, send)
+            await refuse(PlainTextResponse(_WRONG_ADDRESS, 403), scope, receive, send)
 
     def _admits(self, scope: Scope) -> bool:
         headers, given = Headers(scope=scope), "/".join(scope["path"].split("/")[:2])
