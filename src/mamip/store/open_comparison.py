@@ -77,7 +77,7 @@ class OpenComparison(Editor[Pairs]):
             if inputs != self._compared:
                 check_folder(self.out)
                 self._registrations.clear()
-                self._found, self.folders = compared_again(self.folders, self.out)
+                self._found, self.folders = compared_again(self.folders, self.out, self._registered)
                 self._edited, self._followed_edits = None, {}
             make_private_folder(self.out)
             with self._folder_lock():

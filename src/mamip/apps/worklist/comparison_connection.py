@@ -4,6 +4,9 @@ from pydantic import TypeAdapter
 
 from mamip.apps.worklist.connection import Connection, in_words
 from mamip.apps.worklist.identity import Identity
+from mamip.apps.worklist.response_signing import ResponseSigning
+from mamip.apps.worklist.sender import Sender
+from mamip.apps.worklist.signer import Signer, Signing
 from mamip.editing.base import Stated
 from mamip.editing.link_edits import LinkEdit, Pairs
 from mamip.plumbing.errors import Refusal
@@ -18,8 +21,9 @@ class ComparisonConnection(Connection):
     EDITS = TypeAdapter(LinkEdit)
     editor: OpenComparison
 
-    def __init__(self, comparison: OpenComparison, page: str, identity: Identity | None = None) -> None:
+    def __init__(self, comparison: OpenComparison, page: str, identity: Identity | None, sender: Sender) -> None:
         super().__init__(comparison, page, identity)
+        self._signing = ResponseSigning(comparison, Signer(self.identity, comparison.folders[-1].parent), sender)
         self._told: Pairs | None = None
         self._told_beside: View = {}
         self._problem = ""
@@ -30,7 +34,7 @@ class ComparisonConnection(Connection):
         comparison = self.editor
         with comparison.mutex:
             self._follow()
-            beside = {"progress": self._progress(), **self._freshness()}
+            beside = {"progress": self._progress(), **self._freshness(), **self._signing.view()}
             if comparison.value is self._told and beside == self._told_beside:
                 return None
             self._told, self._told_beside = comparison.value, beside
@@ -61,10 +65,15 @@ class ComparisonConnection(Connection):
             return {"out_of_date": f"{OUT_OF_DATE} {self._problem}", "is_updating": False}
         return {"out_of_date": None, "is_updating": self.editor.lags_unsaved_edits}
 
+    def _sign(self, signing: Signing) -> View:
+        return self._signing.sign(signing)
+
     def _carry_out(self, action: str, edit: Stated | None, by: Editing) -> View:
         comparison = self.editor
-        if action not in ("edit", "save"):
-            raise Refusal("A comparison can only be edited and saved.")
+        if action == "send":
+            return self._signing.send(by)
+        if action == "preview":
+            raise Refusal("A comparison has no previews.")
         if not edit:
             comparison.follow_scans()
         if not comparison.lags_its_scans:

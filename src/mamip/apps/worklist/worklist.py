@@ -169,7 +169,7 @@ class Worklist:
     def connect_to_comparison(
         self, page: str, later: str = "", earlier: str = "", identity: Identity | None = None
     ) -> ComparisonConnection:
-        return ComparisonConnection(self._comparison(later, earlier), page, identity)
+        return ComparisonConnection(self._comparison(later, earlier), page, identity, self.sender)
 
     def scan_called(self, name: str) -> ScanFolder | None:
         """Only the names of the worklist's own scans lead anywhere."""

@@ -14,6 +14,7 @@ import { fetchServedScans, loadScans } from "#page/comparison/loading.js";
 import { wirePanels } from "#page/comparison/panels.js";
 import { drawPlot } from "#page/comparison/plot.js";
 import { wireSelection } from "#page/comparison/selection.js";
+import { wireSigning } from "#page/comparison/signing.js";
 import { showLegend } from "#page/scan/legend.js";
 import { BASIC_TOOLS, Toolbox } from "#page/scan/tools.js";
 import { wireViewerControls } from "#page/scan/viewer-controls.js";
@@ -30,7 +31,8 @@ function wire(comparing) {
   const { allScans } = comparing;
   const toolbox = new Toolbox(allScans, BASIC_TOOLS);
   const leader = () => (comparing.scans.includes(toolbox.hovered) ? toolbox.hovered : comparing.scans[1]).viewer;
-  comparing.panels.push(...wirePanels(comparing), wireSelection(comparing), () => drawPlot(comparing));
+  comparing.panels.push(...wirePanels(comparing), wireSelection(comparing), wireSigning(comparing));
+  comparing.panels.push(() => drawPlot(comparing));
   showLinks();
   showLegend(LEGEND);
   wireViewerControls(
