@@ -38,7 +38,7 @@ class DecideOn(Applicable[Reading]):
     def applied_to(self, value: Reading) -> Result[Reading]:
         lesions = [_finding(value, number) for number in self.ids]
         after = outlines.decided(value, [Decide(x.id, self._decision_on(x), x.remarks) for x in lesions])
-        words = f"finding {self.ids[0]}" if len(self.ids) == 1 else f"{len(self.ids)} findings"
+        words = f"lesion {self.ids[0]}" if len(self.ids) == 1 else f"{len(self.ids)} lesions"
         words = f"{_DECIDED[self.decision]} {words}"
         if inside := [x.id for x in lesions if self.decision == "accepted" and after[x.id].status not in STANDING]:
             words = f"Left {numbered(inside)} out, which lies inside other lesions and does not count a second time"
@@ -67,7 +67,7 @@ class Remark(Applicable[Reading]):
             after = outlines.decided(after, [Decide(self.id, "accepted", remarks)])
         if rule_name(value) == _LIVER_RULE and after[self.id].site != lesion.site:
             after = under_rule(after, [self.id])
-        return Result(after, f"Changed the {_spoken(self.remarks)} of finding {self.id}")
+        return Result(after, f"Changed the {_spoken(self.remarks)} of lesion {self.id}")
 
 
 class Add(Applicable[Reading]):
@@ -76,7 +76,7 @@ class Add(Applicable[Reading]):
 
     def applied_to(self, value: Reading) -> Result[Reading]:
         after, number = outlines.added(value, self.point_mm)
-        words = f"Accepted finding {number}" if number in value else f"Added lesion {number}"
+        words = f"Accepted lesion {number}" if number in value else f"Added lesion {number}"
         return Result(after, words, number, questions.about_point(after, after[number]))
 
 
@@ -88,7 +88,7 @@ class _OfOneOutline(Applicable[Reading]):
 
     def _lesion(self, reading: Reading) -> Lesion:
         if (lesion := _finding(reading, self.id)).status == "rejected":
-            raise Refusal(f"Finding {self.id} is rejected. Accept it before you correct its outline.")
+            raise Refusal(f"Lesion {self.id} is rejected. Accept it before you correct its segmentation.")
         return lesion
 
 
@@ -153,7 +153,7 @@ class Merge(_OfOneOutline):
 
     def applied_to(self, value: Reading) -> Result[Reading]:
         lesion, other = self._lesion(value), _finding(value, self.other)
-        words = f"Merged finding {self.other} into lesion {self.id}"
+        words = f"Merged lesion {self.other} into lesion {self.id}"
         return Result(outlines.merged(value, lesion, other), words, question=questions.about_merge(lesion, other))
 
 
@@ -177,7 +177,7 @@ class SetRule(Applicable[Reading]):
         after = value if self.name == rule_name(value) else with_rule(value, self.name)
         words = f"Set the volume rule to {rule_name(after)}"
         if redrawn := [x.id for x in value.lesions if x.redrawn and not after[x.id].redrawn]:
-            words += f". Your own outline of {numbered(redrawn)} comes back with the rule {rule_name(value)}"
+            words += f". Your own segmentation of {numbered(redrawn)} comes back with the rule {rule_name(value)}"
         return Result(after, words)
 
 
@@ -270,7 +270,7 @@ def _spoken(fields: Fields) -> str:
 
 def _finding(reading: Reading, number: int) -> Lesion:
     if number not in reading:
-        raise Refusal(f"There is no finding {number}.")
+        raise Refusal(f"There is no lesion {number}.")
     if host := reading[number].remarks.merged_into:
-        raise Refusal(f"Finding {number} was merged into lesion {host}. Unmerge that first.")
+        raise Refusal(f"Lesion {number} was merged into lesion {host}. Unmerge that first.")
     return reading[number]

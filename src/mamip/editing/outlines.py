@@ -128,13 +128,13 @@ def split(reading: Reading, lesion: Lesion, start: Point, end: Point, along: Poi
 def merged(reading: Reading, lesion: Lesion, other: Lesion) -> Reading:
     """Join another finding to a lesion, whose place stays. The other keeps its outline, to be given back."""
     if other.id == lesion.id:
-        raise Refusal("That is no other finding.")
+        raise Refusal("That is no other lesion.")
     reading = _standing(reading, lesion)
     lesion, rule, grid = reading[lesion.id], rule_name(reading), reading.study.grid
     if other.status not in STANDING:
         other = decided(reading, [Decide(other.id, "accepted", other.remarks)])[other.id]
     if other.status not in STANDING and len(other.region - lesion.region):
-        raise Refusal(f"Finding {other.id} lies inside other lesions.")
+        raise Refusal(f"Lesion {other.id} lies inside other lesions.")
     bases = _pinned(lesion, rule), _pinned(other, rule)
     drawn = {
         name: Outline(Region.union(grid, [x.drawn[name].region if name in x.drawn else x.extent for x in bases]))
@@ -211,7 +211,7 @@ def _standing(reading: Reading, lesion: Lesion) -> Reading:
         return reading
     after = decided(reading, [Decide(lesion.id, "accepted", lesion.remarks)])
     if after[lesion.id].status not in STANDING:
-        raise Refusal(f"Finding {lesion.id} lies inside other lesions.")
+        raise Refusal(f"Lesion {lesion.id} lies inside other lesions.")
     return after
 
 

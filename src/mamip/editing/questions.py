@@ -47,12 +47,12 @@ def about_merge(lesion: Lesion, other: Lesion) -> str:
     if (gap_mm := _gap_mm(lesion, other)) > _APART_MM:
         doubts.append(f"They lie {gap_mm:.0f} mm apart.")
     if lesion.site and other.site and lesion.site != other.site:
-        doubts.append(f"Finding {other.id} ({other.place.describe()}) will count as: {lesion.place.describe()}.")
+        doubts.append(f"Lesion {other.id} ({other.place.describe()}) will count as: {lesion.place.describe()}.")
     is_benign, other_is_benign = (x.remarks.certainty in BENIGN for x in (lesion, other))
     if is_benign and not other_is_benign:
-        doubts.append(f"Finding {lesion.id} is benign, so finding {other.id} will no longer count.")
+        doubts.append(f"Lesion {lesion.id} is benign, so lesion {other.id} will no longer count.")
     if other_is_benign and not is_benign:
-        doubts.append(f"Finding {other.id} is benign, and will count as tumour.")
+        doubts.append(f"Lesion {other.id} is benign, and will count as tumour.")
     return " ".join([*doubts, f"Merge {other.id} into {lesion.id}?"]) if doubts else ""
 
 
