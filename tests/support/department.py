@@ -2,6 +2,7 @@
 
 import io
 from contextlib import closing
+from dataclasses import replace
 
 import pynetdicom
 
@@ -10,8 +11,17 @@ from mamip.apps.node.queue import Queue
 from mamip.apps.node.reader import read_entry
 from mamip.apps.node.sender import send_entry
 from mamip.apps.node.settings import NodeSettings
+from mamip.simulate import simulate
 from mamip.store.output import OutputFolder
-from tests.support import scans
+from tests.support import dicom, scans
+
+
+def two_visits():
+    """Give the series of a patient's two coarse scans, which can be compared. Each has several findings."""
+    body = simulate(1, replace(scans.QUICK, coverage_mm=(-110, 300), voxels_mm=((8.0, 8.0),)), 0).study
+    scan = scans.with_spot(scans.with_spot(body, (110, 10, 40), 14, 20), (-110, 10, 100), 12, 20)
+    visits = (scan, "20250131"), (scans.with_suv(scan, 1.1 * scan.suv), "20250731")
+    return [dicom.of_scan(study, PatientID="patient 0", **dicom.on_day(day)) for study, day in visits]
 
 
 class SteppedNode:

@@ -48,8 +48,11 @@ def keep_signed(outputs: Path, findings: Findings) -> None:
 
 
 def stamp_of(findings: Findings) -> str:
-    """Give a hash of all that the findings say. Signing them, or moving their folder, leaves it the same."""
-    return digest(findings.model_dump_json(exclude=_NOT_SIGNED))
+    """Give a hash of all that the findings say. Signing them, or moving their folder, leaves it the same.
+
+    So does a key that a later release adds, since defaults are left out.
+    """
+    return digest(findings.model_dump_json(exclude=_NOT_SIGNED, exclude_defaults=True))
 
 
 def _content(findings: Findings, reading: Reading) -> str:
