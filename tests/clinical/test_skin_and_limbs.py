@@ -84,6 +84,9 @@ def test_a_leg_that_the_network_takes_for_the_belly_is_still_a_limb():
         Lesion(1, Region.of_voxels(GRID, GRID.nearest_voxels([at])), PET) for at in ((95, 15, -400), (0, 0, 170))
     ]
     assert [place.region for place in propose_places(lesions, astray, None, None)] == ["limbs", "other"]
+    piece = PET.cropped((slice(45, 65), slice(17, 37), slice(210, 240)))
+    in_piece = Lesion(1, Region.of_voxels(piece.grid, np.array([[10, 10, 14]])), piece)
+    assert propose_places([in_piece], astray, None, None)[0].region == "other"
 
 
 def test_the_end_of_a_scan_is_no_skin():

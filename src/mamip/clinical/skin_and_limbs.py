@@ -49,8 +49,9 @@ def is_in_slender_part(lesion: Lesion) -> bool:
     peak = grid.nearest_voxels(lesion.peak_mm)
     tissue = np.argwhere(lesion.pet.values[:, :, peak[2]] > AIR_SUV)
     section = Region.of_voxels(grid, np.c_[tissue, np.full(len(tissue), peak[2])])
-    areas_mm2 = (len(part) * grid.spacing_mm[:2].prod() for part in section.parts() if len(part & lesion.region))
-    return bool(0 < sum(areas_mm2) < 100 * _LIMB_CM2)
+    part = Region.union(grid, (part for part in section.parts() if len(part & lesion.region)))
+    is_cut_off = (part.voxels[:, :2] == 0).any() or (part.voxels[:, :2] + 1 == grid.shape[:2]).any()
+    return bool(not is_cut_off and 0 < len(part) * grid.spacing_mm[:2].prod() < 100 * _LIMB_CM2)
 
 
 def nearness_to_skin(lesion: Lesion) -> float:
