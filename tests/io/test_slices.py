@@ -75,7 +75,7 @@ def test_plain_pixels_are_decoded_as_pydicom_does(tmp_path, bits, is_signed):
 def test_a_large_series_whose_pixels_are_read_after_its_headers_gives_the_same_suv(tmp_path, monkeypatch):
     dicom.save(dicom.series(np.random.default_rng(0).gamma(1, 2000, (8, 6, 40))), tmp_path)
     at_once = read_study(tmp_path).suv
-    monkeypatch.setattr("mamip.io.dicom.pet._MOST_VOXELS_AT_ONCE", 0)
+    monkeypatch.setattr("mamip.io.dicom.pet.LARGE_VOXELS", 0)
     assert np.array_equal(read_study(tmp_path).suv, at_once)
 
 

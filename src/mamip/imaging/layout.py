@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 
 from mamip.imaging.grid import AxisOrder, Grid
 
+LARGE_VOXELS = 2**25
+"""Beyond this, which is three times a usual PET, saving memory matters more than saving time."""
 SLAB_SLICES = 32
 _TILE_ROWS = 4
 """So many rows of so many slices are transposed at a time, which the processor's cache holds."""
-_LARGE_VOXELS = 2**25
 
 
 def slabs_of(values: np.ndarray) -> Iterator[np.ndarray]:
@@ -31,7 +32,7 @@ def laid_upright(slabs: Iterable[np.ndarray], grid: Grid, dtype: DTypeLike) -> n
 
     The zeros round the body or the field of view are never written, so in a large volume they take no memory.
     """
-    order, zeros = AxisOrder.of(grid), sparse_zeros if math.prod(grid.shape) > _LARGE_VOXELS else np.zeros
+    order, zeros = AxisOrder.of(grid), sparse_zeros if math.prod(grid.shape) > LARGE_VOXELS else np.zeros
     values = order.undo(zeros(order.apply_grid(grid).shape, dtype))
     for slab, place in zip(slabs, slabs_of(values), strict=True):
         is_filled = np.logical_or.reduceat((slab != 0).any(2), np.arange(0, slab.shape[1], _TILE_ROWS), axis=1)

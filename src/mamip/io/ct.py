@@ -13,6 +13,7 @@ from mamip.io.volume import is_volume, read_volume, stem
 from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import as_text, real
+from mamip.plumbing.threads import in_background
 
 
 def with_ct(study: Study, ct: Path | Image) -> Study:
@@ -32,6 +33,11 @@ def with_ct(study: Study, ct: Path | Image) -> Study:
         raise Refusal(f"the CT {ct if isinstance(ct, Path) else 'in memory'}: {error}") from error
     origin = replace(study.origin, ct=as_text(real(ct)) if isinstance(ct, Path) else "")
     return replace(study, origin=origin, find_ct=lambda: (found, notices))
+
+
+def with_ct_read_ahead(study: Study) -> Study:
+    """Give the study with its CT being read in a thread, so that it is at hand once the lesions have been found."""
+    return replace(study, find_ct=in_background(study.find_ct).result) if study.find_ct else study
 
 
 def _dicom_ct(study: Study, path: Path) -> tuple[Ct, tuple[Notice, ...]]:

@@ -1,6 +1,8 @@
 """One scan that was found and not yet read, and reading it as a checked study."""
 
+import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,11 +12,12 @@ import numpy as np
 
 from mamip.domain.study import Origin, Study
 from mamip.imaging.image import Image
+from mamip.imaging.layout import LARGE_VOXELS
 from mamip.io.ct import ct_beside
 from mamip.io.overrides import Overrides
 from mamip.io.plausible import refuse_other_images, scale_problem, weight_doubts
 from mamip.io.tree import File, fingerprint
-from mamip.io.volume import Volume, read_volume, voxels_file
+from mamip.io.volume import Volume, is_nifti, nifti_shape, read_volume, voxels_file
 from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import as_text, digest, real
@@ -67,6 +70,18 @@ class Input:
         holders = {file.path if file.member else file.path.parent for file in files}
         below = {own for own in map(real, holders) if own.is_relative_to(real(self.root))}
         return as_text(os.path.commonpath(below)) if below and len(below) == len(holders) else ""
+
+    def may_be_large(self) -> bool:
+        """Tell whether the PET may have far more voxels than usual. One that will be refused takes no memory."""
+        with suppress(Refusal):
+            if self.series:
+                from mamip.io.dicom.frames import tolerant
+
+                with tolerant(self.label):
+                    return sum(math.prod(part.shape) for part in (self.series, *self.series.parts)) > LARGE_VOXELS
+            if self.file and not self.refusal:
+                return not is_nifti(self.file.name) or math.prod(nifti_shape(self.file)) > LARGE_VOXELS
+        return False
 
     def fingerprint(self) -> str:
         """Changes with the content of its own files, and with the CTs of its study."""

@@ -86,6 +86,12 @@ def read_volume(file: File, slices: int | None = None, upright_as: DTypeLike | N
         return Volume(image)
 
 
+def nifti_shape(file: File) -> tuple[int, ...]:
+    """Give the shape that a NIfTI file's header states."""
+    with _failures_named():
+        return tuple(_nifti_header(file).get_data_shape())
+
+
 def from_nibabel(image: Any) -> Volume:
     import nibabel
 

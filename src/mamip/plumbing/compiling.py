@@ -16,7 +16,7 @@ from mamip.plumbing.files import digest
 from mamip.plumbing.imports import hiding
 from mamip.plumbing.progress import errors, say
 
-_OPTIONAL_FOR_NUMBA = ("scipy.linalg", "cffi", "yaml")
+_OPTIONAL_FOR_NUMBA = ("scipy.linalg", "cffi", "coverage", "yaml")
 """Numba imports these where it finds them, which takes a tenth of a scan's time. No kernel needs them."""
 _FAST_MATH = ("arcp", "contract", "nsz")
 _OPTIONS = {"nogil": True, "error_model": "numpy"}

@@ -1,5 +1,6 @@
 """Keeps imports, which take half of one scan's time, out of its way."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -22,8 +23,9 @@ _HIDER = _Hider()
 
 
 def import_lightly() -> None:
-    """Let `hiding` take effect. This is only for mamip's own process, since a caller's code may need what is hidden."""
+    """Let `hiding` take effect. This is only for the command's process, since a caller may need what is hidden."""
     sys.meta_path.insert(0, _HIDER)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every installed package for them
     with hiding("pydicom"):  # nibabel wants it for DICOM headers inside NIfTI files
         import_module("nibabel")
 

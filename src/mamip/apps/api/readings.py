@@ -26,7 +26,6 @@ from mamip.models.registry import architecture, open_model
 from mamip.plumbing.errors import Misuse
 from mamip.plumbing.files import digest
 from mamip.plumbing.workers import Workers
-from mamip.report.picture import overview
 from mamip.store.job import Outcome, save_reading
 from mamip.store.output import OutputFolder
 
@@ -57,6 +56,8 @@ class Reading(domain.Reading):
 
     def picture(self) -> "PIL.Image.Image":
         """The MIPs from the front and from the left, with the lesions marked."""
+        from mamip.report.picture import overview
+
         return overview(self)
 
     def _repr_png_(self) -> bytes:

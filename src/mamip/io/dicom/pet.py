@@ -11,7 +11,7 @@ import numpy as np
 from mamip.domain.study import DicomSeries, Study
 from mamip.imaging.grid import check_size
 from mamip.imaging.image import Image
-from mamip.imaging.layout import SLAB_SLICES, laid_upright
+from mamip.imaging.layout import LARGE_VOXELS, SLAB_SLICES, laid_upright
 from mamip.io.dicom.ct import find_ct
 from mamip.io.dicom.fitness import fitness_notices
 from mamip.io.dicom.frames import WITHOUT_WARNINGS, tag_name, tolerant
@@ -23,16 +23,13 @@ from mamip.io.overrides import Overrides
 from mamip.notices import Notice
 from mamip.plumbing.errors import Incomplete, Refusal
 
-_MOST_VOXELS_AT_ONCE = 2**25
-"""The pixels of a larger series are read after its headers, so that its files are never all in memory."""
-
 
 def plan(
     series: Series, overrides: Overrides, *, pixels: bool = False, uneven: bool = False
 ) -> tuple[Stack, Conversion]:
     """The series' geometry and the way to its SUV, from the headers. With `uneven`, its slices may lie anyhow."""
     with tolerant("the series' header"):
-        check_size(_shape_of(series))
+        check_size(series.shape)
         if not series.states_correction() and not overrides.suv_factor:
             raise Refusal(
                 f"{tag_name('CorrectedImage')} is missing, so it may have no attenuation correction. "
@@ -128,16 +125,12 @@ def _joined(first: _Part, second: _Part) -> _Part:
 
 
 def _read_part(series: Series, overrides: Overrides, uneven: bool = False) -> _Part:
-    with tolerant("the series' header"):
-        is_small = series.first.enhanced or math.prod(_shape_of(series)) <= _MOST_VOXELS_AT_ONCE
+    with tolerant("the series' header"):  # a large series' pixels are read later, so that they are never all in memory
+        is_small = series.first.enhanced or math.prod(series.shape) <= LARGE_VOXELS
     slices, to_suv = plan(series, overrides, pixels=is_small, uneven=uneven)
     suv = laid_upright(_slabs_in_suv(slices, to_suv), slices.grid, np.float32)
     with tolerant("the series' header"):
         return _Part(Image(suv, slices.grid), slices.cited(), to_suv, slices.counted)
-
-
-def _shape_of(series: Series) -> tuple[int, int, int]:
-    return series.first.get("Columns") or 0, series.first.get("Rows") or 0, len(set(series.positions))
 
 
 def _slabs_in_suv(slices: Stack, to_suv: Conversion) -> Iterator[np.ndarray]:

@@ -93,6 +93,12 @@ class Series:
         """What `series=` takes to choose it, with its parts."""
         return "+".join(series.title.removeprefix("series ") for series in (self, *self.parts))
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Its columns, rows and slices, as far as the index tells them."""
+        slices = len(self.slice_positions) if self.first.enhanced else len(set(self.positions))
+        return self.first.get("Columns") or 0, self.first.get("Rows") or 0, slices
+
     @cached_property
     def slice_positions(self) -> np.ndarray:
         """(n, 3): the corner of each image, in mm."""
