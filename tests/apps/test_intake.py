@@ -193,6 +193,10 @@ def test_the_sample_says_that_it_is_simulated_and_has_nothing_to_send(front, out
     folder = out / row["name"]
     assert row["is_sample"] and not row["assignable"] and "is simulated" in (folder / "report.txt").read_text()
     assert not (folder / "dicom").exists() and mamip.load(folder).study.ct
+    with pytest.raises(Refused, match="Only the simulated sample"):
+        front.post("remove-sample", {"scan": folder_of(out, front.drop({"pet.nii": as_nifti(1.1)})).name})
+    front.post("remove-sample", {"scan": row["name"]})
+    assert not front.table(search="simulated")["rows"] and not folder.exists()
 
 
 def test_a_worker_that_dies_is_replaced():

@@ -109,6 +109,18 @@ def test_a_given_patient_is_logged_makes_scans_comparable_and_outlasts_a_new_rea
         worklist.assign_patient(rows_of(worklist)["2025-01-31"]["name"], {"patient_id": "K 1"}, ANNA)
 
 
+def test_a_signed_report_needs_a_new_signature_once_it_has_a_patient(out):
+    worklist = Worklist(out)
+    tab = Tab(worklist, "volume")
+    tab.decide("accepted")
+    tab.save()
+    tab.sign("Anna Berg")
+    assert (rows_of(worklist)[""]["state"], rows_of(worklist)[""]["readers"][0]) == ("signed", "Anna Berg")
+    worklist.assign_patient("volume", {"patient_id": "K 1", "date": "2022-05-05"}, ANNA)
+    row = rows_of(worklist)["2022-05-05"]
+    assert (row["state"], row["state_note"]) == ("saved", "amendment, not signed")
+
+
 def test_another_image_under_the_same_file_name_does_not_get_the_patient(tmp_path):
     mamip.detect_all(path := scans.save(SMALL, tmp_path / "pet.nii"), out := tmp_path / "out", model=PEAKS)
     Worklist(out).assign_patient("pet", {"patient_id": "K 1", "date": "2022-05-05"}, ANNA)
@@ -141,6 +153,10 @@ def test_next_unread_leads_two_readers_to_different_scans_and_comes_to_an_end(ou
     assert [worklist.front.next_unread(Query(), reader) for reader in (ANNA, BO)] == order[:2]
     assert rows_of(worklist, BO)[""]["open_by"] == "Anna Berg"
     assert worklist.front.next_unread(Query(), ANNA, after="volume") == order[2]
+    connection = worklist.connect_to_scan("a", order[3].partition("/")[0], identity=BO)
+    assert [row["open_by"] for row in rows_of(worklist).values()] == ["", "", "", "Bo Ek"]
+    del connection
+    assert not any(row["open_by"] for row in rows_of(worklist).values())
     Tab(worklist, "volume").decide("accepted")
     assert worklist.front.next_unread(Query(search="volume"), ANNA) is None
 

@@ -81,7 +81,8 @@ class ScanIndex:
         """Look at these folders alone. They may be new, changed or gone."""
         known = self.entries or self._loaded()
         found = {name: self._current(name, known.get(name)) for name in names}
-        self._take({name: entry for name, entry in sorted((known | found).items()) if entry})
+        if known is not self.entries or any(entry is not known.get(name) for name, entry in found.items()):
+            self._take({name: entry for name, entry in sorted((known | found).items()) if entry})
 
     def names(self) -> list[str]:
         """Give the names of the folders that may be scans', as they are on disk now."""

@@ -1,7 +1,8 @@
 """Keeps how far each scan's review has come, and reads again only the folders that have changed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -18,6 +19,8 @@ from mamip.store.second_reader import SecondRead, SecondReadStatus
 from mamip.version import __version__
 
 _STORED = ".reviews.json"
+_KEPT_JOURNALS = 64
+"""So many stay in memory, so that of a scan which is being edited only the new lines are read."""
 Versions = tuple[Version, Version]
 """These are the versions of a folder's findings.json and of its journal."""
 
@@ -43,9 +46,12 @@ class _StoredReviews(BaseModel):
 
 
 class ReviewIndex:
+    """One thread at a time may change it."""
+
     def __init__(self, out: Path) -> None:
         self.out, self.entries = out, dict[str, ReviewEntry]()
         self._has_news = False
+        self._read_progress = lru_cache(_KEPT_JOURNALS)(_read_progress)
 
     def versions(self, name: str) -> Versions:
         return version_of(file_of(self.out, name, FINDINGS)), version_of(file_of(self.out, name, JOURNAL))
@@ -56,7 +62,8 @@ class ReviewIndex:
             if not versions[0]:
                 self.entries.pop(name, None)
             elif not known or known.versions != versions:
-                self.entries[name], self._has_news = _entry(ScanFolder(self.out / name), versions), True
+                self.entries[name] = _entry(ScanFolder(self.out / name), versions, self._read_progress)
+                self._has_news = True
 
     def load(self) -> None:
         """Begin with what an earlier process has stored."""
@@ -74,10 +81,17 @@ class ReviewIndex:
         self._has_news = False
 
 
-def _entry(folder: ScanFolder, versions: Versions) -> ReviewEntry:
+def _read_progress(scan_folder: Path, findings_version: Version) -> ReviewProgress:
+    return ReviewProgress.of(scan_folder, Findings.read(scan_folder / FINDINGS))
+
+
+def _entry(
+    folder: ScanFolder, versions: Versions, read_progress: Callable[[Path, Version], ReviewProgress]
+) -> ReviewEntry:
     try:
-        findings = Findings.read(folder.path / FINDINGS)
-        progress = ReviewProgress.of(folder.path, findings)
+        progress = read_progress(folder.path, versions[0])
+        progress.journal.catch_up()
+        findings = progress.findings
         is_sample = any(notice.code == "simulated_sample" for notice in findings.notices)
         return ReviewEntry(
             versions=versions,

@@ -112,8 +112,9 @@ class Intake:
         try:
             upload.write(offset, data)
         except OSError as error:
-            self._end(held, for_the_page(problem_in(error)))
-            raise
+            with suppress(_Dismissed):
+                self._end(held, for_the_page(problem_in(error)))
+            raise Refusal(held.arrival.problem or _GONE) from None
         with self._lock:
             if held.upload and self._is_held(held):
                 self._show(held, done=upload.received)

@@ -97,7 +97,7 @@ def get_ready(settings: ReadingSettings) -> None:
 def read_arrival(settings: ReadingSettings, arrival: Arrival, files: Path) -> Iterator[Found | Began | Ended]:
     """Read each scan that has no outcome yet."""
     if arrival.kind == "sample":
-        yield Ended(_SAMPLE, _stored(settings, arrival, _sample(files), "The sample", _SAMPLE))
+        yield Ended(_SAMPLE, _stored(settings, arrival, _sample(files), arrival.label, _SAMPLE))
         return
     try:
         found, names = find_inputs([files]), dropped_names(files)

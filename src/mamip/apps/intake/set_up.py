@@ -6,6 +6,7 @@ from mamip.apps.intake.arrival import INCOMING
 from mamip.apps.intake.reading import ReadingSettings
 from mamip.apps.node.settings import NodeSettings
 from mamip.domain.recipe import Recipe
+from mamip.models.registry import open_model
 from mamip.plumbing.errors import Refusal
 from mamip.store.folder import ScanFolder
 from mamip.store.output import SUMMARY, OutputFolder
@@ -15,12 +16,14 @@ _LEFT_BY_WINDOWS = ("desktop.ini", "thumbs.db")
 
 def reading_settings(out: Path, settings_file: Path | None, model: str | Path | None) -> ReadingSettings:
     """In a department, scans that come in through the page are read as the node reads them."""
-    if not settings_file:
-        return ReadingSettings(out, model)
-    node = NodeSettings.load(settings_file, output=out)
-    return ReadingSettings(
-        out, model or node.model, Recipe(min_score=node.min_score, effort=node.effort), node.patients
-    )
+    settings = ReadingSettings(out, model)
+    if settings_file:
+        node = NodeSettings.load(settings_file, output=out)
+        recipe = Recipe(min_score=node.min_score, effort=node.effort)
+        settings = ReadingSettings(out, model or node.model, recipe, node.patients)
+    if settings.model:
+        open_model(settings.model)  # a wrong one is refused now, and not with each scan
+    return settings
 
 
 def prepare_output_folder(output: OutputFolder) -> None:

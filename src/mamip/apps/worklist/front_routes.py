@@ -41,6 +41,10 @@ class _AboutArrival(BaseModel):
     id: str
 
 
+class _AboutScan(BaseModel):
+    scan: str
+
+
 class _Answered(Answer):
     id: str
     key: str
@@ -59,8 +63,7 @@ class _Retrieve(BaseModel):
     with_earlier: bool
 
 
-class _Assignment(BaseModel):
-    scan: str
+class _Assignment(_AboutScan):
     patient_id: str | None = Field(default=None, max_length=200)
     date: str = Field(max_length=40)
 
@@ -133,6 +136,7 @@ def _intake_routes(worklist: Worklist) -> list[BaseRoute]:
         _posted("arrivals/drop", _Drop, lambda drop, identity: intake.begin_drop(drop.files, *_author(identity))),
         Route("/.mamip/arrivals/bytes/{arrival}/{offset:int}", receive, methods=["POST"]),
         _posted("arrivals/sample", _Nothing, lambda _, identity: intake.add_sample(*_author(identity))),
+        _posted("remove-sample", _AboutScan, lambda about, identity: worklist.remove_sample(about.scan, identity)),
         _posted("arrivals/answer", _Answered, lambda answer, _: intake.answer(answer.id, answer.key, answer)),
         _posted("arrivals/retry", _AboutArrival, lambda about, _: intake.retry(about.id)),
         _posted("arrivals/dismiss", _AboutArrival, lambda about, _: intake.dismiss(about.id)),

@@ -144,17 +144,21 @@ class Listing:
         versions = {name: self._reviews.versions(name) for name in names}  # first, so that no later change is missed
         self.output.index.refresh_only(names)
         self._reviews.refresh_only(names)
-        entries, rows, has_news = self.output.index.entries, dict(self._all.rows), False
-        for name in sorted(names):
-            entry, failure = entries.get(name), failures.get(name, {})
-            if not failure and not (entry and entry.row):
-                has_news |= rows.pop(name, None) is not None
-            elif (row := ScanRow.of(name, entry, self._reviews.entries.get(name), failure)) != rows.get(name):
+        rows = {name: self._row(name, failures.get(name, {})) for name in sorted(names)}
+        if news := {name: row for name, row in rows.items() if row != self._all.rows.get(name)}:
+            for row in filter(None, news.values()):
                 _ = row.search_text, row.sort_keys, row.group  # now, so that no search waits for them
-                rows[name], has_news = row, True
-        self._versions = {name: known for name, known in (self._versions | versions).items() if name in rows}
-        if has_news:
-            self._all = VisibleRows(rows)
+            self._all = VisibleRows({name: row for name, row in (self._all.rows | news).items() if row})
+        for name, row in rows.items():
+            if row:
+                self._versions[name] = versions[name]
+            else:
+                self._versions.pop(name, None)
+
+    def _row(self, name: str, failure: dict[str, Any]) -> ScanRow | None:
+        entry = self.output.index.entries.get(name)
+        has_row = failure or (entry and entry.row)
+        return ScanRow.of(name, entry, self._reviews.entries.get(name), failure) if has_row else None
 
     def _keep_sweeping(self) -> None:
         try:

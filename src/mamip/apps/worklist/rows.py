@@ -96,7 +96,8 @@ class ScanRow:
 
     @property
     def is_to_check(self) -> bool:
-        return self.state in ("unread", "second_read", "open") or (self.state == "saved" and self.to_check > 0)
+        is_unfinished = self.state == "saved" and (self.to_check > 0 or self.is_amendment)
+        return is_unfinished or self.state in ("unread", "second_read", "open")
 
     @cached_property
     def group(self) -> str:

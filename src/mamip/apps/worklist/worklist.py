@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import shutil
 import threading
 from collections import deque
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -34,7 +35,7 @@ from mamip.store.comparison import follow_scan
 from mamip.store.corrections import assign_patient
 from mamip.store.dependents import compared_folders
 from mamip.store.folder import ScanFolder
-from mamip.store.names import COMPARISON, PDF, REPORT
+from mamip.store.names import COMPARISON, FINDINGS, PDF, REPORT
 from mamip.store.open_comparison import OpenComparison
 from mamip.store.open_review import OpenReview
 from mamip.store.output import OutputFolder
@@ -129,6 +130,17 @@ class Worklist:
             raise Refusal("you are this scan's second reader, so somebody else must change its patient.")
         assign_patient(folder, facts, identity.login, identity.name if identity.is_verified else "")
         self._after_saving(folder.path)
+
+    def remove_sample(self, name: str, identity: Identity) -> None:
+        """Remove the simulated sample. A patient's scan is never removed through the page."""
+        folder = self.scan_folder(name)
+        if not (row := self.listing.rows_at_hand(identity).rows.get(name)) or not row.is_sample:
+            raise Refusal("only the simulated sample can be removed here.")
+        with folder.locked():
+            (folder.path / FINDINGS).unlink()
+        shutil.rmtree(folder.path, ignore_errors=True)
+        self.listing.follow([name])
+        self._tables.write_soon()
 
     def scan_page(self, name: str, second_read: bool = False) -> str:
         """Where the stored page will do, the scan itself is loaded while the browser unpacks the pictures."""

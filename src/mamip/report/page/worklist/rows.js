@@ -3,6 +3,7 @@
 import { byId, element, tableRow } from "#page/common/dom.js";
 import { keepInStep } from "#page/worklist/keyed.js";
 import { askForPatient } from "#page/worklist/patient.js";
+import { ask, attempt } from "#page/worklist/server.js";
 
 /** @param {(Node | string)[]} contents */
 const note = (...contents) => element("div", { className: "note" }, ...contents);
@@ -44,6 +45,10 @@ function patientCell(row) {
     row.patient_id && row.assignable.includes("patient_id") && row.file_name,
   ];
   made.append(note(facts.filter(Boolean).join(" · ")));
+  if (row.is_sample) {
+    const onclick = () => attempt(() => ask("remove-sample", { scan: row.name }));
+    made.append(note(element("button", { className: "link", onclick }, "Remove the sample")));
+  }
   if (row.assignable.length) {
     const words = row.assignable.includes("patient_id") ? "patient and date" : "date";
     const verb = row.patient_id && row.date ? "Correct the" : "Give it a";
