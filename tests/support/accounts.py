@@ -97,7 +97,7 @@ def signed_in(url, login="aberg"):
 
 def sign_in_page(page, login="aberg", password=PASSWORD):
     """Fill in the form that a browser's page shows. Its context needs `ignore_https_errors=True`."""
-    if page.is_editable("dialog [name=username]"):
-        page.fill("dialog [name=username]", login)
-    page.fill("dialog [name=password]", password)
+    if page.is_editable("dialog.access [name=username]"):
+        page.fill("dialog.access [name=username]", login)
+    page.fill("dialog.access [name=password]", password)
     page.keyboard.press("Enter")
