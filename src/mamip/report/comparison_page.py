@@ -31,7 +31,7 @@ def comparison_page(comparisons: Sequence[Comparison], keys: Sequence[str], pati
 
 def _scan(reading: Reading) -> tuple[Facts, Packed]:
     """Pack a coarse PET, which keeps the page small. A served page fetches the scan's full images itself."""
-    grid, pet = reading.study.grid, reading.study.pet.without_air.thinned(_SLICE_MM)
+    grid, pet = reading.study.grid, reading.study.pet.body_view.thinned(_SLICE_MM)
     scale, levels = suv_bytes(pet.values, float(pet.values.max()))
     views, mips = mip_pixels(reading.views, pet.grid)
     facts = grid_facts(pet.grid) | {

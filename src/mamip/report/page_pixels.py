@@ -83,13 +83,16 @@ def ct_pixels(ct: Image, on: Grid) -> tuple[Facts, Packed]:
         step = np.maximum(ct.grid.spacing_mm, (1.4, 1.4, 3)) / on.spacing_mm
         grid = on.part(np.ceil(on.shape / step), step)
         hu = ct.resample(grid, outside=AIR_HU).values
-    lowest, highest = _HU_OF_BYTE[[0, -1]]
-    byte_of = np.rint(np.interp(np.arange(lowest, highest + 1), _HU_OF_BYTE, np.arange(256))).astype(np.uint8)
+    every_hu = np.arange(2**16, dtype=np.uint16).view(np.int16)  # a 16-bit value's bits are its place in the table
+    byte_of = np.rint(np.interp(every_hu, _HU_OF_BYTE, np.arange(256))).astype(np.uint8)
     each = max(1, _SHEET_ROWS // grid.shape[1])
     quality = round(np.interp(hu.size, list(_QUALITY_BY_VOXELS), list(_QUALITY_BY_VOXELS.values())))
 
     def sheet(first: int) -> str:
-        grey = byte_of.take(hu.T[first : first + each].astype(np.int16, copy=False) - np.int16(lowest), mode="clip")
+        planes = hu.T[first : first + each]
+        grey = np.empty(planes.shape, np.uint8)
+        for number, plane in enumerate(planes):  # a plane at a time stays in the cache
+            grey[number] = byte_of.take(plane.astype(np.int16, copy=False).view(np.uint16))
         fromarray(grey.reshape(-1, grid.shape[0])).save(jpeg := io.BytesIO(), "JPEG", quality=quality)
         return base64.b64encode(jpeg.getvalue()).decode()
 

@@ -9,6 +9,7 @@ import numpy as np
 from mamip.domain.place import BODY_REGIONS
 from mamip.domain.reading import Reading
 from mamip.imaging.grid import Window
+from mamip.imaging.image import Image
 from mamip.plumbing.files import digest
 from mamip.report.page_pixels import Facts, Packed, ct_pixels, grid_facts, mip_pixels, suv_pixels
 from mamip.report.pages import render_page
@@ -51,7 +52,7 @@ class ScanPixels:
 def scan_pixels(reading: Reading) -> ScanPixels:
     """Pack the PET, its MIPs and the CT, as far as they show the body."""
     study, window = reading.study, _body_window(reading)
-    pet = study.pet.cropped(window)
+    pet = Image(study.pet.values[window], study.grid.cropped(window))  # a view, since it is only read once
     (suv, packed_suv), (views, packed_mips) = suv_pixels(pet), mip_pixels(reading.views, pet.grid)
     ct, packed_ct = ct_pixels(study.ct.preview, pet.grid) if study.ct else (None, {})
     in_scan = {"whole": study.grid.shape, "first": [side.start for side in window]}
@@ -90,7 +91,7 @@ def scan_page(referral: Referral, title: str, applied: Applied = (), pixels: Sca
 def _body_window(reading: Reading) -> Window:
     """The box round the body and every finding, with a margin."""
     grid = reading.study.grid
-    corners = grid.nearest_voxels(reading.study.pet.without_air.grid.corners_mm())
+    corners = grid.nearest_voxels(reading.study.pet.body_view.grid.corners_mm())
     voxels = np.concatenate([corners, *(lesion.region.voxels for lesion in reading.everything)])
     margin = np.ceil(_MARGIN_MM / grid.spacing_mm).astype(int)
     return tuple(map(slice, np.maximum(voxels.min(0) - margin, 0).tolist(), (voxels.max(0) + margin + 1).tolist()))
