@@ -20,8 +20,7 @@ from tests.support import dicom, scans
 from tests.support.browser import answered, new_page, save, show, write
 
 SCREEN = (1366, 768)
-WORKLIST = {"x": 0, "y": 0, "width": SCREEN[0], "height": 380}
-"""The rest of the worklist's screen is empty."""
+GREYS = 64
 SETTINGS = Settings(voxels_mm=((3.3, 3.3),), liver_cov=(0.09, 0.11), psf_fwhm_mm=(6, 7), partial_coverage=0, min_suv=5)
 FEW, MANY, FOLLOWED = "SIM-1", "SIM-2", "SIM-3"
 """The patients' IDs: one with a few lesions, one with very many, and one with two scans."""
@@ -50,12 +49,15 @@ def scans_of(out, patient_id):
     return [row["scan"] for row in sorted(rows, key=lambda row: row["date"])]
 
 
-def keep(page, path, clip=None):
-    """A palette makes the file a third of the size, and keeps the text sharp."""
+def keep(page, path):
+    """A palette makes the file small and keeps the text sharp. Its even greys keep the images smooth."""
     page.mouse.move(0, 0)
     page.evaluate("() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-    picture = Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(path, optimize=True)
+    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    palette = picture.quantize(256 - GREYS, Image.Quantize.FASTOCTREE)
+    greys = [round(255 * step / (GREYS - 1)) for step in range(GREYS) for _ in "RGB"]
+    palette.putpalette(palette.getpalette() + greys)
+    picture.quantize(palette=palette, dither=Image.Dither.NONE).save(path, optimize=True)
     report(path.name, f"{path.stat().st_size / 1000:.0f} kB")
 
 
@@ -77,6 +79,7 @@ def picture_signing(page, folder):
     page.click("#accept-rest")
     answered(page)
     page.keyboard.type("nr" * int(page.text_content("#total-open")))
+    page.locator("#rows tr[data-id] td").first.click()
     write(page, "#conclusion", "PSMA-avid disease, as listed.")
     save(page)
     page.click("#sign")
@@ -90,7 +93,7 @@ def take_pictures(page, out, folder):
     with opened(scratch()) as url:
         show_worklist(page, url)
         page.wait_for_selector("#add-sample")
-        keep(page, folder / "first-page.png", WORKLIST)
+        keep(page, folder / "first-page.png")
         page.goto("about:blank")
     (few,), (many,), (earlier, later) = (scans_of(out, patient_id) for patient_id in (FEW, MANY, FOLLOWED))
     with opened(out) as url:
@@ -99,7 +102,7 @@ def take_pictures(page, out, folder):
         keep(show(page, f"{url}{later}/follow-up/{earlier}/report.html"), folder / "comparison.png")
         show_worklist(page, url)
         expect(page.locator("#rows")).to_contain_text("Anna Example", timeout=30_000)
-        keep(page, folder / "worklist.png", WORKLIST)
+        keep(page, folder / "worklist.png")
         page.goto("about:blank")
 
 

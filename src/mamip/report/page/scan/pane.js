@@ -188,11 +188,11 @@ export class Pane {
    */
   ringEquivocal(finding, [left, top, right, bottom]) {
     const [x, y] = [(left + right) / 2, (top + bottom) / 2];
-    const radius = Math.max(Math.hypot(right - left, bottom - top) / 2 + 3, MARKER_RADIUS);
+    const [across, down] = [right - left, bottom - top].map((size) => Math.max(0.6 * Math.abs(size), MARKER_RADIUS));
     const ring = new Path2D();
-    ring.arc(x, y, radius, 0, 2 * Math.PI);
+    ring.ellipse(x, y, across, down, 0, 0, 2 * Math.PI);
     this.casedStroke(ring, TO_DECIDE, 2, true);
-    this.write(`${labelOf(finding)}?`, [x + radius + 1, y - radius], TO_DECIDE, { align: "left", halo: CASING });
+    this.write(`${labelOf(finding)}?`, [x + across + 1, y - down], TO_DECIDE, { align: "left", halo: CASING });
   }
 
   /**
