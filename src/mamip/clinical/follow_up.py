@@ -120,7 +120,7 @@ def _matched(earlier: Reading, later: Reading, registration: Registration) -> _M
     is_swapped = later.study.pet.digest < earlier.study.pet.digest
     fixed, moving = (later, earlier) if is_swapped else (earlier, later)
     there = refined(registration(fixed, moving), fixed.lesions, moving.lesions)
-    back, links = there.inverse(moving.study.pet.without_air.grid), link(there, fixed, moving)
+    back, links = there.inverse(moving.study.pet.body_view.grid), link(there, fixed, moving)
     if is_swapped:
         return _Matched((back, there), frozenset((first, second) for second, first in links))
     return _Matched((there, back), frozenset(links))

@@ -60,7 +60,7 @@ def nearness_to_skin(lesion: Lesion) -> float:
     It measures how one-sidedly air surrounds the lesion. What lies beyond the scan's ends is unknown, and so is
     what lies beside a scan that was cut out of a body.
     """
-    body = lesion.pet.without_air
+    body = lesion.pet.body_view
     reach_mm = np.cbrt(lesion.volume_ml * 1000 * 3 / (4 * np.pi)) + _BEYOND_LESION_MM
     voxels = body.grid.nearest_voxels(np.add(lesion.center_mm, reach_mm * _DIRECTIONS))
     is_inside = body.grid.contains(voxels)

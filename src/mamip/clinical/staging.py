@@ -21,7 +21,7 @@ def with_anatomy(reading: Reading, anatomy: Anatomy | None = None) -> Reading:
     anatomy = reading.anatomy or anatomy or Surveyor(BUNDLED)(pet).anatomy(pet.grid)
     if reading.references and reading.covered_mm:
         return replace(reading, anatomy=anatomy)
-    body = pet.without_air.grid
+    body = pet.body_view.grid
     ends_mm = body.to_world(np.array([[0.5, 0.5, 0], [0.5, 0.5, 1]]) * (np.array(body.shape) - 1))
     low, high = anatomy.places(ends_mm)[:, 2].round().tolist()
     lesions = Region.union(pet.grid, reading.regions().values())
