@@ -41,6 +41,10 @@ class AnatomyTask(Task):
     def optimiser(self) -> torch.optim.Optimizer:
         return Muon(self.network, self.schedule.learning_rate)
 
+    def rate_factor(self, progress: float) -> float:
+        """With two bodies in a batch the gradients are noisy, so much of the run goes at a low rate."""
+        return min(1, 0.01 + 2.15 * (1 - progress) ** 2)
+
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         features, cells = self._features(batch)
         organs, disease, true_organs, true_disease = self._voxels(features, batch, _COLD_SHARE)
