@@ -230,7 +230,7 @@ class Reading:
 
     @cached_property
     def views(self) -> Views:
-        return self.ready_views or project(self.study.pet.without_air, self.recipe.views or 36)
+        return self.ready_views or project(self.study.pet.body_view, self.recipe.views or 36)
 
     def expression_score(self, lesion: Lesion) -> int | None:
         if lesion.remarks.expression_score is not None and self._score_ladders:

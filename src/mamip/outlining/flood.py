@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mamip.imaging.layout import sparse_zeros
 from mamip.imaging.peaks import around, highest_neighbour
 from mamip.outlining.rules import HOTTER, SAME_STRUCTURE
 from mamip.plumbing.jit import kernel
@@ -25,11 +26,11 @@ class Terrain:
     """Keeps what is known of each voxel of an image, and which flood has it. Voxels are flat indices."""
 
     def __init__(self, size: int, fences: np.ndarray) -> None:
-        self.owner, self.stamps = np.zeros(size, np.int32), np.zeros(size, np.int32)
+        self.owner, self.stamps = sparse_zeros(size, np.int32), sparse_zeros(size, np.int32)
         self.owner[fences] = -1
-        self.marks = np.zeros(size, np.uint8)
+        self.marks = sparse_zeros(size, np.uint8)
         self.floods = 0
-        self._joined, self._levels = np.empty(size, np.int64), np.empty(size, np.float32)
+        self._joined, self._levels = sparse_zeros(size, np.int64), sparse_zeros(size, np.float32)
 
     def flood(
         self,

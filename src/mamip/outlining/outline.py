@@ -8,6 +8,7 @@ import numpy as np
 from mamip.domain.candidates import Candidates
 from mamip.domain.recipe import Recipe
 from mamip.imaging.image import Image
+from mamip.imaging.layout import sparse_zeros
 from mamip.imaging.peaks import background, plateau_mm, settle
 from mamip.imaging.region import Region
 from mamip.models.card import Thresholds
@@ -82,7 +83,7 @@ def _enclosing_size(mm: np.ndarray, own_mm: np.ndarray) -> np.ndarray:
 
 def _join_parts(smoothed: Image, outlines: list[np.ndarray], in_mass: list[int], score: np.ndarray) -> None:
     """Outlines in a mass that meet without a valley become one, which goes to the best score."""
-    suv, owner = smoothed.values.reshape(-1), np.zeros(smoothed.values.size, np.int32)
+    suv, owner = smoothed.values.reshape(-1), sparse_zeros(smoothed.values.size, np.int32)
     for n, voxels in enumerate(outlines):
         owner[voxels] = n + 1
 

@@ -45,25 +45,34 @@ def _regions(patches: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.nd
 def _spread(
     patches: np.ndarray, levels: np.ndarray, queue: np.ndarray, seen: np.ndarray, sums: np.ndarray, highest: np.ndarray
 ) -> None:
+    """Each voxel is visited once. Those that touch the region wait at the queue's far end until a level takes them."""
     for n in range(len(patches)):
-        patch, queue[0], count = patches[n], _CENTRE, 1
-        seen[n, _CENTRE] = True
+        patch, is_seen, queue[0] = patches[n], seen[n], _CENTRE
+        is_seen[_CENTRE] = True
+        done, count, first_waiting, top = 0, 1, len(queue), 0.0
+        voxels = sum_x = sum_y = sum_z = xx = xy = xz = yy = yz = zz = 0
         for level in range(levels.shape[1]):
-            done = 0
+            for position in range(first_waiting, len(queue)):
+                at = queue[position]
+                if patch[at] > levels[n, level]:
+                    queue[position] = queue[first_waiting]
+                    queue[count], count, first_waiting = at, count + 1, first_waiting + 1
             while done < count:
                 at, done = queue[done], done + 1
-                place = (1, at // _PLANE - _HALF, at // CUBE % CUBE - _HALF, at % CUBE - _HALF)
-                highest[n, level] = max(highest[n, level], patch[at])
-                for a in range(4):
-                    for b in range(4):
-                        sums[n, level, a, b] += place[a] * place[b]
-                for axis, stride in ((1, _PLANE), (2, CUBE), (3, 1)):
-                    for step in (-1, 1):
-                        beside = at + step * stride
-                        if (
-                            abs(place[axis] + step) <= _HALF
-                            and not seen[n, beside]
-                            and patch[beside] > levels[n, level]
-                        ):
-                            seen[n, beside], queue[count] = True, beside
-                            count += 1
+                x, y, z = at // _PLANE - _HALF, at // CUBE % CUBE - _HALF, at % CUBE - _HALF
+                top = max(top, patch[at])
+                voxels, sum_x, sum_y, sum_z = voxels + 1, sum_x + x, sum_y + y, sum_z + z
+                xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
+                for offset, step in ((x, _PLANE), (-x, -_PLANE), (y, CUBE), (-y, -CUBE), (z, 1), (-z, -1)):
+                    if offset < _HALF and not is_seen[at + step]:
+                        is_seen[at + step] = True
+                        if patch[at + step] > levels[n, level]:
+                            queue[count], count = at + step, count + 1
+                        else:
+                            first_waiting -= 1
+                            queue[first_waiting] = at + step
+            highest[n, level] = top
+            rows = (voxels, sum_x, sum_y, sum_z), (sum_x, xx, xy, xz), (sum_y, xy, yy, yz), (sum_z, xz, yz, zz)
+            for a in range(4):
+                for b in range(4):
+                    sums[n, level, a, b] = rows[a][b]
