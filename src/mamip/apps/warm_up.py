@@ -15,7 +15,7 @@ from mamip.domain.study import AIR_HU, Ct, Study
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
-from mamip.store.outputs import write_outputs
+from mamip.store.folder import ScanFolder
 
 _LOADED_ON_DEMAND = (
     "nibabel",
@@ -38,13 +38,15 @@ def warm_up(pipeline: Pipeline | None = None) -> None:
     """
     for name in _LOADED_ON_DEMAND:
         import_module(name)
-    study, pipeline = _phantom(), pipeline or Pipeline()
+    if not pipeline or pipeline.recipe.effort:  # an nnU-Net would take minutes, and needs the same kernels
+        pipeline = Pipeline()
+    study = _phantom()
     # The lesion is outlined here, so that every step has work to do whatever the model makes of a phantom.
     candidate = Candidates.around(_GRID, [_LESION_VOXEL], score=1, size_mm=15)
     (region,) = pipeline.threshold.outline(study.pet, candidate, Region.empty(_GRID))
     reading = with_places(replace(pipeline.unplaced(study), everything=(Lesion(1, region, study.pet, 1.0),)))
     with tempfile.TemporaryDirectory(prefix="mamip-") as folder:
-        write_outputs(reading, Path(folder), "phantom", None, (), None)
+        ScanFolder(Path(folder)).write(reading)
 
 
 def _phantom() -> Study:
