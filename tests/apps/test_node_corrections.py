@@ -48,8 +48,8 @@ def department(tmp_path_factory, tool):
 
 
 def highest_suv(report):
-    numbers = [own.value[0] for own in report.iterall() if own.keyword == "MeasuredValueSequence"]
-    return max(own.NumericValue for own in numbers if "SUV" in own.MeasurementUnitsCodeSequence[0].CodeValue)
+    numbers = [tag.value[0] for tag in report.iterall() if tag.keyword == "MeasuredValueSequence"]
+    return max(x.NumericValue for x in numbers if "SUV" in x.MeasurementUnitsCodeSequence[0].CodeValue)
 
 
 def cited_class(structures):
@@ -123,7 +123,7 @@ def test_save_offers_to_send_and_the_earlier_scan_is_compared(department, page, 
     page.click("#send")
     page.wait_for_selector("#send", state="hidden")
     department.settled()
-    assert sorted(" reviewed" in own.SeriesDescription for own in department.pacs.current("twice", "SR")) == [
+    assert sorted(" reviewed" in sr.SeriesDescription for sr in department.pacs.current("twice", "SR")) == [
         False,
         True,
     ]

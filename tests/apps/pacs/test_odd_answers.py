@@ -226,6 +226,20 @@ def test_a_partial_wado_answer_is_noticed(web, fault, tmp_path):
     assert not walk(tmp_path).files
 
 
+@pytest.mark.parametrize("service", ["find", "get"])
+def test_a_pacs_that_hangs_up_on_requests_for_single_images(dimse, service, tmp_path):
+    usual = getattr(dimse, service)
+
+    def answer(event):
+        if event.identifier.QueryRetrieveLevel == "IMAGE":
+            event.assoc.abort()
+        return usual(event)
+
+    dimse.images = tiny_pet()
+    setattr(dimse, service, answer)
+    assert retrieved(dimse, tmp_path).images == 3
+
+
 def test_a_server_that_sends_only_uncompressed_images(web, tmp_path):
     web.images, get = tiny_pet(), web.get
     web.get = lambda keys: (406, {}, b"") if "*" in web.headers[-1]["Accept"] else get(keys)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 def command(
     out: Annotated[Path, Argument(help="The node's output folder.")],
-    scan: Annotated[str, Argument(help="Its name in `mamip status`.")],
+    scan: Annotated[str, Argument(help="The scan's name, as `mamip status` shows it.")],
     discard: Annotated[bool, Option("--discard", help="Give it up, so that its images are removed in time.")] = False,
 ) -> None:
     """Have the node send a held result, or read a series again."""

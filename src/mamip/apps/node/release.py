@@ -1,4 +1,4 @@
-"""What a person tells the node, while it runs or not.
+"""Carries out what a person tells the node, whether it is running or not.
 
 A release stands in the scan's journal, where the sender looks for it. The queue only says what to try next.
 """

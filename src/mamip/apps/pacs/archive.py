@@ -90,7 +90,7 @@ class Archive:
     def tracers(self, study: FoundStudy, cancel: threading.Event | None = None) -> list[Tracer]:
         """Give the tracer of each of a study's usable PET series. One image of each is retrieved for that."""
         with tempfile.TemporaryDirectory() as scratch:
-            return Retrieval(self._transport, study, Path(scratch), cancel or threading.Event()).tracers()
+            return Retrieval(self._transport, study, Path(scratch) / "study", cancel or threading.Event()).tracers()
 
     def retrieve(
         self, study: FoundStudy, folder: Path, progress: Progress | None = None, cancel: threading.Event | None = None

@@ -24,6 +24,7 @@ from mamip.apps.pacs.transport import (
     READABLE_SYNTAXES,
     UNCOMPRESSED,
     VOLUME_CLASSES,
+    BrokenOff,
     Cancelled,
     Level,
     PacsError,
@@ -40,6 +41,7 @@ _RETRIEVED_CLASSES = (*VOLUME_CLASSES, SecondaryCaptureImageStorage)
 _MESSAGE_ID = 1
 _CONNECT_S, _CANCEL_S, _POLL_S = 10, 2, 0.05
 _PDU_BYTES = 2**17
+_moving = threading.Lock()
 Responses = Iterator[tuple[Dataset, Dataset | None]]
 
 
@@ -78,7 +80,10 @@ class Dimse:
             syntaxes = [[*UNCOMPRESSED], *([syntax] for syntax in (ExplicitVRBigEndian, *LOSSLESS, *LOSSY))]
             contexts += [build_context(kind, list(group)) for kind in _RETRIEVED_CLASSES for group in syntaxes]
             roles = [build_role(kind, scp_role=True) for kind in _RETRIEVED_CLASSES]
-        with self._associated(contexts, roles) as association:
+        with (
+            _turn_to_move(cancel) if model == _MOVE else nullcontext(),
+            self._associated(contexts, roles) as association,
+        ):
             self._require(association, model, _NO_MOVE if model == _MOVE else _NO_GET)
             request = _Request(association, model, self.settings, cancel)
             handler = request.storing_with(receive)
@@ -150,7 +155,7 @@ class Dimse:
     def _listening(
         self, association: Association, handler: Callable[[Any], int], cancel: threading.Event
     ) -> Iterator[None]:
-        """Take images on the network that leads to the PACS. Another retrieval may have the port, and is waited for."""
+        """Take images on the network that leads to the PACS. Another program may have the port, and is waited for."""
         settings = self.settings
         entity = pynetdicom.AE(self._move_title)
         entity.require_called_aet, entity.maximum_pdu_size = True, _PDU_BYTES
@@ -255,7 +260,7 @@ class _Request:
         if self._has_timed_out:
             raise Unreachable(f"{self._settings.address} was silent for {self._settings.timeout_seconds:g} seconds.")
         if "Status" not in self.final_status:
-            raise Unreachable(
+            raise BrokenOff(
                 f"{self._settings.address} broke off the connection. Ask its administrator whether the AE title "
                 f"{self._settings.ae_title} may search and retrieve."
             )
@@ -284,6 +289,18 @@ class _Request:
     def _give_up(self) -> None:
         """Wake the thread that waits for a response. It aborts the association, as after a timeout of its own."""
         self._association.dimse.msg_queue.put((None, None))
+
+
+@contextmanager
+def _turn_to_move(cancel: threading.Event) -> Iterator[None]:
+    """Threads take turns, since they would all listen on one port."""
+    while not _moving.acquire(timeout=_POLL_S):
+        if cancel.is_set():
+            raise Cancelled
+    try:
+        yield
+    finally:
+        _moving.release()
 
 
 def _send_at_once(event: Any) -> None:

@@ -20,7 +20,7 @@ from pydicom.pixels.utils import get_expected_length
 
 from mamip.apps.pacs.series import FoundSeries, ImageList, Sample, list_images, list_series, needed_series, usable_pets
 from mamip.apps.pacs.studies import FoundStudy, is_same_id, text_of
-from mamip.apps.pacs.transport import VOLUME_CLASSES, PacsError, PartialAnswer, Selection, Transport, Unreachable
+from mamip.apps.pacs.transport import VOLUME_CLASSES, PacsError, PartialAnswer, Selection, Transport, is_outage
 from mamip.domain.tracers import Tracer
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, make_private_folder, replacing, write_text
@@ -54,8 +54,7 @@ class Retrieval:
         self._lists: dict[FoundSeries, ImageList] = {}
 
     def tracers(self) -> list[Tracer]:
-        """Give the tracer of each usable PET series. The images that tell are left in the folder."""
-        self._unfinished = self._folder
+        """Give the tracer of each usable PET series. The images that tell are left beside the folder."""
         found = [
             series for series in list_series(self._transport, self._study, self._cancel) if series.modality != "CT"
         ]
@@ -120,9 +119,9 @@ class Retrieval:
         if not any(path.exists() for path in paths):
             try:
                 self._fetch(series, uid, lambda: None)
-            except (Unreachable, WrongPatient):
-                raise
-            except PacsError:  # not every PACS sends single images
+            except PacsError as error:  # not every PACS sends single images
+                if is_outage(error) or isinstance(error, WrongPatient):
+                    raise
                 return None
         return next((Sample.of(path) for path in paths if path.exists()), None)
 
@@ -203,8 +202,6 @@ class Retrieval:
         for path in self._unfinished.iterdir():
             if path.is_dir() and path.name not in names:
                 shutil.rmtree(path)
-        for hidden in list(self._unfinished.glob("*/.*")):
-            hidden.unlink()
         if self._folder.exists():
             for name in names:
                 if (self._folder / name).exists():
@@ -213,6 +210,8 @@ class Retrieval:
             shutil.rmtree(self._unfinished)
         else:
             self._unfinished.rename(self._folder)
+        for hidden in [path for name in names for path in (self._folder / name).glob(".*")]:
+            hidden.unlink()
         record = {"listing": listing, "images": len(list(self._folder.glob("*/*.dcm")))}
         write_text(self._folder / _RECORD, json.dumps(record))
 

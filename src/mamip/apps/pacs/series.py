@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from pydicom import Dataset
 
 from mamip.apps.pacs.studies import FoundStudy, text_of
-from mamip.apps.pacs.transport import VOLUME_CLASSES, PacsError, PartialAnswer, Transport, Unreachable
+from mamip.apps.pacs.transport import VOLUME_CLASSES, PacsError, PartialAnswer, Transport, is_outage
 from mamip.domain.tracers import Tracer
 from mamip.io.dicom.frames import tolerant
 from mamip.io.dicom.nuclides import tracer_facts
@@ -93,9 +93,9 @@ def list_images(transport: Transport, study: FoundStudy, series: FoundSeries, ca
     keys = {"StudyInstanceUID": study.uid, "SeriesInstanceUID": series.uid}
     try:
         answers = list(transport.find("IMAGE", keys, _IMAGE_FIELDS, cancel))
-    except Unreachable:
-        raise
-    except PacsError:
+    except PacsError as error:
+        if is_outage(error):
+            raise
         return ImageList([], 0)
     answers = [answer for answer in answers if text_of(answer, "SeriesInstanceUID") in (series.uid, "")]
     answers.sort(key=lambda answer: _whole_number(answer, "InstanceNumber") or 0)

@@ -40,6 +40,10 @@ class Unreachable(PacsError):
     """The PACS is down, silent or does not let mamip in, so that other requests would fail as well."""
 
 
+class BrokenOff(Unreachable):
+    """The PACS has ended the connection without an answer. Some do that to any request which they do not support."""
+
+
 class PartialAnswer(PacsError):
     """The PACS says that it has left out some of the matches or the images."""
 
@@ -69,6 +73,11 @@ class Transport(Protocol):
 
     def storing(self, sop_classes: Iterable[str]) -> AbstractContextManager[Store]:
         """Give the function that sends objects of these classes, once the PACS has answered."""
+
+
+def is_outage(error: PacsError) -> bool:
+    """Whether an error says that the PACS is out of reach, and not merely that it lacks what was asked for."""
+    return isinstance(error, Unreachable) and not isinstance(error, BrokenOff)
 
 
 def silence_libraries() -> None:
