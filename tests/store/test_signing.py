@@ -193,3 +193,18 @@ def test_a_kill_leaves_the_report_signed_whole_or_not_at_all(at_node, step):
     is_signed = bool(Tab(Worklist(node.out), folder.name).told["signing"]["signature"])
     assert is_signed == (report(folder).VerificationFlag == "VERIFIED") == (folder / "signed-2").exists()
     assert is_signed == ("Signed by" in pdf_text(folder / "report.pdf")) == (events(folder)[-1].action == "signed")
+
+
+def test_going_back_to_another_run_is_an_amendment(tmp_path, cli):
+    detect = "detect", scans.save(SCAN, tmp_path / "scan.nii.gz"), "-o", tmp_path / "out", "--model", scans.PEAKS
+    cli(*detect)
+    of_first_run = scans.decisions_for(folder := tmp_path / "out/scan")
+    cli(*detect, "--min-score", 0.4)
+    tab = Tab(Worklist(tmp_path / "out"), "scan", identity=ANNA)
+    tab.decide("accepted")
+    tab.save()
+    tab.sign()
+    cli(*detect, "--force")
+    assert "Signed by" in pdf_text(folder / "report.pdf")
+    assert "needs a new signature" in " ".join(cli("review", folder, of_first_run).err.split())
+    assert "another run" in pdf_text(folder / "report.pdf") and "Signed by" not in pdf_text(folder / "report.pdf")

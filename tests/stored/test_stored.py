@@ -13,15 +13,24 @@ import pytest
 
 import mamip
 from mamip.apps.node.queue import Queue
+from mamip.apps.worklist.blinding import visibility
+from mamip.apps.worklist.identity import Identity
 from mamip.apps.worklist.worklist import Worklist
 from mamip.datasets.split import Split
 from mamip.models.registry import open_model
 from mamip.store.cohort import open_cohort
 from mamip.store.findings import Findings
+from mamip.store.folder import ScanFolder
+from mamip.store.journal import Author
+from mamip.store.log import events
+from mamip.store.response import StoredSignOff
+from mamip.store.second_read import begin_second_read, blinded_reading
+from mamip.store.second_reader import SecondRead
+from mamip.store.signatures import stamp_of
 from tests.support import scans
 from tests.support.tabs import Tab
 
-FIRST, SECOND, THIRD, FOURTH = (Path(__file__).parent / name for name in "1234")
+FIRST, SECOND, THIRD, FOURTH, FIFTH = (Path(__file__).parent / name for name in "12345")
 
 
 def holds(opened, stored):
@@ -171,3 +180,28 @@ def test_a_journal_keeps_its_saved_and_unsaved_edits(tmp_path):
     assert page.lesions[3]["is_benign"] and page.view["letter"]["conclusion"] == "Två foci"
     page.edit("discard")
     assert list(page.regions(scans.SMALL.grid)) == [1] and page.lesions[2]["status"] == "rejected"
+
+
+def test_signatures_the_log_and_a_second_read_stay(tmp_path):
+    """Åsa signed three lesions, Carlos signed a second read without lesion 1, and Åsa then amended hers."""
+    folder = shutil.copytree(FIFTH / "signed", tmp_path / "scan")
+    findings, second = Findings.read(folder / "findings.json"), SecondRead(folder)
+    assert holds(findings.model_dump(mode="json"), scans.findings_in(folder))
+    signing = Tab(Worklist(tmp_path), "scan").told["signing"]
+    assert "Signed by Åsa Berg" in signing["signature"] and "Lesion 3 is a ganglion." in signing["amendment"]
+    assert [x.action for x in events(folder) if x.action in ("opened", "signed")] == ["opened", "signed", "signed"]
+    assert visibility(folder, Identity("aberg", "Åsa Berg", is_verified=True)).second_read
+    assert [x.id for x in blinded_reading(second.folder, ScanFolder(folder).reading().study).lesions] == [2, 3]
+    assert StoredSignOff.read(FIFTH / "response").scans[-1] == stamp_of(findings)
+
+
+@pytest.mark.parametrize("history", ["kept", "removed"])
+def test_a_review_from_before_signing_gets_a_second_read_of_the_models_answer(tmp_path, history):
+    removed = ["history"] if history == "removed" else []
+    folder = shutil.copytree(FOURTH / "journalled", tmp_path / "scan", ignore=lambda *_: removed)
+    begin_second_read(ScanFolder(folder), SecondRead(FIFTH / "signed").reader, Author("aberg"))
+    stored, second = (
+        Findings.read(folder / "model-findings.json"),
+        Findings.read(SecondRead(folder).folder / "findings.json"),
+    )
+    assert second.totals == stored.totals and second.undecided == 3 and not second.revision

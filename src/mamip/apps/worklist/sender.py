@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mamip.apps.node.release import is_held, is_nodes, release_review
+from mamip.apps.node.release import is_held, is_nodes, release_review, sending_failure
 from mamip.apps.pacs.outbox import Outbox
 from mamip.plumbing.errors import Refusal
 from mamip.store.names import DICOM
@@ -24,6 +24,8 @@ class Sender:
         return self.reaches_a_pacs(folder) and progress.needs_release and not progress.is_released
 
     def failure(self, folder: Path) -> str:
+        if is_nodes(folder):
+            return sending_failure(folder)
         return self.outbox.failure(folder) if self.outbox else ""
 
     def send(self, folder: Path, progress: ReviewProgress, login: str | None) -> str:
