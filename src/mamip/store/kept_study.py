@@ -44,7 +44,7 @@ def keep_study(study: Study, folder: Path) -> None:
     write_suv(study, folder / _PET)
     if study.ct:
         ct = study.ct.preview
-        ct = ct.cropped(ct.grid.window_over(study.pet.without_air.grid, _CT_MARGIN) or (slice(None),) * 3)
+        ct = ct.cropped(ct.grid.window_over(study.pet.body_view.grid, _CT_MARGIN) or (slice(None),) * 3)
         hu = ct.values if ct.values.dtype == np.int16 else np.rint(np.clip(ct.values, -32768, 32767)).astype(np.int16)
         write_nifti(Image(hu, ct.grid), folder / _CT, "HU")
     facts = _Facts(
@@ -64,7 +64,7 @@ def kept_study(folder: Path, findings: Findings) -> Study | None:
     try:
         facts = _Facts.model_validate_json((folder / _FACTS).read_bytes())
         order = AxisOrder(facts.axes, facts.flipped)
-        suv = np.ascontiguousarray(order.apply(read_volume(File(folder / _PET)).image.values))
+        suv = np.ascontiguousarray(order.apply(read_volume(File(folder / _PET), upright_as=np.float32).image.values))
     except (OSError, ValidationError, Refusal):
         return None
     source = findings.source

@@ -111,7 +111,7 @@ class State:
         """None where no organs are stored, as in the history."""
         with suppress(Refusal, OSError, KeyError), np.load(self.file(OUTLINES)) as stored:
             grid = Grid(stored["place"].shape[1:], stored["place_affine"])
-            organs = read_volume(File(self.file(ORGANS))).image.upright()
+            organs = read_volume(File(self.file(ORGANS)), upright_as=np.uint8).image.upright()
             if organs.grid.matches(study.grid) and organs.values.max() <= EXCRETED:
                 labels = Image(np.ascontiguousarray(organs.values, np.uint8), study.grid)
                 return Anatomy(labels, tuple(Image(axis, grid) for axis in stored["place"]))

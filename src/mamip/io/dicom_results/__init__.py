@@ -1,6 +1,5 @@
 """The result as DICOM: a segmentation, a structured report, a structure set, the PDF and pictures."""
 
-import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +11,7 @@ from pydicom.uid import SecondaryCaptureImageStorage
 
 from mamip.domain.reading import Reading
 from mamip.domain.sign_off import UNSIGNED, SignOff
-from mamip.io.dicom.frames import tolerant
+from mamip.io.dicom.frames import WITHOUT_WARNINGS, tolerant
 from mamip.io.dicom_results.context import Context, Predecessor
 from mamip.io.dicom_results.document import pdf_document
 from mamip.io.dicom_results.items import attach
@@ -33,8 +32,7 @@ def write_dicom(
 ) -> None:
     """`pictures` have a palette. Many archives show neither SEG nor SR, so they carry the result too."""
     folder.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they are about the source's values, and quote the patient's name
+    with WITHOUT_WARNINGS:
         context = Context(reading, predecessors, made, sign_off)
         (seg,), (structures,) = context.encode(segmentation(context)), context.encode(structure_set(context))
         objects = {"seg": seg, "sr": context.encode(measurement_report(context, seg))[0], "rtstruct": structures}

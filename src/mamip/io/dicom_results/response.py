@@ -1,11 +1,11 @@
 """A signed response to treatment as DICOM: a structured report and the PDF, in the later scan's study."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from mamip.domain.reading import Reading
 from mamip.domain.sign_off import SignOff
+from mamip.io.dicom.frames import WITHOUT_WARNINGS
 from mamip.io.dicom_results.context import Context, Predecessor
 from mamip.io.dicom_results.document import pdf_document
 from mamip.io.dicom_results.sr import text_report
@@ -27,7 +27,6 @@ def write_response(
         "pdf": pdf_document(context, pdf, 907, "response report"),
     }
     folder.mkdir()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they are about the source's values, and quote the patient's name
+    with WITHOUT_WARNINGS:
         for name, dataset in objects.items():
             (folder / f"{name}.dcm").write_bytes(context.encode(dataset)[0].content)
