@@ -13,9 +13,9 @@ from mamip.export.rows import days_between
 from mamip.plumbing.errors import Refusal
 from mamip.store.comparison import asked_of
 from mamip.store.dependents import comparisons_of
-from mamip.store.findings import Source
+from mamip.store.findings import Findings, Source
 from mamip.store.index import IndexEntry, Row
-from mamip.store.names import FOLLOW_UP
+from mamip.store.names import FINDINGS, FOLLOW_UP
 from mamip.store.output import OutputFolder, identity
 from mamip.store.second_reader import SecondRead, was_signed
 
@@ -25,6 +25,7 @@ REASONS = {
     "no_patient": "It names no patient, and the table of patients has no row for it.",
     "no_date": "It has no date, and its patient has other scans.",
     "repeated": "Its images are those of another scan, which is exported.",
+    "sample": "It is the simulated scan that the worklist offers to try.",
     "unreadable": "Its images or its outlines cannot be read.",
     "failed": "The work on its patient's scans failed.",
     "not_measurable": "It cannot be measured under the volume rule.",
@@ -102,6 +103,8 @@ def plan_study(
         scan = _planned(out / name, entry.source, entry.facts(name), table, key)
         if (images := (entry.source.voxels, scan.facts.patient_id.casefold(), scan.facts.date)) in seen:
             plan.left_out.append(LeftOut(scan.pseudonym, name, "repeated"))
+        elif not entry.source.path and Findings.read(out / name / FINDINGS).is_sample:
+            plan.left_out.append(LeftOut(scan.pseudonym, name, "sample"))
         elif table and not scan.facts.patient_id:
             plan.left_out.append(LeftOut(scan.pseudonym, name, "no_patient"))
         elif reviewed_only and not _is_reviewed(entry):

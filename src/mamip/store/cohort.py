@@ -41,15 +41,15 @@ def open_cohort(
     )
     for state in states:
         findings, case = state.findings, _case(state)
-        if findings.is_complete_review:
+        if findings.is_sample:
+            cohort.skipped.append(f"{case.name}: it is the worklist's simulated sample.")
+        elif findings.is_complete_review:
             cohort.cases.append(case)
         elif unreviewed:
             cohort.cases.append(case)
             cohort.taught_by[case.fingerprint] = findings.model.info()
         elif findings.revision:
-            cohort.skipped.append(
-                f"{case.name}: {findings.open_findings or findings.undecided} findings are not decided."
-            )
+            cohort.skipped.append(f"{case.name}: {findings.open_findings} findings are not decided.")
         else:
             cohort.skipped.append(f"{case.name}: no reader has reviewed it.")
     if not cohort.cases:
@@ -66,7 +66,7 @@ def _case(state: State) -> Case:
         partial(_load_labelled, state),
         file_stamp(File(state.file(FINDINGS)), File(state.file(MASK))),
         tracer="psma" if source.radiotracer.family == "psma" else tracer_family(source.tracer),
-        aliases=(source.series_uid or source.path,),
+        aliases=(source.series_uid or source.path or name,),
         public_patient=public,
     )
 

@@ -217,6 +217,11 @@ class Findings(BaseModel):
         return self.reviewed and not self.open_findings
 
     @property
+    def is_sample(self) -> bool:
+        """Whether it is the simulated scan that the worklist offers to try, which is nobody's patient."""
+        return any(notice.code == "simulated_sample" for notice in self.notices)
+
+    @property
     def has_readers_work(self) -> bool:
         marked = (x.decision != "unreviewed" or x.remarks() != Remarks() for x, _ in self.with_statuses())
         moved = (own and own.placed_by == "reader" for own in self.reference.values())
