@@ -98,7 +98,7 @@ def _frame(width: float, top: float) -> Frame:
 def _foot(canvas: Canvas, referral: Referral) -> None:
     reading = referral.reading
     state = f"Findings {reading.state}. Report: {referral.edition}. Page {canvas.getPageNumber()}."
-    _draw_small(canvas, f"{reading.model.caveat()}\n{state}\n{referral.sign_off.signature_in_words()}", 14)
+    _draw_small(canvas, f"{reading.model.caveat()}\n{state} {referral.sign_off.signature_in_words()}", 22)
 
 
 def _draw_small(canvas: Canvas, text: str, bottom: float) -> None:

@@ -27,7 +27,8 @@ class ResponseSigning:
         state = self._shown(), comparison.lags_its_scans, comparison.lags_unsaved_edits, *map(version_of, files)
         if not self._viewed or self._viewed[0] != state:
             self._viewed = state, self._view()
-        return self._viewed[1] | {"send_failure": self._sender.failure(comparison.folders[-1])}
+        view = self._viewed[1]
+        return view | {"send_failure": self._sender.failure(comparison.folders[-1]) if view["can_send"] else ""}
 
     def sign(self, signing: Signing) -> View:
         comparison = self._comparison

@@ -75,13 +75,14 @@ class ScanConnection(Connection):
     def _beside(self) -> View:
         """Give all of an update that does not come from the reading."""
         review, progress = self.editor, self.editor.progress
-        is_held = self._sender.holds(review.folder.path, progress)
+        state = progress.state  # the node's queue is asked only where it matters, and so never while a reader edits
+        is_held = state != "open" and self._sender.holds(review.folder.path, progress)
         return {
             "progress": self._progress(),
             "state_words": _state_in_words(progress, is_held),
             "signing": self._signer.view(review.sign_off, review.stamp, review.why_not_signable),
-            "can_send": is_held and progress.state != "open" and not progress.needs_signature,
-            "send_failure": self._sender.failure(review.folder.path),
+            "can_send": is_held and not progress.needs_signature,
+            "send_failure": self._sender.failure(review.folder.path) if state == "released" else "",
             "has_text_aside": review.text_aside is not None,
             "earlier": self.earlier_scans(),
         }

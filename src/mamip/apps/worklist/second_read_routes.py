@@ -16,7 +16,10 @@ from mamip.apps.worklist.signer import remember_name, typed_name
 from mamip.apps.worklist.worklist import Worklist
 from mamip.plumbing.errors import Refusal
 from mamip.report.pages import render_page
+from mamip.report.referral import person_name
+from mamip.store.findings import Source
 from mamip.store.journal import Author
+from mamip.store.log import note_opening, openings_lock
 from mamip.store.names import PDF, REPORT, SECOND_READ
 from mamip.store.second_read import begin_second_read, withdraw_second_read
 from mamip.store.second_reader import SecondRead, SecondReader
@@ -62,10 +65,11 @@ def _overview(worklist: Worklist, request: Request) -> Response:
         from mamip.apps.worklist.two_reads import side_by_side  # it needs the export's statistics
 
         sides = side_by_side(scan, worklist.scan_folder(name, second_read=True))
-    source = findings.source if findings else None
+        with openings_lock(scan.path):
+            note_opening(scan.path, *_author(identity), "the two reads side by side")
     page = render_page(
         "second_read.html",
-        scan=", ".join(filter(None, (source.patient_id, source.date))) or name if source else name,
+        scan=(findings and _patient_and_date(findings.source)) or name,
         visible=visible,
         identity=identity,
         colleagues=[reader for reader in known_readers(request) if reader.login != identity.login],
@@ -73,6 +77,10 @@ def _overview(worklist: Worklist, request: Request) -> Response:
         sides=sides,
     )
     return HTMLResponse(page.encode(errors="backslashreplace"))
+
+
+def _patient_and_date(source: Source) -> str:
+    return ", ".join(filter(None, (person_name(source.patient_name), source.patient_id, source.date)))
 
 
 async def _beginning(request: Request) -> _Beginning:
