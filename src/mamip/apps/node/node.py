@@ -18,11 +18,11 @@ from mamip.apps.node.sender import send_entry
 from mamip.apps.node.settings import NodeSettings
 from mamip.apps.pacs.archive import Archive
 from mamip.apps.pacs.transport import silence_libraries
+from mamip.apps.warm_up import warm_up
 from mamip.detection.pipeline import Pipeline
 from mamip.domain.recipe import Recipe
 from mamip.io.patients import PatientSheet
 from mamip.plumbing.errors import Refusal
-from mamip.simulate import Settings, simulate
 from mamip.store.output import OutputFolder
 
 log = logging.getLogger("mamip.node")
@@ -75,23 +75,14 @@ def serve(settings: NodeSettings, stop: threading.Event | None = None) -> None:
         try:
             for thread in threads:
                 thread.start()
-            _warm_up(pipeline)
+            with suppress(Refusal):  # a model may need more than the phantom has
+                warm_up(pipeline)
             _repeat(read, stop)
         finally:
             stop.set()
             receiver.close()
             for thread in threads:
                 thread.join(10)
-
-
-def _warm_up(pipeline: Pipeline) -> None:
-    """Load the kernels and the DICOM writers now, so that the first study is as fast as the others."""
-    import mamip.io.dicom_results  # noqa: F401
-
-    if pipeline.recipe.effort:  # an nnU-Net would take minutes, and the kernels are the same
-        pipeline = Pipeline()
-    with suppress(Refusal):  # a model may need more than this PET
-        pipeline(simulate(0, Settings(shape=(48, 48, 48), voxels_mm=((5, 5),))).study)
 
 
 def _repeat(step: Callable[[], None], stop: threading.Event) -> None:
