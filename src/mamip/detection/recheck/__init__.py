@@ -9,6 +9,7 @@ from mamip.detection.recheck.course import course
 from mamip.detection.recheck.cubes import Cutter
 from mamip.detection.recheck.noise import noise
 from mamip.detection.recheck.shape import shape
+from mamip.domain.anatomy import EXCRETED, TAKES_UP
 from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image
 from mamip.imaging.peaks import background, group_peaks, local_maxima, settle
@@ -23,20 +24,23 @@ _CUBE_FEATURES = {
     "course": (lambda cubes: course(cubes[:, 0]), ("column",)),
 }
 """The features that are measured on cubes, each with its function and those cubes."""
-_HOT_SUV = 3.5
+_HOT_SUV, _PLAINLY_NORMAL_LOGIT = 3.5, -8.0
 
 
 def unboxed_peaks(evidence: Evidence, declared: Inputs) -> np.ndarray:
     """Give the distinct peaks that are candidates whatever the 2D detector says.
 
     Those are the peaks that show in at most half of the views, where it has little to go by. Models that declare it
-    also take every hot peak outside the named organs.
+    also take hot peaks in the bowel or the urine, leave out what the survey finds plainly normal, and take every hot
+    peak that no organ explains.
     """
     pet = evidence.pet
     peaks = local_maxima(pet, min_suv=2.3, min_contrast=2.0)
     is_wanted = sight(evidence.views, peaks)[2].mean(0) <= 0.5
-    if evidence.survey and "hot" in declared.get("peaks", ()):
-        is_wanted |= (pet.at(peaks) >= _HOT_SUV) & ~evidence.survey.in_hot_organ(pet.grid.to_world(peaks))
+    if (survey := evidence.survey) and "hot" in declared.get("peaks", ()):
+        points_mm, is_hot = pet.grid.to_world(peaks), pet.at(peaks) >= _HOT_SUV
+        labels, may_be_disease = survey.classes_at(points_mm), survey.disease.sample(points_mm) > _PLAINLY_NORMAL_LOGIT
+        is_wanted = (may_be_disease & (is_wanted | (is_hot & (labels == EXCRETED)))) | (is_hot & ~TAKES_UP[labels])
     peaks = settle(pet, peaks[is_wanted], np.array(12.0))
     return peaks[pet.at(peaks) >= 2 * background(pet, peaks)]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mamip.domain.anatomy import EXCRETED, ORGAN_LABELS, TAKES_UP, Anatomy
+from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import AIR_SUV, Image, sampled, window_of
 from mamip.models.compact.coarse import PLACE_UNIT_MM, PLACE_ZERO_MM, coarse, coarse_ct, place_grid
@@ -54,11 +54,6 @@ class Survey:
 
     def classes_at(self, points_mm: np.ndarray) -> np.ndarray:
         return sampled(self.logits[:-1], self.suv.grid, points_mm).argmax(1)
-
-    def in_hot_organ(self, points_mm: np.ndarray) -> np.ndarray:
-        """Tell which of (n, 3) points lie in a named organ other than the lungs. The bowel has no name here."""
-        labels = self.classes_at(points_mm)
-        return TAKES_UP[labels] & (labels != EXCRETED)
 
     def coarse_anatomy(self) -> Anatomy:
         return Anatomy(Image(self.classes, self.suv.grid), self.place)
