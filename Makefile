@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs model windows windows-test
+.PHONY: demo test lint docs pictures model windows windows-test
 
 # With SCAN=PATH, it reads that scan in place of a simulated one.
 demo: .venv/base
@@ -20,6 +20,9 @@ lint: .venv/dev node_modules/.package-lock.json
 
 docs: .venv/dev
 	$(BIN)/mkdocs build
+
+pictures: .venv/dev
+	$(BIN)/python -m benchmarks.pictures
 
 # This needs micromamba, and writes dist/mamip-VERSION-windows.zip.
 windows: .venv/windows

@@ -1,1 +1,1 @@
-"""Builds the zip for Windows. `make windows` runs it, on Linux or macOS."""
+"""Builds the zip for Windows. `make windows` runs it."""

@@ -19,6 +19,8 @@ CONDA_PYTHON = WORK / "conda"
 ARCHIVE = HERE.parent / "dist" / f"mamip-{__version__}-windows.zip"
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 _STEM = f"python{_VERSION.replace('.', '')}"
+_EXTRAS = "itk"
+"""It reads the NRRD files that 3D Slicer saves. The other extras are for researchers, who have a Python."""
 _LONGEST_PATH = 130
 """Explorer unzips no path of more than 259 characters. This leaves half of them to the folder that the user chooses."""
 
@@ -62,7 +64,7 @@ def add_packages(packages: Path) -> None:
     _run(*uv, "build", "--wheel", "--clear", "--python", sys.executable, "--out-dir", WORK / "wheel", HERE.parent)
     (wheel,) = (WORK / "wheel").glob("*.whl")
     target = ["--python", sys.executable, "--python-platform", "x86_64-pc-windows-msvc", "--target", packages]
-    _run(*uv, "pip", "install", *target, "--only-binary", ":all:", "--link-mode", "copy", wheel)
+    _run(*uv, "pip", "install", *target, "--only-binary", ":all:", "--link-mode", "copy", f"{wheel}[{_EXTRAS}]")
 
 
 def add_launchers(folder: Path) -> None:

@@ -10,7 +10,7 @@ import pefile
 _IN_WINDOWS_10 = {
     *("advapi32", "bcrypt", "bcryptprimitives", "comctl32", "crypt32", "dbghelp", "dxgi", "gdi32", "iphlpapi"),
     *("kernel32", "msvcrt", "ntdll", "ole32", "oleaut32", "propsys", "psapi", "rpcrt4", "setupapi", "shell32"),
-    *("shlwapi", "ucrtbase", "user32", "userenv", "version", "winhttp", "ws2_32"),
+    *("shlwapi", "ucrtbase", "user32", "userenv", "version", "winhttp", "ws2_32", "wsock32"),
 }
 _API_SET = re.compile(r"api-ms-win-(core|crt)-.*")
 """Windows 10 resolves these names by itself."""

@@ -10,6 +10,8 @@ import pytest
 
 from windows.build import ARCHIVE, CONDA_PYTHON, WORK
 
+_WINE = ("setarch", "--addr-no-randomize", "wine")
+"""Debian's Wine has no preloader, so a heap at a random place may take addresses that a Windows process needs."""
 _OTHER_PYTHONS = {
     "PYTHONHOME": r"C:\Python27",
     "PYTHONPATH": r"C:\other packages",
@@ -59,7 +61,7 @@ class Pc:
             variables = {}
         environment = self.environment | variables
         process = subprocess.Popen(
-            ["wine", *words], env=environment, cwd=self.drive, encoding="cp1252", errors="replace", **streams
+            [*_WINE, *words], env=environment, cwd=self.drive, encoding="cp1252", errors="replace", **streams
         )
         try:
             yield process
@@ -106,7 +108,7 @@ def pc(tmp_path_factory):
     prefix.mkdir(exist_ok=True)
     try:
         assert pc.set_up("wineserver", "--persistent") == 0
-        assert pc.set_up("wine", *(("winecfg", "/v", "win10") if is_new else ("cmd", "/c", "exit"))) == 0
+        assert pc.set_up(*_WINE, *(("winecfg", "/v", "win10") if is_new else ("cmd", "/c", "exit"))) == 0
         (prefix / "ready").touch()
         for old in (pc.unzipped.parent, pc.home / "mamip-results", pc.home / "AppData/Local/mamip"):
             shutil.rmtree(old, ignore_errors=True)

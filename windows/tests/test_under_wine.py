@@ -1,15 +1,19 @@
 import json
 import re
-import shutil
+import time
+from itertools import count
+from urllib.parse import quote
 from urllib.request import urlopen
 from zipfile import ZipFile
 
 import pydicom
 import pytest
+from websockets.sync.client import connect
 
 import mamip
 from tests.support import dicom, scans
 from tests.support.processes import until
+from tests.support.tabs import Tab
 from windows.build import ARCHIVE
 
 FIGURES = ("suv_max", "suv_mean", "suv_peak", "volume_ml", "tla")
@@ -99,13 +103,70 @@ def test_a_failed_start_keeps_its_message_on_the_screen(pc):
     assert "mamip-results" in printed and "any key" in printed and "Traceback" not in printed
 
 
-def test_a_double_click_opens_the_worklist_and_a_second_one_the_same(pc):
-    (opened := pc.drive / "opened.txt").write_text("")
+@pytest.fixture(scope="module")
+def worklist(pc):
+    """The address that a double-click has given to the browser."""
+    (pc.drive / "opened.txt").write_text("")
     (pc.drive / "browser.cmd").write_text("@echo %1 >>C:\\opened.txt\n", newline="\r\n")
-    with pc.running(pc.unzipped / "Start mamip.cmd") as first:
-        url = next(found[0] for line in first.stdout if (found := re.search(r"http://\S+", line)))
-        with urlopen(url) as page:
-            assert "sample" in page.read().decode()
-        assert "running already" in pc.run(pc.unzipped / "Start mamip.cmd")
-        until(lambda: opened.read_text().split() == [url, url], seconds=20)
-    assert (pc.home / "mamip-results").is_dir()
+    with pc.running(pc.unzipped / "Start mamip.cmd"):
+        yield until(lambda: opened_in_browser(pc))[0]
+
+
+def opened_in_browser(pc):
+    return re.findall(r"(http://\S+)\s", (pc.drive / "opened.txt").read_text())
+
+
+def post(url, body):
+    with urlopen(url, body if isinstance(body, bytes) else json.dumps(body).encode()) as response:
+        return json.loads(response.read() or "null")
+
+
+def rows_once_there_are(total, worklist):
+    def rows():
+        time.sleep(0.5)
+        table = post(f"{worklist}.mamip/rows", {})["table"]
+        return table and table["total"] == total and table["rows"]
+
+    return until(rows, seconds=300)
+
+
+class TabOverSocket(Tab):
+    def __init__(self, socket):
+        self.socket, self.connection, self.numbers, self.lesions, self.notes = socket, self, count(1), {}, []
+        self._take([socket.recv(120)])
+
+    def respond(self, request):
+        self.socket.send(request)
+        while True:
+            yield self.socket.recv(120)
+
+
+def test_a_second_double_click_shows_the_same_worklist(pc, worklist):
+    assert "running already" in pc.run(pc.unzipped / "Start mamip.cmd")
+    assert opened_in_browser(pc) == [worklist, worklist]
+
+
+def test_the_sample_is_read_reviewed_and_saved(pc, worklist):
+    post(f"{worklist}.mamip/arrivals/sample", {})
+    (row,) = rows_once_there_are(1, worklist)
+    with urlopen(worklist + row["address"]) as page:
+        assert b"<canvas" in page.read()
+    with connect(f"ws{worklist.removeprefix('http')}{quote(row['name'])}/live?page=a", max_size=None) as socket:
+        tab = TabOverSocket(socket)
+        tab.decide("accepted")
+        tab.save()
+    folder = pc.home / "mamip-results" / row["name"]
+    until(lambda: {lesion["decision"] for lesion in scans.findings_in(folder)["lesions"]} == {"accepted"})
+    with urlopen(f"{worklist}{quote(row['name'])}/report.pdf") as pdf:
+        assert pdf.read().startswith(b"%PDF")
+
+
+def test_a_dropped_dicom_folder_is_read(work, worklist):
+    before = post(f"{worklist}.mamip/rows", {})["table"]["total"]
+    files = sorted((work / "scans/été").iterdir())
+    listed = [{"path": f"été/{file.name}", "size": file.stat().st_size} for file in files]
+    arrival, offset = post(f"{worklist}.mamip/arrivals/drop", {"files": listed}), 0
+    for file in files:
+        post(f"{worklist}.mamip/arrivals/bytes/{arrival}/{offset}", file.read_bytes())
+        offset += file.stat().st_size
+    assert "2024-06-01" in [row["date"] for row in rows_once_there_are(before + 1, worklist)]

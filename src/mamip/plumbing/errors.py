@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 Speller = Callable[[str, str], str]
-"""From a setting's name, and its value if the message gives one, to what the user types."""
+"""It turns a setting's name, and its value if the message gives one, into what the user types."""
 _SETTING = re.compile(r"`(\w+)=([^`]*)`")
 _speller: ContextVar[Speller | None] = ContextVar("speller", default=None)
 
@@ -25,7 +25,7 @@ class Refusal(Exception):
 
     @property
     def fields(self) -> tuple[str, ...]:
-        """The settings that are at fault, or that offer a way out."""
+        """Give the settings that are at fault, or that offer a way out."""
         return tuple(dict.fromkeys(name for name, _ in _SETTING.findall(str(self))))
 
 
@@ -50,17 +50,18 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise Refusal(
-                f'{purpose} needs {module}, which is not installed. In mamip\'s folder, run: pip install ".[{extra}]"'
+                f"{purpose} needs {module}, which is not installed. Install mamip with its extra {extra}, as "
+                f'docs/start/install.md explains. In a copy of the repository, that is: pip install ".[{extra}]"'
             )
 
 
 def one_line(error: BaseException) -> str:
-    """An exception's message without line breaks, or its type where it has none."""
+    """Give an exception's message without line breaks, or its type where it has none."""
     return " ".join(str(error).split()) or type(error).__name__
 
 
 def first_problem(error: "ValidationError") -> str:
-    """Where a stored file first breaks its format, and how."""
+    """Say where a stored file first breaks its format, and how."""
     problem = error.errors()[0]
     return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
 
@@ -76,5 +77,6 @@ def spelling(speller: Speller) -> Iterator[None]:
 
 
 def spelled(message: str) -> str:
+    """Name the message's settings as the user would give them."""
     speller = _speller.get()
     return _SETTING.sub(lambda match: speller(*match.groups()), message) if speller else message

@@ -75,20 +75,20 @@ def write_text(path: Path, text: str) -> None:
 
 
 def digest(*parts: object) -> str:
-    """A short, stable hash of the parts' text."""
+    """Give a short, stable hash of the parts' text."""
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def last_line(log: Path) -> str:
-    """Where a process that failed says why."""
+    """Give a log's last line, which is where a process that failed says why."""
     return log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
 
 
 def real(path: str | Path) -> Path:
-    """Absolute, and without links. Unlike `Path.resolve`, it takes a link that leads to itself."""
+    """Make a path absolute and free of links. Unlike `Path.resolve`, it takes a link that leads to itself."""
     return Path(os.path.realpath(path))
 
 
 def as_text(name: str | Path) -> str:
-    """A file's name as valid text. Bytes of another encoding are written as escapes."""
+    """Give a file's name as valid text. Bytes of another encoding are written as escapes."""
     return os.fsencode(name).decode(errors="backslashreplace")

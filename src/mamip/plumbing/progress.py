@@ -18,7 +18,7 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 
 def printable(text: str) -> str:
-    """Text without control characters, which a terminal would obey."""
+    """Give text without control characters, which a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -33,7 +33,7 @@ def progress_bar() -> Progress:
 
 @contextmanager
 def working(description: str) -> Iterator[None]:
-    """For work whose length is not known."""
+    """Show a spinner during work whose length is not known."""
     with errors.status(description) if errors.is_terminal else nullcontext():
         yield
 
@@ -44,7 +44,7 @@ def track(items: Sequence[T], description: str) -> Iterator[T]:
 
 
 def track_map(function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
-    """On a few threads: each item may hold a scan in memory."""
+    """Map with a progress bar. It uses only a few threads, since each item may hold a scan in memory."""
     pool = ThreadPoolExecutor(min(thread_count(), _MOST_AT_ONCE))
     try:
         with progress_bar() as bar:

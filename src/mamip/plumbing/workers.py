@@ -20,14 +20,14 @@ class Workers:
     count: int = 1
     scheduler: str | None = None
     timeout_s: float | None = 3600
-    """How long a cluster may finish nothing."""
+    """A cluster that finishes nothing for this long is given up."""
 
     @property
     def is_parallel(self) -> bool:
         return self.count > 1 or self.scheduler is not None
 
     def map(self, function: Callable[[T], R], items: Sequence[T], on_loss: Callable[[T, str], R]) -> Iterator[R]:
-        """Results in any order. An item whose worker dies again and again is given to `on_loss`, with the reason."""
+        """Give results in any order. An item whose worker keeps dying is given to `on_loss`, with the reason."""
         if self.scheduler:
             require_extra("cluster", "Running on a Dask cluster", "distributed")
             from mamip.plumbing.cluster import Cluster

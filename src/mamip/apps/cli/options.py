@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option, confirm
 
 from mamip.apps.cli.command_classes import FOR_RESEARCH
-from mamip.apps.cli.command_classes import Command as Command
 from mamip.io.overrides import OPTIONS
 
 FOR_THE_SUV = "If the DICOM header is wrong or incomplete"

@@ -6,7 +6,7 @@ _SECONDS_TO_OPEN_A_BROWSER = 5
 
 
 def command(browser: Annotated[bool, Option(help="Show the worklist in the browser.")] = True) -> None:
-    """Open your personal worklist. Begin here.
+    """Open your personal worklist.
 
     It keeps the results in the folder mamip-results of your home folder. If it is running already, it is shown again.
     """
