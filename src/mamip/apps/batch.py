@@ -13,8 +13,11 @@ from mamip.io.discovery import find_inputs
 from mamip.io.inputs import Input
 from mamip.io.overrides import Overrides
 from mamip.models.card import Model
+from mamip.models.compact import COMPACT
+from mamip.models.registry import THRESHOLD
 from mamip.plumbing.errors import Misuse, Refusal
 from mamip.plumbing.progress import progress_bar, say
+from mamip.plumbing.threads import thread_count, two_at_a_time
 from mamip.plumbing.workers import Workers
 from mamip.store.job import Job, Outcome, record, run_job
 from mamip.store.output import OutputFolder
@@ -65,7 +68,8 @@ class Batch:
         outcomes, work = [], partial(_work, model=self.model, recipe=self.recipe)
         try:
             with progress_bar() as bar:
-                done = workers.map(work, tasks, _lost)
+                overlaps = not workers.is_parallel and self._may_overlap(jobs)
+                done = two_at_a_time(work, tasks) if overlaps else workers.map(work, tasks, _lost)
                 for number, outcome in bar.track(done, len(jobs), description="Scans"):
                     outcome = record(output, jobs[number], outcome)
                     if on_outcome:
@@ -74,6 +78,11 @@ class Batch:
         finally:
             output.write_summary()
         return outcomes
+
+    def _may_overlap(self, jobs: list[Job]) -> bool:
+        """Tell whether two scans may be read at once. That keeps two cores busy, and takes up to twice the memory."""
+        is_light = self.model.card.architecture == COMPACT.name and self.recipe.outline == THRESHOLD.name
+        return is_light and min(len(jobs), thread_count()) > 1 and not any(job.item.may_be_large() for job in jobs)
 
     def _jobs(self, output: OutputFolder) -> list[Job]:
         found = find_inputs(self.roots, self.series, self.overrides.tracer, skip=self.out)

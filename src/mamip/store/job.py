@@ -10,7 +10,7 @@ from mamip.detection.given import with_first_read
 from mamip.detection.pipeline import Reader
 from mamip.domain.reading import Reading
 from mamip.domain.study import DicomSeries, Study
-from mamip.io.ct import with_ct
+from mamip.io.ct import with_ct, with_ct_read_ahead
 from mamip.io.inputs import Input
 from mamip.io.masks import read_mask
 from mamip.io.overrides import Overrides
@@ -127,7 +127,7 @@ def _run(job: Job, folder: ScanFolder, load: Callable[[], Study], pipeline: Call
             return Outcome(folder.name, job.item.label, "skipped", "unchanged", current.findings)
         if current and current.has_readers_work():
             return _beside_a_reader(job, folder, current, load, pipeline)
-        reading = pipeline()(load(), job.anatomy)
+        reading = pipeline()(with_ct_read_ahead(load()), job.anatomy)
         if job.first_read:
             first_read = read_mask(job.first_read, reading.study, structures=job.structures)
             reading = with_first_read(reading, first_read, job.anatomy)

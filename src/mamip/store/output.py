@@ -19,7 +19,6 @@ from mamip.io.csv_files import write_csv
 from mamip.plumbing.errors import InUse, Refusal
 from mamip.plumbing.files import as_text, digest, make_private_folder, real, write_text
 from mamip.plumbing.progress import say
-from mamip.report.pages import write_page
 from mamip.store.findings import Source
 from mamip.store.folder import ScanFolder
 from mamip.store.index import ScanIndex, file_of
@@ -144,6 +143,8 @@ class OutputFolder:
 
         One that another program holds open stays as it is and stops nothing else. The sentences say which.
         """
+        from mamip.report.pages import write_page  # `detect` imports Jinja while the networks run
+
         problems = []
         with FileLock(self.path / LOCK):
             rows = self.rows()
