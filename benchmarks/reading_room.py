@@ -23,7 +23,6 @@ from functools import cache
 
 import httpx
 import psutil
-from playwright.sync_api import sync_playwright
 from pydicom.uid import generate_uid
 from websockets.exceptions import ConnectionClosed
 
@@ -37,13 +36,13 @@ from mamip.store.journal import Journal
 from mamip.store.output import OutputFolder
 from tests.support import accounts, dicom, processes, scans
 from tests.support.browser import new_page
-from tests.support.front import files_below
+from tests.support.front import Front, files_below
 
 IS_SMALL = "--small" in sys.argv
 SCANS, READERS, EDITING_S, DROPS = (1000, 3, 8, 2) if IS_SMALL else (10_000, 10, 40, 4)
 BETWEEN_EDITS_S = 0.5
 """On average, each reader makes two edits a second, which is several times a real reader's pace."""
-FINDING_THE_FOLDER_S = 15
+FINDING_THE_FOLDER_S = 10
 """From the page's opening to the first drop, after an install."""
 NAMES = ("Müller", "Andersson", "García", "O'Brien", "Nowak", "Smith", "Rossi", "Dubois", "山田", "Jensen")
 
@@ -278,7 +277,22 @@ def seconds_to_report(page, url, folder):
     return (ready - dropped) / 1000, (read - dropped) / 1000
 
 
+def first_and_later_scan(wait_s=FINDING_THE_FOLDER_S):
+    """Give the seconds from a drop to its result, for a server's first scan after an install and for a later one."""
+    studies, seconds = [files_below(new_study()) for _ in range(2)], []
+    with opened(scratch("out"), NUMBA_CACHE_DIR=str(scratch())) as (url, _):
+        time.sleep(wait_s)
+        for files in studies:
+            start = time.perf_counter()
+            assert [scan["status"] for scan in Front(url).drop(files)["scans"]] == ["read"]
+            seconds.append(time.perf_counter() - start)
+            wait_until_idle()
+    return tuple(seconds)
+
+
 def drop():
+    from playwright.sync_api import sync_playwright
+
     usual, fine = [new_study() for _ in range(DROPS)], new_study(is_fine=True)
     with sync_playwright() as playwright, opened(scratch("out"), NUMBA_CACHE_DIR=str(scratch())) as (url, _):
         page, faults = new_page(playwright.chromium.launch(executable_path=shutil.which("chromium")), (1366, 768))
@@ -288,9 +302,14 @@ def drop():
         whole, read = map(statistics.median, zip(*later))
         size_mb = sum(path.stat().st_size for path in usual[0].rglob("*.dcm")) / 1e6
         report(f"from a dropped PET/CT of {size_mb:.0f} MB to its open report", f"{whole:.2f} s, {read:.2f} s to read")
-        report("  the first after installing", f"{first:.2f} s, {first / whole:.2f} times a later one")
+        report(
+            f"  the first, {FINDING_THE_FOLDER_S} s after the first start",
+            f"{first:.2f} s, {first / whole:.2f} times a later one",
+        )
         report("  with a fine CT of twice the slices", f"{seconds_to_report(page, url, fine)[0]:.2f} s")
         assert not faults, faults
+    at_once, later = first_and_later_scan(wait_s=0)
+    report("the first result, if dropped the moment that mamip starts", f"{at_once:.2f} s, and then {later:.2f} s")
 
 
 if __name__ == "__main__":

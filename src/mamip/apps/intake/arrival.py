@@ -19,14 +19,15 @@ from mamip.plumbing.files import make_private_folder, write_text
 INCOMING, FILES = ".incoming", "files"
 _RECORD, _LOCK = "arrival.json", ".lock"
 Step = Literal["receiving", "retrieving", "waiting", "reading", "ended"]
+Status = Literal["read", "known", "asking", "refused", "failed"]
+"""A known scan was in the worklist already. One that has failed is not at fault, and may be tried again."""
 
 
 class ScanOutcome(BaseModel):
     """This is what became of one scan of an arrival."""
 
     title: str
-    status: Literal["read", "known", "asking", "refused", "failed"]
-    """A known scan was in the worklist already. One that has failed is not at fault, and may be tried again."""
+    status: Status
     name: str = ""
     """This is the name of its result's folder, if it has one."""
     message: str = ""

@@ -264,7 +264,7 @@ class Intake:
                 for message in news:
                     began = message if isinstance(message, reading.Began) else None
                     if isinstance(message, reading.Found):
-                        self._show(held, total=message.count, done=len(held.arrival.outcomes), notes=message.notes)
+                        self._show(held, total=message.scans, done=len(held.arrival.outcomes), notes=message.notes)
                     elif isinstance(message, reading.Ended):
                         self._note_outcome(held, *message)
         except WorkerStopped as error:

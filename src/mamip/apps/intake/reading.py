@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mamip.apps.intake.arrival import Arrival, ScanOutcome
+from mamip.apps.intake.arrival import Arrival, ScanOutcome, Status
 from mamip.apps.intake.questions import Answer, for_the_page, question_about
 from mamip.apps.intake.upload import dropped_names
 from mamip.apps.intake.worker import problem_in
@@ -47,7 +47,7 @@ class ReadingSettings(NamedTuple):
 
 
 class Found(NamedTuple):
-    count: int
+    scans: int
     notes: list[str]
 
 
@@ -127,7 +127,7 @@ def _read(
         study = item.load(Overrides(**_from_table(item, settings.patients) | answer.overrides().given()))
     except Refusal as refusal:
         question = question_about(item, refusal, answer)
-        status = "asking" if question else "refused"
+        status: Status = "asking" if question else "refused"
         return ScanOutcome(title=title, status=status, message=one_line(refusal), question=question)
     except Exception as error:
         return ScanOutcome(title=title, status="failed", message=problem_in(error))
@@ -168,7 +168,7 @@ def _stored(
     job = Job(item, place, Overrides(**study.origin.read_options), received=True)
     outcome = run_job(job, lambda: _pipeline(settings))
     if not outcome.ok:
-        status = "failed" if outcome.status == "failed" else "refused"
+        status: Status = "failed" if outcome.status == "failed" else "refused"
         return ScanOutcome(title=title, status=status, message=outcome.message)
     output.clear_failure(outcome.name)
     if outcome.status == "done":

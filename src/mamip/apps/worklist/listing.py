@@ -146,8 +146,8 @@ class Listing:
         self._reviews.refresh_only(names)
         rows = {name: self._row(name, failures.get(name, {})) for name in sorted(names)}
         if news := {name: row for name, row in rows.items() if row != self._all.rows.get(name)}:
-            for row in filter(None, news.values()):
-                _ = row.search_text, row.sort_keys, row.group  # now, so that no search waits for them
+            for new in filter(None, news.values()):
+                _ = new.search_text, new.sort_keys, new.group  # now, so that no search waits for them
             self._all = VisibleRows({name: row for name, row in (self._all.rows | news).items() if row})
         for name, row in rows.items():
             if row:
