@@ -1,5 +1,6 @@
-"""What the benchmarks share. Run each from the repository's root, as python -m benchmarks.NAME"""
+"""Holds what the benchmarks share. Run each from the repository's root, as python -m benchmarks.NAME"""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import mamip
 from mamip.simulate import PRESETS, Settings, simulate
 from mamip.simulate.settings import with_real_organs
 
@@ -27,7 +29,7 @@ def scratch(name=""):
 
 
 def public(name):
-    """One of the public archives, unpacked."""
+    """Unpack one of the public archives, and give its folder."""
     folder = scratch()
     shutil.unpack_archive(Path(os.environ.get("MAMIP_TEST_DATA", "../shared/data")) / f"{name}.tar.xz", folder)
     return folder / name
@@ -57,8 +59,15 @@ class Run:
         return f"{self.seconds:.2f} s, {self.peak_mb:.0f} MB"
 
 
+@cache
+def compile_bytecode():
+    """Give mamip its bytecode, as pip does. A checkout under PYTHONDONTWRITEBYTECODE would compile it in each run."""
+    compileall.compile_dir(Path(mamip.__file__).parent, quiet=2)
+
+
 def run_mamip(*arguments, status=0, env=None):
-    """A whole process. Its peak memory is read on Linux."""
+    """Time a command as a whole process. Its peak memory is read on Linux."""
+    compile_bytecode()
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", _MEASURED, *map(str, arguments)], capture_output=True, text=True, env=env
@@ -78,6 +87,6 @@ def report(what, figure):
 
 @cache
 def simulated_patients(patients="test"):
-    """The `shifted` preset, with the anatomy of patients that the bundled model was not trained on."""
+    """Give the `shifted` preset, with the anatomy of patients that the bundled model was not trained on."""
     organs, torsos = public("psma-anatomy") / "organs", public("torso-label-maps")
     return with_real_organs(PRESETS["shifted"], str(organs), patients, str(torsos))

@@ -1,4 +1,4 @@
-"""`detect` beside nnU-Net's own predictor, whole process against whole process: python -m benchmarks.nnunet [SECONDS]
+"""Times `detect` beside nnU-Net's predictor, each as a whole process: python -m benchmarks.nnunet [SECONDS]
 
 nnU-Net makes its default plan for the scan. Its weights are untrained, which costs the same time. With mirroring it is
 stopped after SECONDS, if given, and the ratio is then a lower bound.

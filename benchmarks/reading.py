@@ -1,4 +1,4 @@
-"""Scanning large trees, and refusing what is past the limits."""
+"""Times the search of large folder trees, and the refusal of inputs that are past the limits."""
 
 import io
 import zipfile
@@ -20,8 +20,8 @@ def main():
     for number in range(200):
         (tree / str(number)).mkdir()
         for index, content in enumerate(slices):
-            own = content.replace(b"PATIENT0", b"P%07d" % number).replace(b"1.2.3.1000", b"1.2.3.1%03d" % number)
-            (tree / str(number) / str(index)).write_bytes(own)
+            other = content.replace(b"PATIENT0", b"P%07d" % number).replace(b"1.2.3.1000", b"1.2.3.1%03d" % number)
+            (tree / str(number) / str(index)).write_bytes(other)
         if number + 1 in (50, 100, 200):
             report(f"scanning {100 * (number + 1):,} files", f"{best_of(1, lambda: find_inputs([tree])):.2f} s")
 

@@ -9,7 +9,7 @@ from mamip.apps.warm_up import warm_up
 from mamip.plumbing.jit import Kernel
 
 def loaded():
-    kernels = [x for x in gc.get_objects() if isinstance(x, Kernel)]
+    kernels = [x for x in gc.get_objects() if type(x) is Kernel]
     signatures = {(x.function.__name__, str(types)) for x in kernels for types in x.compiled().signatures}
     return signatures | {name.partition(".")[0] for name in sys.modules}
 
