@@ -17,16 +17,16 @@ from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 
 _LEVELS = ((20.0, 55.0, 5), (10.0, 32.0, 4))
-"""The voxel and the width of the window in mm, and the rounds."""
+"""Each level has its voxel size and its window's width in mm, and its number of rounds."""
 _TRUNK_MM, _SAME_PLACE_MM, _FEWEST_PLACES = 175, 20, 40
 _CONTRAST = 0.3, 7.0
 """Uptake counts between these multiples of the soft tissue's."""
 _MOVING_ORGANS = 0.03
-"""Their weight. They move with breath and filling, and most lesions stay with the skeleton."""
+"""Organs have this weight, since they move with breath and filling while most lesions stay with the skeleton."""
 _DAMPING = 4e-6
-"""A squared slope of the uptake, in 1 / mm², below which a point hardly moves."""
+"""Below this squared slope of the uptake, in 1 / mm², a point hardly moves."""
 _LEAST_LIKENESS = 0.45
-"""Two scans of one patient reach about 0.7."""
+"""Scans that correlate by less are refused. Two scans of one patient reach about 0.7."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ class _Level:
 
 
 def register(fixed: Reading, moving: Reading) -> Warp:
-    """From the fixed scan's world to the other's."""
+    """Find the warp from the fixed scan's world coordinates to the moving scan's."""
     for fault in (Notice("turned_over"), Notice("mirrored")):
         if (fault in fixed.notices) != (fault in moving.notices):
-            raise Refusal(f"the scans cannot be registered, since one of them has this fault. {fault}")
+            raise Refusal(f"the scans cannot be registered, since one of them is wrongly oriented. {fault}")
     affine, warp = _by_places(fixed, moving), None
     features = _features(fixed), _features(moving)
     for voxel_mm, window_mm, rounds in _LEVELS:
@@ -58,20 +58,24 @@ def register(fixed: Reading, moving: Reading) -> Warp:
 
 
 def tissue_suv(pet: Image) -> float:
-    """The median in the body, which follows the scan's calibration and little else."""
+    """Give the median SUV in the body, which follows the scan's calibration and little else."""
     suv = pet.thinned(9).values
     return float(np.median(suv[suv > AIR_SUV])) if (suv > AIR_SUV).any() else 1.0
 
 
 def covers(pet: Image, points_mm: np.ndarray, across: bool = True) -> np.ndarray:
-    """Which points were imaged. Empty slices were not. Without `across`, all that is level with the scan counts."""
+    """Tell which points were imaged.
+
+    Empty slices were not. Without `across`, all that is level with the scan counts.
+    """
     voxels = pet.grid.nearest_voxels(points_mm)
-    voxels[:, :2] *= across
+    if not across:
+        voxels[:, :2] = 0
     return pet.grid.contains(voxels) & pet.imaged_slices.take(voxels[:, 2], mode="clip")
 
 
 def _by_places(fixed: Reading, moving: Reading) -> np.ndarray:
-    """(4, 3): the linear part and the shift that bring the same places of the trunk together."""
+    """Fit the linear part and the shift that bring the same places of the trunk together, as (4, 3)."""
     (fixed_mm, still), (other_mm, other) = _trunk(fixed), _trunk(moving)
     apart = Refusal("the scans cannot be registered: they cover no part of the body in common.")
     if not len(still) or not len(other):
@@ -89,7 +93,7 @@ def _by_places(fixed: Reading, moving: Reading) -> np.ndarray:
 
 
 def _trunk(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
-    """Points in it, and their places."""
+    """Give points in the trunk, and their places in the reference body."""
     assert reading.anatomy
     suv = reading.study.pet.body_view.thinned(24)
     points_mm = suv.grid.points_mm()[suv.values.ravel() > AIR_SUV]
@@ -99,7 +103,10 @@ def _trunk(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _features(reading: Reading) -> _Level:
-    """The logarithm of uptake, and how far to trust it: little in the organs and the arms, and not out of view."""
+    """Give the logarithm of uptake, and how far to trust it.
+
+    That is little in the organs and the arms, and not at all out of view.
+    """
     assert reading.anatomy
     pet, voxel_mm = reading.study.pet, _LEVELS[-1][0]
     corners = pet.body_view.grid.corners_mm()
@@ -150,7 +157,7 @@ def _solved(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _likeness(still: _Level, other: _Level, warp: Warp) -> float:
-    """The correlation of uptake inside the body, the organs included."""
+    """Give the correlation of uptake inside the body, the organs included."""
     both = np.stack([still.uptake.values, pulled(other.uptake, warp)])
     inside = (still.weight.values * pulled(other.weight, warp) > 1e-4) & (both.max(0) > np.log(0.55))
     spread = np.cov(both[:, inside]) if inside.sum() > _FEWEST_PLACES else np.zeros((2, 2))

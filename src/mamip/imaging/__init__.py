@@ -1,1 +1,1 @@
-"""Voxels in space: grids, images, regions, and what is computed from them alone."""
+"""Holds grids, images and regions, and what is computed from them alone."""

@@ -1,4 +1,4 @@
-"""From a region to contours on planes. They follow its voxels' edges, so that a small one does not vanish."""
+"""Turns a region into contours on planes. They follow its voxels' edges, so that a small region does not vanish."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ _TIE = 1e-3
 
 
 def contours_on(region: Region, normal: np.ndarray, heights_mm: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Closed (n, 3) polygons in mm, each with the index of its plane, on every plane that crosses the region.
+    """Give closed (n, 3) polygons in mm, each with the index of its plane, on every plane that crosses the region.
 
     The planes lie at ascending heights along the normal, and go on at their last spacing beyond either end. A region
     that falls between two of them is drawn on the nearer one.
@@ -25,11 +25,11 @@ def contours_on(region: Region, normal: np.ndarray, heights_mm: np.ndarray) -> l
     columns = np.indices(inside.shape[:2]).transpose(1, 2, 0)
 
     def depth(at: np.ndarray, height: float) -> np.ndarray:
-        """The fractional index along `axis` at which a plane passes the given columns."""
+        """Give the fractional index along `axis` at which a plane passes the given columns."""
         return (height - base - at @ across) / rise[axis]
 
     def polygons(section: np.ndarray, height: float) -> list[np.ndarray]:
-        return [box.grid.to_world(np.insert(own, axis, depth(own, height), axis=1)) for own in trace(section)]
+        return [box.grid.to_world(np.insert(ring, axis, depth(ring, height), axis=1)) for ring in trace(section)]
 
     levels = box.grid.corners_mm() @ normal
     planes = _planes_over(heights_mm, levels.min() - np.abs(rise).sum(), levels.max() + np.abs(rise).sum())
@@ -46,7 +46,7 @@ def contours_on(region: Region, normal: np.ndarray, heights_mm: np.ndarray) -> l
 
 
 def _planes_over(heights: np.ndarray, low: float, high: float) -> dict[int, float]:
-    """The height of each plane from the last below `low` to the first above `high`, by its index."""
+    """Give the height of each plane from the last below `low` to the first above `high`, by its index."""
     first_step, last_step = heights[1] - heights[0], heights[-1] - heights[-2]
     before = np.arange(-max(0, math.ceil((heights[0] - low) / first_step)), 0)
     after = np.arange(max(0, math.ceil((high - heights[-1]) / last_step))) + 1
@@ -56,7 +56,7 @@ def _planes_over(heights: np.ndarray, low: float, high: float) -> dict[int, floa
 
 
 def trace(mask: np.ndarray) -> list[np.ndarray]:
-    """Closed (n, 2) polygons round the pixels of a 2D mask, whose centres lie at whole coordinates.
+    """Give closed (n, 2) polygons round the pixels of a 2D mask, whose centres lie at whole coordinates.
 
     A hole has a polygon of its own. Pixels that touch only at a corner are traced apart.
     """

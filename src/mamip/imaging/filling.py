@@ -1,4 +1,4 @@
-"""From contours on planes to voxels. The volume does not depend on where the grid's slices happen to fall."""
+"""Turns contours on planes into voxels. The volume does not depend on where the grid's slices happen to fall."""
 
 from dataclasses import dataclass
 
@@ -16,17 +16,17 @@ _THICKEST_MM = 12.5
 _LEFT_OUT, _THICK_SLICE_MM = 2.2, 6.5
 """A lone gap of up to this many times those beside it, or up to a thick slice, is a plane that was not drawn on."""
 _SAMPLES = 4
-"""Along each side of a voxel, for the share of it that a contour encloses."""
+"""The share of a voxel that a contour encloses is judged from so many samples along each of its sides."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Section:
-    """Contours on one plane that lie round or beside each other. One inside another is a hole."""
+    """A section is the contours on one plane that lie round or beside each other. One inside another is a hole."""
 
     polygons: list[np.ndarray]
-    """In fractional voxel indices across the slices."""
+    """Their corners are fractional voxel indices within a slice."""
     height: float
-    """In slices, where the plane passes the grid's first column."""
+    """This is the fractional slice at which the plane passes the grid's first column."""
 
 
 class Filler:
@@ -42,15 +42,17 @@ class Filler:
         self.axis = int(np.abs(rise / grid.spacing_mm).argmax())
         self.rise, self.slice_mm = rise / rise[self.axis], abs(rise[self.axis])
         indices = [grid.to_index(contour) for contour in contours]
-        if max(np.ptp(own @ self.rise) for own in indices) * self.slice_mm > _FLAT_MM:
+        if max(np.ptp(points @ self.rise) for points in indices) * self.slice_mm > _FLAT_MM:
             raise Refusal("its contours do not lie on parallel planes")
         self.sections = self._sections(indices)
         self.heights = np.array([section.height for section in self.sections])
-        self.on_slices = all(np.abs(own[:, self.axis] - own[0, self.axis].round()).max() < 0.05 for own in indices)
+        self.on_slices = all(
+            np.abs(points[:, self.axis] - points[0, self.axis].round()).max() < 0.05 for points in indices
+        )
         self.planes = np.unique(np.r_[self.heights, grid.to_index(other_points_mm) @ self.rise].round(3))
 
     def fill(self) -> tuple[list[Region], float]:
-        """The structure's connected parts, and the share of its volume that lies beyond the grid."""
+        """Give the structure's connected parts, and the share of its volume that lies beyond the grid."""
         reach = self._reach()
         low, high = self._bounds(reach)
         shares = np.zeros(np.maximum(high - low, 0), np.float32)
@@ -64,15 +66,15 @@ class Filler:
         return parts, 1 - float(shares.sum()) / whole if whole else 0.0
 
     def _sections(self, indices: list[np.ndarray]) -> list[_Section]:
-        polygons = [np.delete(own, self.axis, 1) for own in indices]
-        heights = np.array([(own @ self.rise).mean() for own in indices])
+        polygons = [np.delete(points, self.axis, 1) for points in indices]
+        heights = np.array([(points @ self.rise).mean() for points in indices])
         same_plane = np.abs(heights[:, None] - heights) * self.slice_mm < _SAME_PLANE_MM
         count, group = connected_components(same_plane & _boxes_overlap(polygons))
         members = [np.flatnonzero(group == number) for number in range(count)]
-        return [_Section([polygons[n] for n in own], float(heights[own].mean())) for own in members]
+        return [_Section([polygons[n] for n in member], float(heights[member].mean())) for member in members]
 
     def _reach(self) -> np.ndarray:
-        """(sections, 2): how many slices each one's slab reaches down and up."""
+        """Give how many slices each section's slab reaches down and up, as (sections, 2)."""
         above = self.heights - self.heights[:, None]
         stacked = _boxes_overlap([np.concatenate(section.polygons) for section in self.sections])
         stacked &= (np.abs(above) * self.slice_mm >= _SAME_PLANE_MM) & (np.abs(above) * self.slice_mm <= _THICKEST_MM)
@@ -87,7 +89,7 @@ class Filler:
         return gaps / 2
 
     def _is_break(self, ends: list[float], beside: float | None) -> bool:
-        """Whether the gap between two heights parts two lesions. `beside` is the larger of the gaps next to it."""
+        """Tell whether the gap between two heights parts two lesions. `beside` is the larger of the gaps next to it."""
         gap, margin = ends[1] - ends[0], _SAME_PLANE_MM / self.slice_mm
         if beside is not None and gap <= 1.5 * beside:
             return False
@@ -97,13 +99,13 @@ class Filler:
         return beside is not None and gap > max(_LEFT_OUT * beside, _THICK_SLICE_MM / self.slice_mm)
 
     def _usual_step(self) -> float:
-        """The thickness of a contour that has none above or below it."""
+        """Give the thickness of a contour that has none above or below it."""
         steps = np.diff(self.planes)
         steps = steps[(steps * self.slice_mm >= _SAME_PLANE_MM) & (steps * self.slice_mm <= _THICK_SLICE_MM)]
         return float(np.median(steps)) if len(steps) and not self.on_slices else 1.0
 
     def _bounds(self, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The part of the grid that the slabs touch, with the slices' axis last."""
+        """Give the part of the grid that the slabs touch, with the slices' axis last."""
         points = np.concatenate([np.c_[p, self._depth(p, s.height)] for s in self.sections for p in s.polygons])
         margin = np.array([1, 1, reach.max() + 1])
         shape = np.r_[np.delete(self.grid.shape, self.axis), self.grid.shape[self.axis]]
@@ -133,7 +135,7 @@ class Filler:
 
 
 def _common_normal(contours: list[np.ndarray]) -> np.ndarray:
-    """The direction in which the contours spread least."""
+    """Give the direction in which the contours spread least."""
     offsets = np.concatenate([contour - contour.mean(0) for contour in contours])
     return np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
 
@@ -144,13 +146,19 @@ def _boxes_overlap(polygons: list[np.ndarray]) -> np.ndarray:
 
 
 def _fullest(voxels: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """As many voxels as the shares add up to, and at least one: the fullest, and of equals those nearest the middle."""
+    """Keep as many voxels as the shares add up to, and at least one.
+
+    The fullest go first, and of equals those nearest the middle.
+    """
     distance = np.linalg.norm(voxels - np.average(voxels, 0, shares), axis=1)
     return voxels[np.lexsort((distance, -shares.round(3)))[: max(1, round(float(shares.sum())))]]
 
 
 def _coverage(polygons: list[np.ndarray], samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (n, 2) pixels that the polygons cover, and the share of each: of its samples, those inside an odd number."""
+    """Give the (n, 2) pixels that the polygons cover, and the share of each.
+
+    A sample is covered if it lies inside an odd number of polygons.
+    """
     low = np.floor(np.concatenate(polygons).min(0) + 0.5).astype(int)
     size = np.floor(np.concatenate(polygons).max(0) + 0.5).astype(int) - low + 1
     check_size(tuple(size * samples))

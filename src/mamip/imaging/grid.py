@@ -1,4 +1,4 @@
-"""Where voxels lie in the patient."""
+"""Says where voxels lie in the patient."""
 
 import math
 from dataclasses import dataclass
@@ -25,7 +25,10 @@ def check_size(shape: tuple[int, ...]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A shape, and the 4 x 4 affine from voxel indices to mm towards the patient's left, posterior and superior."""
+    """A grid is a shape and a 4 x 4 affine.
+
+    That turns voxel indices into mm towards the patient's left, posterior and superior.
+    """
 
     shape: tuple[int, ...]
     affine: np.ndarray
@@ -51,11 +54,11 @@ class Grid:
         return float(abs(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     def to_world(self, indices: ArrayLike) -> np.ndarray:
-        """(..., 3) voxel indices to mm."""
+        """Turn (..., 3) voxel indices into mm."""
         return np.asarray(indices) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_index(self, points_mm: ArrayLike) -> np.ndarray:
-        """(..., 3) mm to fractional voxel indices."""
+        """Turn (..., 3) mm into fractional voxel indices."""
         return (np.asarray(points_mm) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
 
     def nearest_voxels(self, points_mm: ArrayLike) -> np.ndarray:
@@ -65,16 +68,16 @@ class Grid:
         return np.asarray(((voxels >= 0) & (voxels < self.shape)).all(-1))
 
     def part(self, shape: ArrayLike, step: ArrayLike = 1, first: ArrayLike = (0, 0, 0)) -> "Grid":
-        """A grid along the same axes. Its step and its first voxel are given in voxels of this one."""
-        own = Grid.aligned(tuple(np.ravel(shape)), step, first)
-        return Grid(own.shape, self.affine @ own.affine)
+        """Give a grid along the same axes. Its step and its first voxel are given in voxels of this one."""
+        in_voxels = Grid.aligned(tuple(np.ravel(shape)), step, first)
+        return Grid(in_voxels.shape, self.affine @ in_voxels.affine)
 
     def cropped(self, window: Window) -> "Grid":
         sides = [range(size)[side] for size, side in zip(self.shape, window)]
         return self.part([len(side) for side in sides], first=[side.start for side in sides])
 
     def window_over(self, other: "Grid", margin: int = 0) -> Window | None:
-        """The box of its voxels that another grid's span, if there are any."""
+        """Give the box of voxels that another grid spans, if there are any."""
         corners = self.to_index(other.corners_mm())
         low, high = np.clip(
             [np.ceil(corners.min(0) - margin - 1e-6), corners.max(0) + margin + 1 + 1e-6], 0, self.shape
@@ -86,21 +89,21 @@ class Grid:
         return f"<Grid {size} voxels of {spacing} mm>"
 
     def points_mm(self) -> np.ndarray:
-        """(n, 3): every voxel's centre, in C order."""
+        """Give every voxel's centre as (n, 3), in C order."""
         return self.to_world(np.indices(self.shape).reshape(3, -1).T)
 
     def corners_mm(self) -> np.ndarray:
         return self.to_world(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(self.shape) - 1))
 
     def matches(self, other: "Grid") -> bool:
-        """Whether every voxel lies in the same place, within 2% of a voxel."""
+        """Tell whether every voxel lies in the same place, within 2% of a voxel."""
         tolerance = 0.02 * self.spacing_mm.min()
         return self.shape == other.shape and np.allclose(self.corners_mm(), other.corners_mm(), 0, tolerance)
 
 
 @dataclass(frozen=True)
 class AxisOrder:
-    """The transposition and flips that turn a stored array so that its axes run left, posterior and superior."""
+    """This transposition and these flips turn a stored array so that its axes run left, posterior and superior."""
 
     axes: tuple[int, ...] = (0, 1, 2)
     flipped: tuple[int, ...] = ()

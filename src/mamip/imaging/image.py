@@ -1,4 +1,4 @@
-"""Voxels on a grid."""
+"""Holds the image, which is voxels on a grid."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _SPLINE_ORDERS = {"nearest": 0, "cubic": 3}
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A PET in SUV, a CT in HU, or a label map. Its values are never changed in place."""
+    """An image is a PET in SUV, a CT in HU, or a label map. Its values are never changed in place."""
 
     values: np.ndarray
     grid: Grid
@@ -34,13 +34,13 @@ class Image:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with the voxels and their place."""
+        """This hash changes with the voxels and their position."""
         place = (self.grid.affine.round(2) + 0.0).tolist()
         return digest(isal_zlib.crc32(np.ascontiguousarray(self.values).data), self.grid.shape, place)
 
     @cached_property
     def noise(self) -> float:
-        """Of a PET: the coefficient of variation in soft tissue, from the differences of voxels about 9 mm apart."""
+        """Give a PET's coefficient of variation in soft tissue, from the differences of voxels about 9 mm apart."""
         suv = self.thinned(9).values
         low, high = suv[:-1], suv[1:]
         mean = (low + high) / 2
@@ -49,7 +49,10 @@ class Image:
 
     @cached_property
     def body_window(self) -> Window | None:
-        """The smallest box that holds the body in a PET, however the scan is padded. It is None if all is needed."""
+        """Give the smallest box that holds the body in a PET, however the scan is padded.
+
+        It is None if all is needed.
+        """
         across = _window_over(self.values.max(2) > AIR_SUV)
         if not across:
             return None
@@ -59,13 +62,13 @@ class Image:
 
     @property
     def body_view(self) -> "Image":
-        """The part of a PET that holds the body, as a view that takes no memory. Kernels need `without_air`."""
+        """Give the part of a PET that holds the body, as a view that takes no memory. Kernels need `without_air`."""
         window = self.body_window
         return Image(self.values[window], self.grid.cropped(window)) if window else self
 
     @property
     def without_air(self) -> "Image":
-        """The part of a PET that holds the body, as a contiguous copy that is kept."""
+        """Give the part of a PET that holds the body, as a contiguous copy that is kept."""
         return self._body_copy if self.body_window else self
 
     @cached_property
@@ -80,11 +83,11 @@ class Image:
         return np.asarray(self.values.any((0, 1)))
 
     def at(self, voxels: np.ndarray) -> np.ndarray:
-        """The values of (n, 3) voxels."""
+        """Give the values of (n, 3) voxels."""
         return self.values[tuple(voxels.T)]
 
     def sample(self, points_mm: np.ndarray) -> np.ndarray:
-        """Interpolated linearly at (n, 3) points. Beyond the edge, the edge's values hold."""
+        """Interpolate linearly at (n, 3) points. Beyond the edge, the edge's values hold."""
         if not len(points_mm):
             return np.empty(0, np.float32)
         voxels = np.clip(self.grid.nearest_voxels(points_mm), 0, np.array(self.grid.shape) - 1)
@@ -92,17 +95,17 @@ class Image:
         return sampled([near.values], near.grid, points_mm)[:, 0]
 
     def cropped(self, window: Window) -> "Image":
-        """A copy, in the same memory order."""
+        """Copy a part of the image, in the same memory order."""
         return Image(self.values[window].copy("K"), self.grid.cropped(window))
 
     def slice_at(self, plane: Grid, outside: float = 0) -> np.ndarray:
-        """The values on a grid that is one voxel thick, from no more of the image than lies near it."""
+        """Resample onto a grid that is one voxel thick, reading only the voxels that lie near it."""
         window = self.grid.window_over(plane, margin=1)
         near = self.cropped(window).resample(plane, outside=outside).values if window else None
         return np.full(plane.shape[:2], outside, np.float32) if near is None else near[..., 0]
 
     def upright(self) -> "Image":
-        """A view whose axes run (closest to) left, posterior and superior."""
+        """Give a view whose axes run (closest to) left, posterior and superior."""
         order = AxisOrder.of(self.grid)
         return Image(order.apply(self.values), order.apply_grid(self.grid))
 
@@ -110,22 +113,24 @@ class Image:
         return Image(smooth(self.values, sigma_mm / self.grid.spacing_mm), self.grid)
 
     def thinned(self, mm: float | np.ndarray) -> "Image":
-        """A view of about one voxel in every `mm`."""
+        """Give a view of about one voxel in every `mm`."""
         x, y, z = step = np.maximum(np.rint(mm / self.grid.spacing_mm), 1).astype(int)
         values = self.values[::x, ::y, ::z]
         return Image(values, self.grid.part(values.shape, step))
 
     def resample(self, grid: Grid, interpolation: Interpolation = "linear", outside: float = 0) -> "Image":
-        """On another grid, through world coordinates. Nearest keeps the values' type; the others give float32.
+        """Resample onto another grid, through world coordinates.
+
+        Nearest keeps the values' type, and the others give float32.
 
         Mean is linear, but along shared axes it takes in all that a larger voxel covers.
         """
-        to_own = np.linalg.inv(self.grid.affine) @ grid.affine
-        matrix, offset = to_own[:3, :3], to_own[:3, 3]
+        to_source = np.linalg.inv(self.grid.affine) @ grid.affine
+        matrix, offset = to_source[:3, :3], to_source[:3, 3]
         if not np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-6):
             if interpolation in ("linear", "mean"):
                 out = np.empty(grid.shape, np.float32)
-                interpolate(np.ascontiguousarray(self.values, np.float32), to_own, float(outside), out)
+                interpolate(np.ascontiguousarray(self.values, np.float32), to_source, float(outside), out)
                 return Image(out, grid)
             from scipy.ndimage import affine_transform
 
@@ -143,9 +148,9 @@ class Image:
         # Along shared axes, each is one matrix product, which is several times as fast.
         values = self.values - np.float32(outside) if outside else self.values
         for axis, size in enumerate(grid.shape):
-            at, own_size = offset[axis] + matrix[axis, axis] * np.arange(size), self.grid.shape[axis]
-            if size != own_size or not np.allclose(at, np.arange(size), atol=1e-6):
-                weights = _weights(at, own_size, interpolation)
+            at, source_size = offset[axis] + matrix[axis, axis] * np.arange(size), self.grid.shape[axis]
+            if size != source_size or not np.allclose(at, np.arange(size), atol=1e-6):
+                weights = _weights(at, source_size, interpolation)
                 values = (
                     values @ weights.T if axis == 2 else np.moveaxis(weights @ np.moveaxis(values, axis, 1), 1, axis)
                 )
@@ -153,7 +158,7 @@ class Image:
 
 
 def sampled(volumes: Iterable[np.ndarray], grid: Grid, points_mm: np.ndarray) -> np.ndarray:
-    """(points, volumes): as `Image.sample`, for several volumes on one grid."""
+    """Sample several volumes on one grid as `Image.sample` does, and give (points, volumes)."""
     at = np.ascontiguousarray(grid.to_index(points_mm).T)
     return np.stack(
         [linear_at(np.ascontiguousarray(values, np.float32), *at) for values in volumes],
@@ -177,7 +182,7 @@ def _span(is_used: np.ndarray, margin: int = 0) -> slice:
 
 
 def _weights(at: np.ndarray, size: int, interpolation: Interpolation) -> np.ndarray:
-    """(places, size): what each voxel along an axis gives to each fractional index."""
+    """Give the weight of each voxel along an axis for each fractional index, as (indices, size)."""
     if interpolation == "linear":
         return np.maximum(1 - np.abs(at[:, None] - np.arange(size)), 0).astype(np.float32)
     if interpolation == "mean":

@@ -1,4 +1,4 @@
-"""How voxels lie in memory. Kernels want z to run fastest, and files have x run fastest."""
+"""Lays voxels out in memory. Kernels want z to run fastest, and files have x run fastest."""
 
 import math
 import mmap

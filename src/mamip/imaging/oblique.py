@@ -1,4 +1,4 @@
-"""Linear interpolation at points, and between grids that share no axes, several times as fast as SciPy's."""
+"""Interpolates linearly at points, and between grids that share no axes, several times as fast as SciPy."""
 
 import numpy as np
 
@@ -6,15 +6,15 @@ from mamip.plumbing.jit import kernel
 
 
 @kernel
-def interpolate(values: np.ndarray, to_own: np.ndarray, outside: float, out: np.ndarray) -> None:
-    """`to_own` is the affine from the indices of `out` to those of `values`."""
+def interpolate(values: np.ndarray, affine: np.ndarray, outside: float, out: np.ndarray) -> None:
+    """Fill `out` from `values`. The affine turns the indices of the first into those of the second."""
     nx, ny, nz = values.shape
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             for k in range(out.shape[2]):
-                x = to_own[0, 0] * i + to_own[0, 1] * j + to_own[0, 2] * k + to_own[0, 3]
-                y = to_own[1, 0] * i + to_own[1, 1] * j + to_own[1, 2] * k + to_own[1, 3]
-                z = to_own[2, 0] * i + to_own[2, 1] * j + to_own[2, 2] * k + to_own[2, 3]
+                x = affine[0, 0] * i + affine[0, 1] * j + affine[0, 2] * k + affine[0, 3]
+                y = affine[1, 0] * i + affine[1, 1] * j + affine[1, 2] * k + affine[1, 3]
+                z = affine[2, 0] * i + affine[2, 1] * j + affine[2, 2] * k + affine[2, 3]
                 total = outside
                 if -1 < x < nx and -1 < y < ny and -1 < z < nz:
                     low_x, low_y, low_z = int(x + 1) - 1, int(y + 1) - 1, int(z + 1) - 1
@@ -28,7 +28,7 @@ def interpolate(values: np.ndarray, to_own: np.ndarray, outside: float, out: np.
 
 
 def linear_at(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> np.ndarray:
-    """At fractional indices. Beyond the edge, the edge's values hold."""
+    """Interpolate at fractional indices. Beyond the edge, the edge's values hold."""
     _linear_at(values, xs, ys, zs, out := np.empty(len(xs), np.float32))
     return out
 

@@ -1,4 +1,4 @@
-"""Local maxima of the SUV, and the uptake around them."""
+"""Finds the local maxima of the SUV, and measures the uptake around them."""
 
 import heapq
 from collections.abc import Iterator
@@ -47,7 +47,9 @@ def group_peaks(pet: Image, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def background(pet: Image, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0) -> np.ndarray:
-    """The SUV around each peak: the median, over 26 directions, of the uptake 9 mm past where it falls to half.
+    """Give the SUV around each peak.
+
+    It is the median, over 26 directions, of the uptake 9 mm past where that falls to half.
 
     `beyond_mm` is the least distance for that, since texture within a large lesion may fall to half too.
     """
@@ -63,7 +65,7 @@ def background(pet: Image, voxels: np.ndarray, beyond_mm: np.ndarray | float = 0
 
 
 def plateau_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
-    """For each peak that is only a bump on a plateau, the median chord of that plateau through it; otherwise 0."""
+    """Give the median chord through each peak that is only a bump on a plateau, and 0 for any other peak."""
     mm = np.arange(3, _WIDEST_MM, 3)
     rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / pet.grid.spacing_mm).astype(int)
     chords = np.zeros(len(voxels))
@@ -79,7 +81,7 @@ def plateau_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
 
 
 def chords_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
-    """(n, 13): the width of each peak at half its height above the background, along every axis and diagonal."""
+    """Give each peak's width at half its height above the background, along the 13 axes and diagonals."""
     mm = np.arange(0, _WIDEST_MM, 1.5)
     rays = np.rint(mm[:, None] * _DIRECTIONS[:, None] / pet.grid.spacing_mm).astype(int)
     at = np.clip(voxels[:, None, None] + rays, 0, np.array(pet.grid.shape) - 1)
@@ -90,7 +92,7 @@ def chords_mm(pet: Image, voxels: np.ndarray) -> np.ndarray:
 
 
 def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
-    """(n, 3) voxels hotter than their 26 neighbours, and `min_contrast` times the median 14 mm away."""
+    """Find the (n, 3) voxels that top their 26 neighbours, and have `min_contrast` times the median 14 mm away."""
     tops = _tops_among(pet, pet.values >= min_suv)
     shell = np.clip(
         tops[:, None] + np.rint(14 * _DIRECTIONS / pet.grid.spacing_mm).astype(int), 0, np.array(pet.grid.shape) - 1
@@ -99,7 +101,7 @@ def local_maxima(pet: Image, min_suv: float, min_contrast: float) -> np.ndarray:
 
 
 def tops_of(pet: Image, voxels: np.ndarray) -> np.ndarray:
-    """The distinct local maxima that lie among (n, 3) voxels, or beside one.
+    """Give the distinct local maxima that lie among (n, 3) voxels, or beside one.
 
     A flat top gives its middle, since its rim would be taken for a slope.
     """
@@ -113,7 +115,7 @@ def tops_of(pet: Image, voxels: np.ndarray) -> np.ndarray:
 
 
 def _level_steps(pet: Image, voxels: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """How many steps from each voxel keep its very SUV."""
+    """Count the steps from each voxel over which the SUV stays exactly the same."""
     steps, going = np.zeros(len(voxels), int), np.arange(len(voxels))
     while len(going):
         ahead = voxels[going] + (steps[going, None] + 1) * step
@@ -129,7 +131,7 @@ def _tops_among(pet: Image, wanted: np.ndarray) -> np.ndarray:
 
 
 def uphill(suv: np.ndarray, voxel: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """A voxel, and those on the steepest ascent from it."""
+    """Give a voxel, and those on the steepest ascent from it."""
     yield voxel
     while (higher := highest_neighbour(suv, *voxel)) != voxel:
         yield (voxel := higher)
@@ -152,7 +154,7 @@ def around(suv: np.ndarray, at: int, out: np.ndarray) -> int:
 
 @kernel
 def highest_neighbour(suv: np.ndarray, i: int, j: int, k: int) -> tuple[int, int, int]:
-    """The hottest voxel of the 3 x 3 x 3 around one; itself if none is hotter."""
+    """Give the hottest voxel of the 3 x 3 x 3 around one, which is that voxel itself if none is hotter."""
     best = (i, j, k)
     for a in range(max(i - 1, 0), min(i + 2, suv.shape[0])):
         for b in range(max(j - 1, 0), min(j + 2, suv.shape[1])):
@@ -217,7 +219,7 @@ def _surroundings(suv: np.ndarray, steps: np.ndarray, voxels: np.ndarray, beyond
 
 @kernel
 def _keep_tops(suv: np.ndarray, wanted: np.ndarray) -> None:
-    """Of the voxels that are wanted, leave those that no neighbour is hotter than, and of a run along z, the first."""
+    """Keep the wanted voxels that have no hotter neighbour. Of several equal ones along z, only the first is kept."""
     for i in range(suv.shape[0]):
         for j in range(suv.shape[1]):
             for k in range(suv.shape[2]):

@@ -1,4 +1,4 @@
-"""Rotating maximum-intensity projections, with the depth of each maximum."""
+"""Makes rotating maximum-intensity projections, with the depth of each maximum."""
 
 import math
 
@@ -42,7 +42,7 @@ def project(pet: Image, count: int = 36, pixel_mm: float = 3.0, cubic: bool = Fa
 
 
 def upsample(pet: Image, pixel_mm: float) -> np.ndarray:
-    """The axial slices, resampled about their centre by cubic splines."""
+    """Give the axial slices, resampled about their centre by cubic splines."""
     shape, step = np.array(pet.grid.shape), np.r_[pixel_mm / pet.grid.spacing_mm[:2], 1]
     size = np.maximum(np.rint(shape / step), 1)
     return np.maximum(pet.resample(pet.grid.part(size, step, (shape - 1 - (size - 1) * step) / 2), "cubic").values, 0)

@@ -1,4 +1,4 @@
-"""Sets of voxels."""
+"""Holds the region, which is a set of voxels."""
 
 import math
 import zlib
@@ -14,18 +14,18 @@ from mamip.imaging.image import Image
 from mamip.imaging.layout import sparse_zeros
 
 NEIGHBOURS_18 = np.abs(np.indices((3, 3, 3)) - 1).sum(0) <= 2
-"""The voxels that share a face or an edge, by which a binary mask falls into lesions."""
+"""These are the voxels that share a face or an edge, by which a binary mask falls into lesions."""
 FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
-"""The steps to the six voxels that share a face."""
+"""These are the steps to the six voxels that share a face."""
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A set of voxels on a grid."""
+    """A region is a set of voxels on a grid."""
 
     grid: Grid
     flat: np.ndarray
-    """Their indices into the grid's C-ordered array, ascending."""
+    """These are the voxels' indices into the grid's C-ordered array, in ascending order."""
 
     @classmethod
     def empty(cls, grid: Grid) -> Self:
@@ -41,7 +41,7 @@ class Region:
 
     @classmethod
     def of_runs(cls, grid: Grid, runs: list[int]) -> Self:
-        """Undoes `runs`."""
+        """Make a region from the list that `runs` gives."""
         starts, lengths, size = runs[::2], runs[1::2], math.prod(grid.shape)
         if not runs or len(runs) % 2 or min(runs) < 0 or max(runs) > size or not 0 < sum(lengths) <= size:
             raise ValueError("they are not pairs of a first voxel and a length")
@@ -51,7 +51,7 @@ class Region:
         return cls(grid, flat)
 
     def runs(self) -> list[int]:
-        """Its flat indices as a first one, how many follow on it, the next first one, and so on."""
+        """Give the flat indices as runs: a first index and the run's length, then the next first index, and so on."""
         starts = np.flatnonzero(np.diff(self.flat, prepend=-2) != 1)
         return np.stack([self.flat[starts], np.diff(starts, append=len(self))], 1).ravel().tolist()
 
@@ -72,7 +72,7 @@ class Region:
 
     @cached_property
     def voxels(self) -> np.ndarray:
-        """(n, 3) indices."""
+        """Give the voxels' (n, 3) indices."""
         return np.stack(np.unravel_index(self.flat, self.grid.shape), 1)
 
     @property
@@ -88,24 +88,24 @@ class Region:
         return zlib.crc32(self.flat.tobytes())
 
     def distances_mm(self, voxel: np.ndarray) -> np.ndarray:
-        """From each of its voxels to one."""
+        """Give the distance from each of the region's voxels to one voxel."""
         return np.linalg.norm((self.voxels - voxel) * self.grid.spacing_mm, axis=1)
 
     def holds(self, flat: np.ndarray) -> np.ndarray:
-        """Which of some flat indices lie in it."""
+        """Tell which of some flat indices lie in the region."""
         if not len(self):
             return np.zeros(np.shape(flat), bool)
         return self.flat[np.minimum(np.searchsorted(self.flat, flat), len(self) - 1)] == flat
 
     def boxed(self) -> Image:
-        """As true and false, on the smallest part of the grid that holds it."""
+        """Give the region as a binary image, on the smallest part of the grid that holds it."""
         low = self.voxels.min(0)
         inside = np.zeros(self.voxels.max(0) - low + 1, bool)
         inside[tuple((self.voxels - low).T)] = True
         return Image(inside, self.grid.part(inside.shape, first=low))
 
     def parts(self) -> list["Region"]:
-        """Its 18-connected components."""
+        """Divide the region into its 18-connected components."""
         from scipy import ndimage
 
         if not len(self):
@@ -165,7 +165,7 @@ def flat_within(window: Window, grid: Grid, flat: np.ndarray) -> np.ndarray:
 
 
 def regions_of(labels: Image) -> dict[int, Region]:
-    """Each label's region, in one pass."""
+    """Give each label's region, in one pass over the image."""
     where = nonzero(labels.values)
     flat = np.ravel_multi_index(where, labels.grid.shape)
     order = np.argsort(flat)
@@ -173,7 +173,7 @@ def regions_of(labels: Image) -> dict[int, Region]:
 
 
 def nonzero(values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """As NumPy's, but in the order of memory, which is many times as fast for a file's own layout."""
+    """Do what NumPy's `nonzero` does, but in the order of memory, which is many times as fast for a file's layout."""
     axes = np.argsort(-np.abs(values.strides))
     marked = values.transpose(axes) != 0
     where = np.unravel_index(np.flatnonzero(marked), marked.shape)
@@ -181,7 +181,7 @@ def nonzero(values: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def label_map(grid: Grid, regions: dict[int, Region], order: AxisOrder | None = None) -> Image:
-    """Each region's number on the grid, or with `order`, on the grid as a file stored it, laid out as NIfTI is."""
+    """Draw each region's number on the grid. With `order`, it is the grid as a file stored it, laid out as NIfTI is."""
     kind = np.min_scalar_type(max(regions, default=0))
     stored = order.undo_grid(grid) if order else grid
     labels = sparse_zeros(stored.shape[::-1], kind).T if order else sparse_zeros(grid.shape, kind)
@@ -194,4 +194,4 @@ def label_map(grid: Grid, regions: dict[int, Region], order: AxisOrder | None = 
 def _grouped(grid: Grid, flat: np.ndarray, labels: np.ndarray) -> dict[int, Region]:
     order = np.argsort(labels, kind="stable")
     numbers, starts = np.unique(labels[order], return_index=True)
-    return {number: Region(grid, own) for number, own in zip(numbers.tolist(), np.split(flat[order], starts[1:]))}
+    return {number: Region(grid, voxels) for number, voxels in zip(numbers.tolist(), np.split(flat[order], starts[1:]))}

@@ -1,4 +1,4 @@
-"""A Gaussian filter for float32 volumes, several times as fast as SciPy's."""
+"""Filters float32 volumes with a Gaussian, several times as fast as SciPy."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from mamip.plumbing.jit import kernel
 
 
 def gaussian_weights(sigma: float) -> np.ndarray:
-    """Normalised weights out to three standard deviations."""
+    """Give normalised weights out to three standard deviations."""
     reach = int(3 * sigma + 0.5)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-6)) ** 2)
     return (weights / weights.sum()).astype(np.float32)

@@ -1,4 +1,4 @@
-"""The surface of a set of voxels, placed more finely than the voxels are."""
+"""Finds the surface of a set of voxels, more finely than the voxels are spaced."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,7 +23,7 @@ _MOST_VOLUME_RATIO = 1.6
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """The zero level of a field that is positive inside a region, and negative all round its box."""
+    """A surface is the zero level of a field that is positive inside a region, and negative all round its box."""
 
     field: np.ndarray
     step_mm: np.ndarray

@@ -1,4 +1,4 @@
-"""Rotating MIPs, and the boxes on them."""
+"""Holds rotating MIPs, and the boxes on them."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,9 @@ from mamip.imaging.image import AIR_SUV
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Parallel views about the head-foot axis. View 0 looks at the patient's front; later ones move to the left side.
+    """A camera takes parallel views about the head-foot axis.
+
+    View 0 looks at the patient's front, and later ones move to the left side.
 
     Row 0 is the top of the scan. Columns span the volume's diagonal, so that no corner is cut off. Depth is in mm from
     the axis, away from the viewer. Pixel centres lie at whole coordinates.
@@ -32,7 +34,7 @@ class Camera:
 
     @property
     def unique(self) -> int:
-        """How many views must be computed: the one opposite each is its mirror image."""
+        """Give the number of views that must be computed. The view opposite each is its mirror image."""
         return self.count if self.count % 2 else self.count // 2
 
     @cached_property
@@ -44,7 +46,7 @@ class Camera:
         return 2 * math.ceil(math.hypot(*self.extent_mm[:2]) / 2 / self.pixel_mm) + 1
 
     def project(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(n, 3) voxel indices to their column, row and depth in mm, each (views, n)."""
+        """Turn (n, 3) voxel indices into their column, row and depth in mm, each as (views, n)."""
         x, y, z = (voxels * self.grid.spacing_mm - self.extent_mm / 2).T
         cos, sin = np.cos(self.angles)[:, None], np.sin(self.angles)[:, None]
         column = (x * cos + y * sin) / self.pixel_mm + (self.columns - 1) / 2
@@ -52,7 +54,7 @@ class Camera:
         return column, row, y * cos - x * sin
 
     def unproject(self, view: np.ndarray, column: np.ndarray, row: np.ndarray, depth_mm: np.ndarray) -> np.ndarray:
-        """The (n, 3) nearest voxel indices of points given by view, pixel and depth."""
+        """Give the (n, 3) nearest voxel indices of points given by view, pixel and depth."""
         cos, sin = np.cos(self.angles[view]), np.sin(self.angles[view])
         across = (column - (self.columns - 1) / 2) * self.pixel_mm
         height = ((self.rows - 1) / 2 - row) * self.pixel_mm
@@ -63,7 +65,7 @@ class Camera:
 
 @dataclass(frozen=True, eq=False)
 class Views:
-    """MIPs in SUV and the depth of each maximum in mm, both (views, rows, columns)."""
+    """These are the MIPs in SUV and the depth of each maximum in mm, both as (views, rows, columns)."""
 
     camera: Camera
     mips: np.ndarray
@@ -72,7 +74,10 @@ class Views:
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """Boxes over all views. `corners` is (n, 4): left, top, right and bottom edges, pixel i spanning i to i + 1."""
+    """These are the boxes of all views.
+
+    `corners` is (n, 4), with the left, top, right and bottom edges. Pixel i spans i to i + 1.
+    """
 
     view: np.ndarray
     corners: np.ndarray
@@ -85,12 +90,12 @@ class Boxes:
 
     @property
     def middles(self) -> np.ndarray:
-        """(n, 2): the column and the row, as the camera counts them."""
+        """Give each box's middle as a column and a row, as the camera counts them."""
         return (self.corners[:, :2] + self.corners[:, 2:]) / 2 - 0.5
 
     @property
     def sides(self) -> np.ndarray:
-        """(n, 2): the width and the height, in pixels."""
+        """Give each box's width and height in pixels."""
         return self.corners[:, 2:] - self.corners[:, :2]
 
     def __len__(self) -> int:
@@ -101,6 +106,6 @@ class Boxes:
 
 
 def body_columns(mip: np.ndarray) -> slice:
-    """The columns of a view that show anything but air."""
+    """Give the columns of a view that show anything but air."""
     shown = np.flatnonzero(mip.max(0) > AIR_SUV)
     return slice(max(shown[0] - 2, 0), shown[-1] + 3) if len(shown) else slice(0, 1)

@@ -1,1 +1,1 @@
-"""DICOM in and out, SUV, volumes, masks and tables."""
+"""Reads and writes DICOM, volumes, masks and tables, and derives the SUV."""

@@ -1,4 +1,4 @@
-"""Numbers, dates and times as people type them. What could mean two things is refused."""
+"""Reads numbers, dates and times as people type them. What could mean two things is refused."""
 
 import re
 from datetime import date, datetime, time
@@ -40,7 +40,7 @@ def parse_date(text: str) -> date:
 
 
 def parse_moment(text: str) -> tuple[date | None, time]:
-    """A clock time, and the date before it if there is one."""
+    """Give a clock time, and the date before it if there is one."""
     text = re.sub(r"^(\d{8})T?(\d\d)(\d\d)(\d\d)?$", lambda m: f"{m[1]} {m[2]}:{m[3]}:{m[4] or '00'}", text.strip())
     problem = Refusal(f"{text!r} is not a time. Write it as 10:35, or 2025-01-31 10:35.")
     if not (clock := _CLOCK.search(text)):

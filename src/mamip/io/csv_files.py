@@ -1,4 +1,4 @@
-"""CSV files that a spreadsheet shows as they are."""
+"""Writes CSV files that a spreadsheet shows as they are."""
 
 import csv
 import io

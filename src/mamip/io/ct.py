@@ -1,4 +1,7 @@
-"""A CT that is no part of its PET's DICOM study: one that is given, or that a cohort's layout puts beside it."""
+"""Reads a CT that is no part of its PET's DICOM study.
+
+The user gives it, or a cohort's layout puts it beside the PET.
+"""
 
 import re
 from dataclasses import replace
@@ -26,7 +29,7 @@ def with_ct(study: Study, ct: Path | Image) -> Study:
             image = read_volume(File(ct)).image if isinstance(ct, Path) else ct
             found, notices = Ct.of(image), ()
         if not np.nanmin(image.thinned(6).values) < AIR_HU / 2:
-            raise Refusal("it is not in HU: nothing in it is as low as air.")
+            raise Refusal("it is not in HU: nothing in it is as low as air. Give the original CT.")
         if not study.grid.window_over(image.grid):
             raise Refusal("it lies outside the PET. Check that the two belong together.")
     except Refusal as error:
@@ -41,7 +44,7 @@ def with_ct_read_ahead(study: Study) -> Study:
 
 
 def _dicom_ct(study: Study, path: Path) -> tuple[Ct, tuple[Notice, ...]]:
-    """The user vouches for the CT's frame of reference, but not for its patient."""
+    """Read a CT from DICOM. The user vouches for its frame of reference, but not for its patient."""
     from mamip.io.dicom.clock import parse_stamp
     from mamip.io.dicom.ct import find_ct
     from mamip.io.dicom.extent import Extent
@@ -75,7 +78,7 @@ def _dicom_ct(study: Study, path: Path) -> tuple[Ct, tuple[Notice, ...]]:
 
 
 def ct_files(file: File) -> list[File]:
-    """Where cohorts' layouts would have the CT of a PET file."""
+    """Give the files in which cohorts' layouts would have the CT of a PET file."""
     name = stem(file.name)
     if re.search(r"_000[01]$", name):
         others = [name[:-1] + str(1 - int(name[-1]))]

@@ -38,10 +38,10 @@ class Inventory:
     series: "list[Series]" = field(default_factory=list)
     """Every DICOM series, each with its verdict."""
     notes: list[str] = field(default_factory=list)
-    """What was passed over on purpose."""
+    """These sentences say what was passed over on purpose."""
 
     def passed_over(self) -> list[str]:
-        """The notes, and each PET series and CT volume that is neither read nor refused."""
+        """Give the notes, and a sentence for each PET series and CT volume that is neither read nor refused."""
         listed = {item.name for item in self.inputs}
         unused = [s for s in self.series if not s.used and s.name not in listed]
         named = [s for s in unused if s.kind in ("pet", "unreadable") or s.was_rival]
@@ -59,7 +59,7 @@ class Inventory:
 def find_inputs(
     paths: Iterable[str | Path], series: str | None = None, tracer: str | None = None, skip: Path | None = None
 ) -> Inventory:
-    """Of DICOM, only the headers are read."""
+    """Find every scan below some paths. Of DICOM, only the headers are read."""
     found = Inventory()
     others: dict[File, Path] = {}
     volumes: dict[Path, list[File]] = {}
@@ -87,7 +87,7 @@ def find_inputs(
         found.inputs += [Input(_file_name(file, root), file.path, file) for file in files if file not in companions]
         if root not in accounted:
             found.inputs.append(Input(stem(as_text(root.name)), root, refusal=_nothing_in(root)))
-    found.inputs = list({_place(item): item for item in found.inputs}.values())
+    found.inputs = list({_scan_key(item): item for item in found.inputs}.values())
     return found
 
 
@@ -164,15 +164,15 @@ def _nothing_in(root: Path) -> str:
     return "it holds no PET: no DICOM series, and no NIfTI, MHA or NRRD file."
 
 
-def _place(item: Input) -> object:
-    """The same for a scan that was given twice."""
+def _scan_key(item: Input) -> object:
+    """Give a key that is the same for a scan that was given twice."""
     if item.series:
         return item.series.study, item.series.uid
     return (real(item.file.path), item.file.member) if item.file else (real(item.root), item.name)
 
 
 def _companions(volumes: list[File], has_series: bool) -> set[File]:
-    """The masks and CTs among a folder's volume files. Where it has no PET, they are left to be refused."""
+    """Give the masks and CTs among a folder's volume files. Where it has no PET, they are left to be refused."""
     if len(volumes) + has_series < 2:
         return set()
     companions = {file for file, other in zip(volumes, thread_map(_is_companion, volumes)) if other}
@@ -180,7 +180,7 @@ def _companions(volumes: list[File], has_series: bool) -> set[File]:
 
 
 def _is_companion(file: File) -> bool:
-    """A file is read whole only if its name or its first slice hints at a mask or a CT."""
+    """Tell whether a file is a mask or a CT. It is read whole only if its name or its first slice hints at that."""
     named_as_other = _NAMED_AS_OTHER.search(file.name)
     if file.name.lower().endswith(".seg.nrrd"):
         return True
@@ -238,7 +238,7 @@ def _add_dicom(
 
 
 def _overrules_headers(tracer: str, found: "list[Series]") -> bool:
-    """Whether a tracer that the user gives states what was injected, and does not choose among the scans.
+    """Tell whether a tracer that the user gives states what was injected, and does not choose among the scans.
 
     It chooses wherever a header fits it. A family's name states only a single study's tracer, and "psma" alone never
     turns a scan of a known other tracer into one that is staged.
@@ -265,6 +265,6 @@ def _common_folder(paths: set[Path]) -> Path:
 
 
 def _file_name(file: File, root: Path) -> str:
-    """Led by its path below the folder that was given."""
+    """Name a volume file's scan by its path below the folder that was given."""
     parts = [*(file.path.relative_to(root).parts if root.is_dir() else ()), *file.member.split("/")]
     return stem(as_text("_".join(filter(None, parts)) or root.name))

@@ -1,4 +1,4 @@
-"""One scan that was found and not yet read, and reading it as a checked study."""
+"""Holds a scan that was found and not yet read, and reads it as a checked study."""
 
 import math
 import os
@@ -28,16 +28,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """A volume file or a DICOM series, or something that is already known to be refused."""
+    """An input is a volume file or a DICOM series, or something that is already known to be refused."""
 
     name: str
-    """What its output folder would be called."""
+    """Its output folder would have this name."""
     root: Path
-    """The path under which it can be found again."""
+    """This is the path under which it can be found again."""
     file: File | None = None
     series: "Series | None" = None
     study: "tuple[Series, ...]" = ()
-    """All the series of its study, itself included."""
+    """These are all the series of its study, itself included."""
     refusal: str = ""
 
     @property
@@ -46,7 +46,7 @@ class Input:
 
     @property
     def label(self) -> str:
-        """How messages name it."""
+        """Give the name by which messages call it."""
         return f"{self.source} (series {self.name})" if self.series else self.source
 
     @property
@@ -68,7 +68,7 @@ class Input:
     def _within(self) -> str:
         files = (file for series in self.study for file in series.files)
         holders = {file.path if file.member else file.path.parent for file in files}
-        below = {own for own in map(real, holders) if own.is_relative_to(real(self.root))}
+        below = {folder for folder in map(real, holders) if folder.is_relative_to(real(self.root))}
         return as_text(os.path.commonpath(below)) if below and len(below) == len(holders) else ""
 
     def may_be_large(self) -> bool:
@@ -84,7 +84,7 @@ class Input:
         return False
 
     def fingerprint(self) -> str:
-        """Changes with the content of its own files, and with the CTs of its study."""
+        """Give a hash that changes with the content of its files, and with the CTs of its study."""
         parts = (self.series, *self.series.parts) if self.series else ()
         files = {self.file, voxels_file(self.file)} if self.file else [file for part in parts for file in part.files]
         return digest(fingerprint(files), sorted((s.uid, len(s.files)) for s in self.study if s.kind == "ct"))

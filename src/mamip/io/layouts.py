@@ -1,4 +1,4 @@
-"""The folder layouts of public cohorts of volume files: which files are PET, and which mask belongs to each."""
+"""Knows the folder layouts of public cohorts: which volume files are PET, and which mask belongs to each."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _NAMES = ("PET", "SUV", "CT", "CTRES", "TTB", "SEG")
 
 @dataclass(frozen=True)
 class Pair:
-    """A PET and its mask, as a layout or a table lists them."""
+    """A pair is a PET and its mask, as a layout or a table lists them."""
 
     name: str
     patient: str
@@ -32,9 +32,9 @@ class Pair:
     tracer: str = ""
     part: Part | None = None
     sites: dict[int, Site] = field(default_factory=dict)
-    """By the mask's value; 0 stands for every lesion."""
+    """The keys are the mask's values, and 0 stands for every lesion."""
     classes: dict[int, str] | None = None
-    """Where the mask's values are classes and not single lesions, their names."""
+    """Where the mask's values are classes and not single lesions, this gives their names."""
     fold: int | None = None
 
 
@@ -43,7 +43,7 @@ class Layout:
     name: str
     pairs: list[Pair]
     companions: set[Path]
-    """The CTs and masks that belong to it."""
+    """These are the CTs and masks that belong to it."""
 
     def without_companions(self, volumes: list[File], tracer: str | None) -> list[File]:
         """Leave out its CTs, its masks and the PETs of other tracers. Files that are no part of it stay."""
@@ -53,12 +53,12 @@ class Layout:
 
     def notes(self, root: Path, tracer: str | None) -> list[str]:
         count = len(self.companions)
-        own = f"{File(root)} is laid out as {self.name}, so its {count} CTs, masks and copies are not read."
-        return [own, *(f"Skipped {note}" for note in other_tracers(self.pairs, tracer))]
+        note = f"{File(root)} is laid out as {self.name}, so its {count} CTs, masks and copies are not read."
+        return [note, *(f"Skipped {scans}" for scans in other_tracers(self.pairs, tracer))]
 
 
 def choose_tracer(scans: list[Any], tracer: str | None) -> list[Any]:
-    """Those of the tracer asked for. Of a mixed cohort, PSMA is the default."""
+    """Keep the scans of the tracer that is asked for. In a mixed cohort, PSMA is the default."""
     if tracer is None and any(scan.tracer == "psma" for scan in scans):
         tracer = "psma"
     return [scan for scan in scans if is_wanted(scan.tracer, tracer)]
@@ -73,7 +73,10 @@ def other_tracers(scans: list[Any], tracer: str | None) -> list[str]:
 
 
 def find_layout(root: Path, volumes: list[File]) -> Layout | None:
-    """The layout of a folder, given the volume files below it. The folder may be a cohort, or lie above or in one."""
+    """Give the layout of a folder, given the volume files below it.
+
+    The folder may be a cohort, or lie above or in one.
+    """
     paths = [file.path for file in volumes if not file.member and file.path != root]
     datasets = sorted({path.parent.parent for path in paths if path.parent.name in ("imagesTr", "imagesTs")})
     if root.is_dir() and root.resolve().name in ("imagesTr", "imagesTs") and not datasets:
@@ -132,7 +135,7 @@ def _nnunet(folder: Path, paths: list[Path]) -> list[Pair]:
             part = image.parent.resolve().name
             case = stem(image.name)[:-5]
             patient = re.match(r"(psma|fdg)_[0-9a-f]+(?=_)", case, re.I)
-            own = {int(label): site for label, site in sites.get(case, {}).items() if site in SITES}
+            case_sites = {int(label): site for label, site in sites.get(case, {}).items() if site in SITES}
             pairs.append(
                 Pair(
                     case,
@@ -141,7 +144,7 @@ def _nnunet(folder: Path, paths: list[Path]) -> list[Pair]:
                     folder / f"labels{part[-2:]}" / (case + image.name[len(stem(image.name)) :]),
                     tracer_family(case.split("_")[0]),
                     "test" if part == "imagesTs" else parts.get(case),
-                    own,
+                    case_sites,
                     classes if classes and case not in sites else None,
                     folds.get(case),
                 )
@@ -150,7 +153,7 @@ def _nnunet(folder: Path, paths: list[Path]) -> list[Pair]:
 
 
 def _channel_by_values(folder: Path, images: list[Path]) -> int:
-    """Where dataset.json does not name one channel as PET (autoPET calls both "CT"), the one that looks like SUV."""
+    """Find the channel that looks like SUV, where dataset.json names none as PET. autoPET calls both "CT"."""
     firsts = {int(stem(path.name)[-4:]): path for path in reversed(images)}
     channels = []
     for channel, path in firsts.items():
@@ -165,7 +168,7 @@ def _channel_by_values(folder: Path, images: list[Path]) -> int:
 
 
 def _named(folder: Path, files: dict[str, Path], root: Path) -> Pair:
-    """PET.nii.gz or SUV.nii.gz, with TTB.nii.gz or SEG.nii.gz beside it."""
+    """Pair PET.nii.gz or SUV.nii.gz with the TTB.nii.gz or SEG.nii.gz beside it."""
     parts = folder.relative_to(root).parts or (root.resolve().name,)
     patient = parts[-2] if len(parts) > 1 else parts[0]
     image, mask = files.get("SUV") or files["PET"], files.get("TTB") or files.get("SEG") or folder / "TTB.nii.gz"

@@ -39,24 +39,24 @@ _SLICER_CATEGORY = re.compile(r"TerminologyEntry:[^~|]*~[^^~|]*\^([^^~|]*)")
 class Mask:
     grid: Grid
     lesions: list[tuple[int, Region]]
-    """Each with the value, or the segment's or structure's number, that it had in the file. None overlap."""
+    """Each lesion comes with its value in the file, or with its segment's or structure's number. None overlap."""
     notices: tuple[Notice, ...] = ()
-    """What was skipped or changed."""
+    """These say what was skipped or changed."""
     names: tuple[str, ...] = ()
-    """For each lesion, the name of its structure. It is empty if the file names none."""
+    """Each lesion has the name of its structure here. There are none if the file names none."""
     may_hold_organs: bool = False
-    """Whether it is a file in which the user has not chosen what to read."""
+    """This tells whether it is a file in which the user has not chosen what to read."""
 
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(worded(self.notices))
 
     def numbered(self) -> dict[int, Region]:
-        """Counted from 1, without gaps."""
+        """Number the lesions from 1, without gaps."""
         return {number: region for number, (_, region) in enumerate(self.lesions, 1)}
 
     def by_value(self) -> dict[int, Region]:
-        """Each under its own value. Further lesions of one value take the numbers after the highest."""
+        """Number each lesion by its value. Further lesions of one value take the numbers after the highest."""
         regions: dict[int, Region] = {}
         spare = itertools.count(max((value for value, _ in self.lesions), default=0) + 1)
         for value, region in self.lesions:
@@ -65,8 +65,8 @@ class Mask:
 
 
 @dataclass(frozen=True)
-class _Asked:
-    """How a mask is to be read, as `read_mask` describes it, and the PET that it was drawn on."""
+class _MaskOptions:
+    """This says how a mask is to be read, as `read_mask` describes it, and holds the PET that it was drawn on."""
 
     classes: dict[int, str] | None = None
     structures: str | None = None
@@ -90,12 +90,12 @@ def read_mask(
     """
     file = header_file(file if isinstance(file, File) else File(Path(file)))
     study, grid = (onto, onto.grid) if isinstance(onto, Study) else (None, onto)
-    asked = _Asked(classes, structures, instances, study.pet if study else None)
+    options = _MaskOptions(classes, structures, instances, study.pet if study else None)
     try:
         if file.name.lower().endswith(".nrrd"):
-            mask = _slicer_segments(read_itk(file), asked)
+            mask = _slicer_segments(read_itk(file), options)
         elif is_volume(file.name):
-            mask = _of_volume(read_volume(file), asked)
+            mask = _of_volume(read_volume(file), options)
         elif grid is None:
             raise Refusal("it is not a volume file. For a SEG or an RTSTRUCT, give its PET with `images=`.")
         else:
@@ -108,7 +108,7 @@ def read_mask(
 
 
 def mask_of_volume(volume: Volume, grid: Grid | None, structures: str | None = None) -> Mask:
-    return on_grid(_of_volume(volume, _Asked(structures=structures)), grid)
+    return on_grid(_of_volume(volume, _MaskOptions(structures=structures)), grid)
 
 
 def lesions_of_values(regions: dict[int, Region]) -> list[tuple[int, Region]]:
@@ -120,8 +120,8 @@ def lesions_of_values(regions: dict[int, Region]) -> list[tuple[int, Region]]:
     ]
 
 
-def _of_volume(volume: Volume, asked: _Asked) -> Mask:
-    mask = _lesions(volume.image.upright(), asked)
+def _of_volume(volume: Volume, options: _MaskOptions) -> Mask:
+    mask = _lesions(volume.image.upright(), options)
     return replace(mask, notices=(*volume.notices, *mask.notices))
 
 
@@ -144,34 +144,34 @@ def _labelled(labels: Image) -> dict[int, Region]:
     return regions_of(Image(values, labels.grid))
 
 
-def _lesions(labels: Image, asked: _Asked) -> Mask:
+def _lesions(labels: Image, options: _MaskOptions) -> Mask:
     """Find the lesions of a label map. Those of named classes are the connected parts of all the classes together."""
     regions, notices = _labelled(labels), []
     of_classes: dict[str, Region] = {}
-    if (classes := asked.classes) is not None:
+    if (classes := options.classes) is not None:
         kind = "GTV" if len(classes) == 1 else ""
         named = [Structure(name, kind, partial(regions.get, value)) for value, name in classes.items()]
-        chosen = choose_lesions(named, asked.structures, asked.pet)[0]
+        chosen = choose_lesions(named, options.structures, options.pet)[0]
         wanted = {value for value, is_read in zip(classes, chosen) if is_read} & regions.keys()
         if skipped := [f"{value} ({classes.get(value, 'unnamed')})" for value in regions if value not in wanted]:
             notices.append(Notice.of("labels_skipped", labels=", ".join(skipped)))
         of_classes = {classes[value]: regions[value] for value in sorted(wanted)}
         regions = {min(wanted): Region.union(labels.grid, (regions[value] for value in wanted))} if wanted else {}
-    elif not asked.instances:
-        if asked.structures != "." and _are_shades(labels, regions):
+    elif not options.instances:
+        if options.structures != "." and _are_shades(labels, regions):
             raise Refusal(
                 f"its {len(regions)} values run into each other, as those of an image or a smoothed mask do. "
                 "Threshold it first. If each value is a lesion, give . as `structures=`."
             )
-        if asked.structures and _VALUES.fullmatch(asked.structures):
-            regions, notices = _with_values(regions, asked.structures)
-    lesions = list(regions.items()) if asked.instances else lesions_of_values(regions)
+        if options.structures and _VALUES.fullmatch(options.structures):
+            regions, notices = _with_values(regions, options.structures)
+    lesions = list(regions.items()) if options.instances else lesions_of_values(regions)
     if len(lesions) > _MOST_LESIONS:
         raise Refusal(f"it has over {_MOST_LESIONS:,} separate lesions. Is it noise, not a mask?")
     if len(lesions) > len(regions) > 1:
         divided = [str(value) for value, count in Counter(value for value, _ in lesions).items() if count > 1]
         notices.append(Notice.of("mask_islands", mm=ISLANDS_MM, values=", ".join(divided)))
-    names = (_both(name for name, drawn in of_classes.items() if len(lesion & drawn)) for _, lesion in lesions)
+    names = (_joined_names(name for name, drawn in of_classes.items() if len(lesion & drawn)) for _, lesion in lesions)
     return Mask(labels.grid, lesions, tuple(notices), tuple(names) if of_classes else ())
 
 
@@ -199,12 +199,15 @@ def _with_values(regions: dict[int, Region], listed: str) -> tuple[dict[int, Reg
     return {value: region for value, region in regions.items() if value in wanted}, notices
 
 
-def _both(names: Iterable[str]) -> str:
+def _joined_names(names: Iterable[str]) -> str:
     return " and ".join(dict.fromkeys(filter(None, names)))
 
 
-def _slicer_segments(image: Any, asked: _Asked) -> Mask:
-    """3D Slicer names its segments, and keeps those that overlap in layers. Any other NRRD is one unnamed layer."""
+def _slicer_segments(image: Any, options: _MaskOptions) -> Mask:
+    """Read an NRRD. 3D Slicer names its segments, and keeps those that overlap in layers.
+
+    Any other NRRD is one unnamed layer.
+    """
     import SimpleITK
 
     if image.GetDimension() != 3:
@@ -212,19 +215,19 @@ def _slicer_segments(image: Any, asked: _Asked) -> Mask:
     arrays = SimpleITK.GetArrayFromImage(image).T.reshape(-1, *image.GetSize())
     layers = [Image(values, itk_grid(image)).upright() for values in arrays]
     described = _slicer_descriptions({key: image.GetMetaData(key) for key in image.GetMetaDataKeys()})
-    if len(layers) == 1 and (asked.classes or not described):
-        return _lesions(layers[0], asked)
+    if len(layers) == 1 and (options.classes or not described):
+        return _lesions(layers[0], options)
     regions = {(n, value): region for n, layer in enumerate(layers) for value, region in _labelled(layer).items()}
     named = [
         Structure(*described.get((n, value), (f"layer {n}, value {value}", "")), partial(regions.get, (n, value)))
         for n, value in regions
     ]
-    chosen, notices = choose_lesions(named, asked.structures, asked.pet)
+    chosen, notices = choose_lesions(named, options.structures, options.pet)
     kept = [
         (value, structure.name, part)
         for ((_, value), region), structure, is_read in zip(regions.items(), named, chosen)
         if is_read
-        for part in ([region] if asked.instances else region.parts())
+        for part in ([region] if options.instances else region.parts())
     ]
     return _merged(layers[0].grid, kept, notices)
 
@@ -240,7 +243,7 @@ def _slicer_descriptions(facts: dict[str, str]) -> dict[tuple[int, int], tuple[s
 
 
 def _merged(grid: Grid, segments: list[tuple[int, str, Region]], notices: list[Notice]) -> Mask:
-    """Segments that share a voxel become one lesion."""
+    """Make a mask in which segments that share a voxel are one lesion."""
     if not segments:
         return Mask(grid, [], tuple(notices))
     from scipy.sparse import coo_array
@@ -258,14 +261,17 @@ def _merged(grid: Grid, segments: list[tuple[int, str, Region]], notices: list[N
     lesions, named = [], []
     for values, names, regions in (zip(*members) for members in groups.values()):
         lesions.append((values[0], Region.union(grid, regions)))
-        named.append(_both(names))
+        named.append(_joined_names(names))
         if len(set(names)) > 1:
             notices = [*notices, Notice.of("structures_overlap", names=" and ".join(map(repr, dict.fromkeys(names))))]
     return Mask(grid, lesions, tuple(dict.fromkeys(notices)), tuple(named))
 
 
 def on_grid(mask: Mask, target: Grid | None) -> Mask:
-    """Each target voxel goes to the lesion at its centre. A lesion that would vanish keeps the voxel nearest to it."""
+    """Move a mask to another grid.
+
+    Each voxel there goes to the lesion at its centre, and a lesion that would vanish keeps the voxel nearest to it.
+    """
     source, target = mask.grid, target or mask.grid
     if source.matches(target):
         return replace(mask, grid=target, lesions=[(value, Region(target, part.flat)) for value, part in mask.lesions])

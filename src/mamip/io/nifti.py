@@ -17,7 +17,11 @@ from mamip.plumbing.files import replacing
 
 
 def write_nifti(image: Image, path: Path, description: str = "", forms: Mapping[str, Any] | None = None) -> None:
-    """`forms` are the fields that placed the input. They are copied as they are, so that every viewer overlays it."""
+    """Write an image as NIfTI.
+
+    `forms` are the header fields that placed the input. They are copied as they are, so that every viewer overlays the
+    two.
+    """
     if not path.name.lower().endswith((".nii", ".nii.gz")):
         raise Refusal(f"{path} must end in .nii.gz or .nii.")
     header = nibabel.Nifti1Header()

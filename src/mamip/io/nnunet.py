@@ -1,4 +1,4 @@
-"""nnU-Net's conventions for its data sets and its trained folders."""
+"""Holds nnU-Net's conventions for its data sets and its trained folders."""
 
 import re
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 DATASET = "Dataset001_mamip"
-"""The name under which a cohort is given to nnU-Net."""
+"""This is the name under which a cohort is given to nnU-Net."""
 
 
 def is_pet_name(channel: object) -> bool:
@@ -14,9 +14,12 @@ def is_pet_name(channel: object) -> bool:
 
 
 def label_names(dataset: dict[str, Any]) -> dict[int, str]:
-    """The name that dataset.json gives each value but the background. A value in several regions takes the last."""
+    """Give the name that dataset.json gives each value but the background.
+
+    A value in several regions takes the last.
+    """
     labels = dataset.get("labels", {})
     if all(name.isdigit() for name in labels):  # nnU-Net's first version has them the other way round
         labels = {str(name): int(value) for value, name in labels.items()}
     values = {name: np.ravel(value).astype(int).tolist() for name, value in labels.items()}
-    return {value: name for name, own in values.items() for value in own if value}
+    return {value: name for name, of_name in values.items() for value in of_name if value}

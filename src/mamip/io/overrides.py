@@ -1,4 +1,4 @@
-"""Facts for the SUV that the user gives, in place of the header's."""
+"""Checks the figures for the SUV that the user gives in place of the header's."""
 
 import math
 from typing import Annotated, Any, TypedDict, Unpack, get_args
@@ -10,7 +10,7 @@ _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F", "o": "O", "other": "O"
 
 
 class SuvOptions(TypedDict, total=False):
-    """The figures that supply or replace a DICOM header's. A volume takes `suv_factor` and `tracer` alone."""
+    """These figures supply or replace a DICOM header's. A volume takes only `suv_factor` and `tracer`."""
 
     weight: Annotated[float | None, "The patient's weight in kg, in place of the header's."]
     height: Annotated[float | None, "The patient's height in cm or m."]
@@ -27,11 +27,11 @@ class SuvOptions(TypedDict, total=False):
 
 
 OPTIONS = {name: get_args(annotation) for name, annotation in SuvOptions.__annotations__.items()}
-"""Each one's type and description."""
+"""This gives each option's type and description."""
 
 
 class Overrides:
-    """`SuvOptions` that have been checked. Each is an attribute, which is None unless it was given."""
+    """These are `SuvOptions` that have been checked. Each is an attribute, which is None unless it was given."""
 
     def __init__(self, **options: Unpack[SuvOptions]) -> None:
         if unknown := options.keys() - OPTIONS.keys():
@@ -60,12 +60,12 @@ class Overrides:
         return dict(self._given)
 
     def figures(self) -> dict[str, Any]:
-        """Those of the given facts that bear on the SUV."""
+        """Give the options that were given and bear on the SUV."""
         return {name: value for name, value in self._given.items() if name not in ("cropped", "tracer")}
 
 
 def _checked(name: str, value: Any) -> Any:
-    """Numbers follow the header's rules: grams are told from kg, cm from m, and Bq from MBq by their size."""
+    """Check one option. As in a header, a number's size later tells grams from kg, cm from m, and Bq from MBq."""
     if name == "cropped":
         return bool(value)
     if name == "tracer":

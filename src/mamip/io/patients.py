@@ -1,4 +1,4 @@
-"""A spreadsheet of weights, doses and times, matched to scans by patient and date."""
+"""Reads a spreadsheet of weights, doses and times, and matches its rows to scans by patient and date."""
 
 import re
 from collections import defaultdict
@@ -74,7 +74,10 @@ class PatientSheet:
         self._used: set[int] = set()
 
     def lookup(self, patient: str, date: str, batch: dict[str, set[tuple[str, str]]], dated: bool = False) -> Overrides:
-        """The row for one scan. `batch` is what `index` made of all the scans of the run. `dated` rows need a date."""
+        """Give the row for one scan.
+
+        `batch` is what `index` made of all the scans of the run. `dated` rows need a date.
+        """
         rows, scans = self._rows.get(_loosely(patient), []), batch[_loosely(patient)]
         if len({name for name, _ in scans}) > 1:
             rows = [row for row in rows if row.patient == patient]
@@ -119,7 +122,7 @@ def _overrides(row: dict[str, str], table: Table) -> Overrides:
 
 
 def _may_be_a_figure(heading: str, cells: list[str], known: Collection[str]) -> bool:
-    """Whether a column that is not known may hold a weight, a dose or an injection time, in whatever language."""
+    """Tell whether a column that is not known may hold a weight, a dose or an injection time, in whatever language."""
     heading = heading.replace("_", " ")
     if _LIKE_A_FIGURE.search(heading):
         return bool(cells)
@@ -139,7 +142,7 @@ def _loosely(patient: str) -> str:
 
 
 def _quantity(name: str, text: str, unit: str, dot_is_decimal: bool) -> float:
-    """A number in the column's unit, or in the unit written after it."""
+    """Give a number in the column's unit, or in the unit written after it."""
     known = _UNITS.get(name, {})
     for written in sorted(known, key=len, reverse=True):
         if text.lower().endswith(written):
@@ -151,7 +154,7 @@ def _quantity(name: str, text: str, unit: str, dot_is_decimal: bool) -> float:
 
 
 def with_sheet(inputs: list[Input], path: Path) -> tuple[list[tuple[Input, Overrides]], list[str]]:
-    """Each input with its row of the spreadsheet, and notes on what was not used. A volume file goes by its name."""
+    """Pair each input with its row of the spreadsheet, and note what was not used. A volume file goes by its name."""
     sheet = PatientSheet(path)
     keys = [(item.patient_id if item.series else item.name, item.date) for item in inputs]
     batch = sheet.index(keys)

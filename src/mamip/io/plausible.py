@@ -14,7 +14,7 @@ _LEAST_BODY_LITRES = 15
 _KG_PER_CM2 = 0.055, 0.16
 """A body's weight over its trunk's cross-section, which is about 0.1, lies between these."""
 _MEAN_BODY_SUV = 0.6, 1.4
-"""A whole body's is 1 by definition, less what was voided."""
+"""A whole body's mean SUV is 1 by definition, less what was voided."""
 _KG_PER_POUND = 0.4536
 
 
@@ -25,7 +25,7 @@ def _sample(values: np.ndarray) -> np.ndarray:
 
 
 class NotPet(Refusal):
-    """A volume of another kind, such as may lie beside a PET."""
+    """The volume is of another kind, such as a CT or a mask that lies beside a PET."""
 
 
 def refuse_other_images(values: np.ndarray) -> None:
@@ -47,7 +47,7 @@ def _is_whole(values: np.ndarray) -> bool:
 
 
 def scale_problem(suv: np.ndarray, voxel_ml: float) -> tuple[str, bool] | None:
-    """What is wrong with the scale of non-negative values, if anything, and whether they are too high."""
+    """Say what is wrong with the scale of non-negative values, if anything, and tell whether they are too high."""
     sample, highest = _sample(suv), float(suv.max())
     tissue = np.quantile(sample, 1 - min(0.25, _TISSUE_ML / (voxel_ml * suv.size)))
     typical = np.median(sample[sample > 0]) if sample.any() else 0

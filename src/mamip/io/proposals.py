@@ -29,14 +29,17 @@ _CHANNEL = re.compile(r"_000\d$")
 
 @dataclass(frozen=True)
 class MaskFile:
-    """One scan's mask, not yet read."""
+    """This is one scan's mask before it is read."""
 
     file: File
     structures: str | None = None
-    """A pattern for the names of the structures, segments or labels that are lesions."""
+    """This is a pattern for the names of the structures, segments or labels that are lesions."""
 
     def read(self, study: Study) -> Mask:
-        """Where the program has a class for lesions, its other classes are none, however hot they are."""
+        """Read the mask.
+
+        Where the program has a class for lesions, its other classes are none, however hot they are.
+        """
         classes = self._classes()
         lesions = [re.escape(name) for name in (classes or {}).values() if role_of(name, "") == "lesion"]
         pattern = self.structures or (f"^({'|'.join(lesions)})$" if lesions else None)
@@ -44,7 +47,10 @@ class MaskFile:
         return replace(mask, notices=(*self._grid_notices(study), *mask.notices))
 
     def _grid_notices(self, study: Study) -> list[Notice]:
-        """A volume file cites no scan, so another grid is the one sign that it may be another's. Slicer crops NRRD."""
+        """Warn of another grid, which is the only sign that a volume file belongs to another scan.
+
+        Slicer crops its NRRD files, so those are exempt.
+        """
         if not is_volume(self.file.name) or self.file.name.lower().endswith(".nrrd"):
             return []
         grid = read_volume(self.file).image.upright().grid
@@ -55,7 +61,7 @@ class MaskFile:
         return digest(fingerprint({self.file, voxels_file(self.file)}), self._classes(), self.structures)
 
     def _classes(self) -> dict[int, str] | None:
-        """nnU-Net leaves the names of its labels beside its masks."""
+        """Give the names of the labels, which nnU-Net leaves beside its masks."""
         description = self.file.with_ending(self.file.name, "dataset.json")
         if not description.exists():
             return None
@@ -69,9 +75,9 @@ class MaskFile:
 @dataclass(frozen=True)
 class Pairing:
     program: str
-    """The name that the masks suggest. It is never that of one scan's file, which may be a patient's."""
+    """This is the name that the masks suggest. It is never that of one scan's file, which may be a patient's."""
     masks: list[File | Refusal]
-    """For each scan, its mask or why it has none."""
+    """Each scan has its mask here, or the reason why it has none."""
     unused: list[File]
 
 
@@ -85,7 +91,7 @@ class _Found:
 
 
 def drawing_program(mask: Path) -> str | None:
-    """The program that drew a SEG, if the SEG says that no person had a hand in any of its segments."""
+    """Give the program that drew a SEG, if the SEG says that no person had a hand in any of its segments."""
     file = header_file(File(mask))
     found = _dicom(file, mask) if mask.is_file() and not is_volume(file.name) else None
     return found.program or UNNAMED if found and found.is_automatic else None
@@ -108,7 +114,8 @@ def pair_masks(root: Path, scans: list[Input], skip: Path | None = None) -> Pair
         masks = [_choose(root, [key for key in scan_keys if claims[key] == 1], by_key) for scan_keys in keys]
     uses = Counter(masks)
     if len(readable) > 1:
-        masks = [Refusal(f"the mask {mask} fits several scans.") if uses[mask] > 1 else mask for mask in masks]
+        shared = "the mask {} fits several scans. Give each scan a mask that is named after it."
+        masks = [Refusal(shared.format(mask)) if uses[mask] > 1 else mask for mask in masks]
     programs = {mask.program for mask in found} - {""}
     usual = stem(as_text(real(root).name)).removesuffix(".zip") if len(found) > 1 else UNNAMED
     unused = [mask.file for mask in found if mask.file not in uses]
@@ -155,7 +162,10 @@ def _volume(file: File, root: Path) -> _Found:
 
 
 def _mask_keys(file: File, root: Path) -> frozenset[str]:
-    """Its whole path below the root counts, since a name such as 001 may be another patient's in another folder."""
+    """Give the names that a mask goes by.
+
+    Its whole path below the root counts, since a name such as 001 may be another patient's in another folder.
+    """
     below = file.path.relative_to(root).parent.parts if root.is_dir() else ()
     if file.member and root.is_dir():
         below = (*below, file.path.stem)
@@ -184,7 +194,7 @@ def _dicom(file: File, root: Path) -> _Found | None:
 
 
 def _scan_keys(scan: Input) -> list[str]:
-    """The names that a scan's mask may go by, the surest first."""
+    """Give the names that a scan's mask may go by, the surest first."""
     if scan.series:
         patient, study_uid = scan.series.study
         first = scan.series.files[0]
@@ -202,7 +212,7 @@ def _scan_keys(scan: Input) -> list[str]:
 
 
 def _parts(file: File) -> list[str]:
-    """Of its whole path, so that the pairing is the same whichever folder the scans were found from."""
+    """Split a file's whole path, so that the pairing is the same whichever folder the scans were found from."""
     return [part.removesuffix(".zip") for part in Path(str(File(file.path.absolute(), file.member))).parts]
 
 
@@ -211,5 +221,5 @@ def _words(name: str) -> list[str]:
 
 
 def _key(name: str) -> str:
-    """A name without its punctuation, and without the words that only say what kind of file it is."""
+    """Give a name without its punctuation, and without the words that only say what kind of file it is."""
     return " ".join(word for word in _words(name) if not _SAYS_MASK.fullmatch(word) and not _SAYS_SCAN.fullmatch(word))

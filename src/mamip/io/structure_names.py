@@ -1,4 +1,4 @@
-"""What a structure's name and DICOM type say of it. No list of names is complete, so most only give a hint."""
+"""Tells what a structure's name and DICOM type say of it. No list of names is complete, so most only give a hint."""
 
 import re
 from typing import Literal
@@ -43,13 +43,16 @@ _PLAIN_WORD = re.compile(
     r"|herd|nodes?|nodal|nodules?|lymph(knoten|nodes?)?|focus|foci|mass|primary|local|distant|total|target|index|new"
     r"|the|pet|psma|fdg|suv|avid|pelvis|pelvic|iliac\w*|int(ernal)?|ext(ernal)?|common|upper|lower|lobe|seg\w*|roi|voi"
 )
-"""The words that may stand in a lesion's name without changing what it is: its kind, its place, and how it was seen."""
+"""These words may stand in a lesion's name without changing what it is.
+
+They give its kind, its place, or how it was seen.
+"""
 _PLANNING_TYPES = (
     *("PTV", "CTV", "TREATED_VOLUME", "IRRAD_VOLUME", "BOLUS", "AVOIDANCE", "MARKER", "REGISTRATION"),
     *("ISOCENTER", "CONTRAST_AGENT", "CAVITY", "SUPPORT", "FIXATION", "DOSE_REGION", "CONTROL"),
 )
 _CATEGORIES = {"49755003": "GTV", "M-01000": "GTV", "123037004": "ORGAN", "91723000": "ORGAN", "T-D000A": "ORGAN"}
-"""SNOMED's morphologically abnormal and anatomical structures, as the types of a structure set."""
+"""These are SNOMED's abnormal and anatomical structures, with the types that a structure set has for them."""
 
 
 def kind_of_category(code: str) -> str:

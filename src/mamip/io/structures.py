@@ -16,7 +16,7 @@ from mamip.plumbing.errors import Misuse, Refusal
 
 _Verdict = Literal["read", "skip", "ask"]
 _TINY_ML, _LARGE_ML = 5.0, 50.0
-"""Hardly an organ is smaller than the one, and few lesions are larger than the other."""
+"""Few organs are smaller than the first volume, and few lesions are larger than the second."""
 _STANDS_OUT, _ROUND_MM, _HOT_SUV = 1.5, 12.0, 2.0
 """A hot structure's upper quartile is so many times the median this far round it.
 
@@ -29,7 +29,7 @@ _MOST_NAMED = 30
 class Structure:
     name: str
     kind: str
-    """As DICOM's RTROIInterpretedType has it, such as GTV, PTV or ORGAN. It is empty if the file gives none."""
+    """This is DICOM's RTROIInterpretedType, such as GTV, PTV or ORGAN. It is empty if the file gives none."""
     voxels: Callable[[], Region | None]
     """It is called only where the name and the type leave a doubt."""
 

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them: CSV with any usual separator, or .xlsx."""
+"""Reads tables as spreadsheets save them: CSV with any usual separator, or .xlsx."""
 
 import csv
 import io
@@ -15,11 +15,11 @@ _SEPARATORS = ",;\t|"
 _MAX_BYTES = 20 * 2**20
 _HEADER_WITHIN = 30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""Those that Excel saves text in."""
+"""Excel saves text in these encodings."""
 
 
 class NoHeader(Refusal):
-    """A table without a row that names the columns that are needed."""
+    """The table has no row that names the columns that are needed."""
 
 
 Lines = list[tuple[int, list[str]]]
@@ -28,16 +28,16 @@ Lines = list[tuple[int, list[str]]]
 @dataclass(frozen=True)
 class Table:
     rows: list[tuple[int, dict[str, str]]]
-    """Each row's line number, and its cells that are not empty, by column."""
+    """Each row has its line number, and its cells that are not empty, by column."""
     units: dict[str, str]
-    """What followed each column's name in the header, such as "kg"."""
+    """This is what followed each column's name in the header, such as "kg"."""
     ignored: dict[str, list[str]]
-    """The cells of each column that is not known, by its heading."""
+    """These are the cells of each column that is not known, by its heading."""
     separator: str
 
 
 def words(text: str) -> str:
-    """Lower case, without spaces or punctuation."""
+    """Put text in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
@@ -91,7 +91,10 @@ def _rows(path: Path, lines: Lines, known: dict[int, str], header: list[str]) ->
 
 
 def _readings(path: Path) -> Iterator[tuple[str, Lines]]:
-    """Each sheet, the active one first, or the text as each separator splits it."""
+    """Give each way to read a table.
+
+    Those are its sheets with the active one first, or its text as each separator splits it.
+    """
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise Refusal(f"{path} is over the limit of 20 MB for a table.")
@@ -118,7 +121,7 @@ def _readings(path: Path) -> Iterator[tuple[str, Lines]]:
 
 
 def _as_shown(cell: Any) -> str:
-    """A whole number keeps the leading zeros that its format gives it."""
+    """Give a cell's text. A whole number keeps the leading zeros that its format gives it."""
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))
     return "" if cell.value is None else str(cell.value)

@@ -1,4 +1,4 @@
-"""The files of a folder tree or a zip. Zips are read in place: nothing is unpacked to disk."""
+"""Lists and opens the files of a folder tree or a zip. Zips are read in place, and nothing is unpacked to disk."""
 
 import errno
 import os
@@ -22,12 +22,12 @@ _DEFLATE64 = 9
 _PROGRAM = re.compile(r"\.(exe|dll|jar|app|so|dylib|msi|dmg|bat|html?)$", re.I)
 _SCAN = re.compile(r"(\.(dcm|ima|nii|nii\.gz|mha|nrrd|hdr)|(^|/)(dicomdir|[^./]*\d[^./]*|[\w.]*\.\d+))$", re.I)
 _RESULT_MARK = "outlines.npz"
-"""By this file, a folder of mamip's own results is told from one of scans."""
+"""This file tells a folder of mamip's results from one of scans."""
 
 
 @lru_cache(maxsize=2)
 def _archive(path: Path, changed_ns: int, process: int) -> zipfile.ZipFile:
-    """An open zip, kept because reading its directory for each entry would take quadratic time."""
+    """Open a zip and keep it open, since reading its directory for each member would take quadratic time."""
     try:
         return zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError) as error:
@@ -44,7 +44,7 @@ def close_zips() -> None:
 
 
 def unreadable(path: Path, error: OSError) -> Unreadable:
-    """Why the system will not open a file."""
+    """Say why the system will not open a file."""
     if path.is_symlink() and error.errno in (errno.ENOENT, errno.ELOOP):
         return Unreadable(f"{as_text(path.name)} is a link that leads to no file. Mend or remove it.")
     if error.errno == errno.ENOENT:
@@ -54,7 +54,7 @@ def unreadable(path: Path, error: OSError) -> Unreadable:
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """A file on disk, or the member of a zip."""
+    """This is a file on disk, or the member of a zip."""
 
     path: Path
     member: str = ""
@@ -71,7 +71,7 @@ class File:
         return str(self)[: -len(self.name)]
 
     def with_ending(self, old: str, new: str) -> "File":
-        """The file beside it whose name ends otherwise."""
+        """Give the file beside it whose name ends otherwise."""
         if self.member:
             return File(self.path, self.member[: -len(old)] + new)
         return File(self.path.with_name(self.path.name[: -len(old)] + new))
@@ -99,7 +99,7 @@ class File:
 
 
 def fingerprint(files: Iterable[File]) -> str:
-    """Changes with the files' content, whatever their names and dates."""
+    """Give a hash that changes with the files' content, whatever their names and dates."""
     return digest(sorted(file.checksum() for file in files))
 
 
@@ -107,7 +107,7 @@ def fingerprint(files: Iterable[File]) -> str:
 class Listing:
     files: list[File] = field(default_factory=list)
     problems: list[tuple[Path, str]] = field(default_factory=list)
-    """What may hold scans and cannot be opened, with the reason."""
+    """These paths may hold scans and cannot be opened. Each comes with the reason."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -154,7 +154,7 @@ def _add_zip(path: Path, listing: Listing) -> None:
 
 
 def _is_program(archive: zipfile.ZipFile) -> bool:
-    """Such as the viewer that a PACS puts on its discs."""
+    """Tell whether a zip holds only a program, such as the viewer that a PACS puts on its discs."""
     names = archive.namelist()
     return any(map(_PROGRAM.search, names)) and not any(
         _SCAN.search(name) for name in names if not _PROGRAM.search(name)

@@ -1,4 +1,4 @@
-"""Volumes from files and from memory: NIfTI, and MHA and NRRD through SimpleITK."""
+"""Reads volumes from files and from memory: NIfTI, and through SimpleITK also MHA and NRRD."""
 
 import io
 import math
@@ -33,7 +33,7 @@ _FORMS = (
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """Values as stored, scaled, with their grid."""
+    """A volume has a file's values in their stored axis order, with the header's scale applied, and their grid."""
 
     image: Image
     nifti_forms: dict[str, Any] | None = None
@@ -53,12 +53,12 @@ def is_nifti(name: str) -> bool:
 
 
 def stem(name: str) -> str:
-    """A volume file's name without its ending."""
+    """Give a volume file's name without its ending."""
     return _ENDING.sub("", name)
 
 
 def voxels_file(file: File) -> File:
-    """The file itself, or the .img beside a .hdr."""
+    """Give the file itself, or the .img beside a .hdr."""
     if not (ending := re.search(r"\.hdr(\.gz)?$", file.name, re.I)):
         return file
     choices = [file.with_ending(ending[0], new) for new in (".img", ".IMG", ".img.gz")]
@@ -66,7 +66,7 @@ def voxels_file(file: File) -> File:
 
 
 def header_file(file: File) -> File:
-    """The .hdr beside an .img, or else the file itself."""
+    """Give the .hdr beside an .img, or else the file itself."""
     ending = re.search(r"\.img(\.gz)?$", file.name, re.I)
     choices = [file.with_ending(ending[0], new) for new in (".hdr", ".HDR", ".hdr.gz")] if ending else []
     return next((choice for choice in choices if choice.exists()), file)
@@ -123,7 +123,7 @@ def from_array(values: np.ndarray, ras_affine: np.ndarray) -> Volume:
 
 
 def read_itk(file: File) -> Any:
-    """As a SimpleITK image, with its metadata."""
+    """Read an MHA or NRRD file as a SimpleITK image, with its metadata."""
     require_extra("itk", "Reading MHA and NRRD", "SimpleITK")
     import SimpleITK
 

@@ -11,13 +11,15 @@ Network = Callable[..., np.ndarray]
 
 
 def load_network(path: Path) -> Network:
-    """For a network with one output."""
+    """Load a network that has one output."""
     outputs = load_outputs(path)
     return lambda *arrays: outputs(*arrays)[0]
 
 
 def load_outputs(path: Path) -> Callable[..., list[np.ndarray]]:
-    """A function from input arrays to the outputs, on a CUDA GPU if onnxruntime-gpu is installed.
+    """Load a network as a function from its inputs to its outputs.
+
+    It runs on a CUDA GPU if onnxruntime-gpu is installed.
 
     Each call uses one thread. Callers spread their batches over threads, which is faster for networks this small.
     """

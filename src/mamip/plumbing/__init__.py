@@ -1,1 +1,1 @@
-"""Errors, files, threads, progress and workers. Nothing here knows of scans."""
+"""Handles errors, files, threads, progress and workers. Nothing here knows of scans."""

@@ -14,16 +14,16 @@ from mamip.plumbing.errors import Refusal, one_line
 T = TypeVar("T")
 R = TypeVar("R")
 _AHEAD = 3
-"""Items handed out for each of the cluster's threads."""
+"""So many items are handed out for each of the cluster's threads."""
 
 
 @dataclass(frozen=True)
 class Cluster:
     scheduler: str
     timeout_s: float | None
-    """How long it may finish nothing before the items that it is working on fail."""
+    """If the cluster finishes nothing for this long, the items that it is working on fail."""
     patience_s: float = 900
-    """How long it may be without any worker, as when its jobs are queued, before what is left fails."""
+    """If it has no worker for this long, as when its jobs stay queued, all that is left fails."""
 
     def map(self, function: Callable[[T], R], items: Sequence[T], on_loss: Callable[[T, str], R]) -> Iterator[R]:
         try:

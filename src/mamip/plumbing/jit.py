@@ -1,4 +1,4 @@
-"""Kernels: functions that Numba compiles to machine code, which is kept for later runs."""
+"""Defines kernels, which are functions that Numba compiles to machine code. That code is kept for later runs."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ _CONSTANT_TYPES = (int, float, str, tuple, np.generic)
 
 
 class Kernel:
-    """A function that runs as machine code and releases the GIL. Numba is imported when the first kernel is called."""
+    """A kernel runs as machine code and releases the GIL. Numba is imported when the first kernel is called."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self._compiled = function, None
@@ -36,7 +36,7 @@ class Kernel:
 
     @cached_property
     def stamp(self) -> str:
-        """A hash of all that goes into its machine code: its file, the constants it reads and the kernels it calls."""
+        """This hashes all that goes into the machine code: its file, its constants and the kernels that it calls."""
         parts: list[object] = [Path(self.function.__code__.co_filename).read_bytes()]
         for value in _globals_read_by(self.function):
             if isinstance(value, Kernel) and value is not self:

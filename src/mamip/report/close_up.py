@@ -1,4 +1,4 @@
-"""An axial slice through a lesion, with its outline, on the CT if there is one."""
+"""Draws an axial slice through a lesion, with its outline, on the CT if there is one."""
 
 import numpy as np
 from PIL import Image
@@ -13,7 +13,10 @@ _LEAST_MM, _CT_HU = 170.0, (-160, 300)
 
 
 def close_up(lesion: Lesion, study: Study) -> Image.Image:
-    """From below, with the patient's left on the right. The colours run from SUV 0 to the lesion's SUVmax."""
+    """Draw the slice from below, with the patient's left on the right.
+
+    The colours run from SUV 0 to the lesion's SUVmax.
+    """
     grid, peak = study.grid, study.grid.nearest_voxels(lesion.peak_mm)
     step = np.r_[max(_LEAST_MM, 2.2 * lesion.diameters.long_axis_mm) / PIXELS / grid.spacing_mm[:2], 1]
     plane = grid.part((PIXELS, PIXELS, 1), step, peak - step * (PIXELS / 2, PIXELS / 2, 0))

@@ -1,4 +1,4 @@
-"""The MIP for the PDF, with the lesions tinted by site. A few are numbered in the margin, each with a line to it."""
+"""Draws the PDF's MIP, with the lesions tinted by site. A few are numbered in the margin, each with a line to it."""
 
 import numpy as np
 from PIL import Image
@@ -20,7 +20,7 @@ TINTS: dict[Site | None, tuple[int, int, int]] = {
     "visceral": (204, 90, 180),
     None: (120, 94, 60),
 }
-"""Colours that people with the usual kinds of colour blindness can tell apart."""
+"""People with the usual kinds of colour blindness can tell these colours apart."""
 _SIDES = {FRONT: "RL", SIDE: "AP"}
 _LABEL_WIDTH, _LINE, _FONT_SIZE = 16, 9, 7
 _MM_PER_PIXEL = 1.6
@@ -28,7 +28,7 @@ _CAPTION, _KEY_WIDTH = 12, 70
 
 
 class NumberedMip(Flowable):
-    """Some views side by side at one scale, as large as fits, above a legend."""
+    """This shows some views side by side at one scale, as large as fits, above a legend."""
 
     def __init__(self, reading: Reading, views: tuple[int, ...], width: float, most_height: float) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The MIP with the findings marked."""
+"""Draws the MIP with the findings marked."""
 
 import io
 import textwrap
@@ -26,7 +26,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def side_labels(angle: float) -> tuple[str, str]:
-    """Which way the patient's body goes at a view's left and right edge."""
+    """Give the letters for the sides of the patient at a view's left and right edge."""
     cos, sin = np.cos(angle), np.sin(angle)
     right = "".join(side for side, towards in zip("LRPA", (cos, -cos, sin, -sin)) if towards > 0.38)
     return right.translate(str.maketrans("LRPA", "RLAP")), right
@@ -40,7 +40,7 @@ def draw_view(
     margin: float = 3,
     mm_per_pixel: float = _MM_PER_PIXEL,
 ) -> Image.Image:
-    """One view in inverted grey, with labelled boxes given as corners in the view's pixels."""
+    """Draw one view in inverted grey, with labelled boxes that are given as corners in the view's pixels."""
     columns = columns or body_columns(views.mips.max(0))
     grey = (255 * (1 - np.minimum(views.mips[view][:, columns] / SUV_WINDOW, 1))).astype(np.uint8)
     zoom = views.camera.pixel_mm / mm_per_pixel
@@ -86,7 +86,7 @@ def _corners(lesions: list[Lesion], views: Views, chosen: list[int]) -> np.ndarr
 
 
 def with_text(images: list[Image.Image], lines: list[str], min_width: int = 480) -> Image.Image:
-    """Images side by side, above lines of text. Tabs in a line start columns."""
+    """Put images side by side, above lines of text. Tabs in a line start columns."""
     width = max(sum(image.width for image in images), min_width)
     top = max((image.height for image in images), default=0) + 6
     wrapped = [part for line in lines for part in ([line] if "\t" in line else textwrap.wrap(line, width // 7) or [""])]
@@ -101,7 +101,7 @@ def with_text(images: list[Image.Image], lines: list[str], min_width: int = 480)
 
 
 def overview(reading: Reading) -> Image.Image:
-    """From the front and from the left."""
+    """Draw the MIPs from the front and from the left, above the totals, the stage and the warnings."""
     totals = reading.totals
     caption = [
         f"Lesions: {totals.lesion_count} ({reading.state}). Volume {totals.volume_ml:.1f} mL, TLA {totals.tla:.1f}. "
@@ -114,7 +114,7 @@ def overview(reading: Reading) -> Image.Image:
 
 
 def picture_series(reading: Reading, first: Image.Image) -> list[Image.Image]:
-    """After the overview, the table of lesions and a turn of the MIP, in the colours of one palette."""
+    """Give the overview, the table of lesions and a turn of the MIP as pages, all in the colours of one palette."""
     notice = ("Unlike the training data. " if reading.unlike_training_data else "") + RESEARCH_USE
     rows = [
         "\t".join([str(x.id), *(f"{figure:.2f}" for figure in (x.volume_ml, x.suv_max, x.suv_peak, x.tla))])
@@ -131,7 +131,7 @@ def picture_series(reading: Reading, first: Image.Image) -> list[Image.Image]:
 
 
 def _in_palette(page: Image.Image) -> Image.Image:
-    """The marks' red is the last of its colours, and the others are greys."""
+    """Give a page a palette whose last colour is the marks' red, and whose other colours are greys."""
     red, green = (np.asarray(page.getchannel(name)) for name in "RG")
     indexed = Image.fromarray(np.where(red - np.minimum(green, red) > 60, np.uint8(255), np.minimum(green, 254)))
     indexed.putpalette([*np.repeat([*range(254), 255], 3).tolist(), *MARK])

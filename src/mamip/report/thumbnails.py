@@ -1,4 +1,4 @@
-"""Small pictures to embed in the evaluation's page."""
+"""Draws small pictures to embed in the evaluation's page."""
 
 import base64
 import io
@@ -17,7 +17,7 @@ def embedded(png: io.BytesIO) -> str:
 
 
 def thumbnail(pet: Image, region: Region) -> str:
-    """An axial and a coronal slice through a lesion's hottest voxel, with its outline."""
+    """Draw an axial and a coronal slice through a lesion's hottest voxel, with its outline."""
     peak = tuple(region.voxels[pet.at(region.voxels).argmax()])
     mm = np.linspace(-0.5, 0.5, _CLOSE_UP_PIXELS) * _CLOSE_UP_MM
     x, y, z = (np.rint(at + mm / spacing).astype(int) for at, spacing in zip(peak, pet.grid.spacing_mm))

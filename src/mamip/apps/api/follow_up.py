@@ -1,4 +1,4 @@
-"""Comparing the scans of one patient."""
+"""Compares the scans of one patient."""
 
 import io
 from dataclasses import fields, replace
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class Comparison(domain.Comparison):
-    """Two scans of one patient, with their lesions matched. In a notebook, it shows as a picture."""
+    """A comparison holds two scans of one patient, with their lesions matched. In a notebook, it shows as a picture."""
 
     @classmethod
     def _of(cls, comparison: domain.Comparison) -> Self:
@@ -41,11 +41,11 @@ class Comparison(domain.Comparison):
         return replace(cls(**values), farther=farther)
 
     def table(self) -> list[dict[str, Any]]:
-        """A flat dict for each match: its lesions, its place, its change, and its figures before and after."""
+        """Give a flat dict for each match, with its lesions, place and change, and its figures before and after."""
         return match_table(self)
 
     def picture(self) -> "PIL.Image.Image":
-        """The two MIPs from the front with the lesions marked, above the response."""
+        """Draw the two MIPs from the front with the lesions marked, above the response."""
         return side_by_side(self)
 
     def _repr_png_(self) -> bytes:
@@ -97,7 +97,10 @@ def compare(
 def _located(
     scan: "Reading | Study | ImageLike", out: Path | None, model: str | Path | Model | None
 ) -> Reading | ScanFolder:
-    """An input is read into the comparison's own folder, where its findings can be checked."""
+    """Give a scan's reading or its folder.
+
+    An input is read into the comparison's folder, where its findings can be checked.
+    """
     if isinstance(scan, Reading):
         return scan
     if not isinstance(scan, str | Path):

@@ -58,7 +58,7 @@ def read_scan(
 
 
 def volume_in_memory(image: Any, ras_affine: np.ndarray | None) -> Volume | None:
-    """None for a path."""
+    """Give an image in memory as a volume, or None for a path."""
     if isinstance(image, np.ndarray) != (ras_affine is not None):
         raise Misuse("an array has no orientation of its own, so it needs `ras_affine=`. Nothing else takes that.")
     if ras_affine is not None:

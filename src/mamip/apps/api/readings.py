@@ -1,4 +1,4 @@
-"""Finding and measuring lesions."""
+"""Finds and measures lesions."""
 
 import io
 from collections.abc import Callable, Iterable
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class Reading(domain.Reading):
-    """A study's lesions. In a notebook, it shows as a picture."""
+    """A reading holds a study's lesions. In a notebook, it shows as a picture."""
 
     @classmethod
     def _of(cls, reading: domain.Reading) -> Self:
@@ -55,7 +55,7 @@ class Reading(domain.Reading):
         return folder.path
 
     def picture(self) -> "PIL.Image.Image":
-        """The MIPs from the front and from the left, with the lesions marked."""
+        """Draw the MIPs from the front and from the left, with the lesions marked."""
         from mamip.report.picture import overview
 
         return overview(self)

@@ -11,7 +11,7 @@ from mamip.domain.study import Study
 from mamip.fetch.psma.catalogue import ListedStudy
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
-from mamip.io.dicom.facts import Facts
+from mamip.io.dicom.facts import SuvFacts
 from mamip.io.dicom.frames import frames_of, read_dataset, tolerant
 from mamip.io.dicom.stack import decode_all, read_frames
 from mamip.io.discovery import find_inputs
@@ -88,7 +88,7 @@ def _suv_factor(item: Input, uptake_s: float) -> float | None:
     """Give the SUV for each Bq/mL, or None unless the series is in Bq/mL at the scan's start."""
     assert item.series
     with tolerant("its PET's header"):
-        facts = Facts(read_frames(item.series.files[:1], pixels=False), Overrides())
+        facts = SuvFacts(read_frames(item.series.files[:1], pixels=False), Overrides())
         if (facts.same("Units"), facts.same("DecayCorrection")) != ("BQML", "START"):
             return None
         return 1000 * facts.weight_kg() / (facts.dose_bq() * 2 ** (-uptake_s / facts.half_life_s()))

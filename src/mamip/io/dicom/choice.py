@@ -25,14 +25,14 @@ from mamip.plumbing.errors import Refusal
 
 _KINDS: dict[str, Kind] = {"PT": "pet", "CT": "ct", "SEG": "mask", "RTSTRUCT": "mask"}
 _WORSE_TIMED = 1.2
-"""The ratio of two scans' `mistiming` from which their time counts for more than their length."""
+"""This is the ratio of two scans' `mistiming` from which their time counts for more than their length."""
 _TRUNK_MM, _MOST_OF_A_SCAN = 600, 0.7
 """A scan that shows this much of another, in mm or as a share, is no look at a single region."""
 _MOST_SINGLE_SLICES = 4
 _LONGEST_PAUSE_MINUTES = 45
-"""From the last bed position of one part of an acquisition to the first of the next."""
+"""The last bed position of one part of an acquisition and the first of the next are at most this far apart."""
 _ON_GRID = 0.1
-"""How far, in voxels, the slices of a part may lie from where those of another would continue."""
+"""The slices of a part may lie so many voxels from where those of another part would continue."""
 _TRUNK_OVER_OTHERS = 2.0
 """The trunk holds several times the activity of the legs, the head or the pelvis alone."""
 _OTHER_TRACER = (
@@ -60,7 +60,7 @@ def choose(
     """
     candidates = [series for series in study if _is_candidate(series, wanted, tracer)]
     candidates = _without_loose_slices(candidates)
-    candidates = _narrowed(candidates, _is_usable, "it is not stated to be a corrected PET in usable units")
+    candidates = _narrowed(candidates, _is_usable, "its header does not show a corrected PET in usable units")
     if not wanted and not tracer and rivals is None and any(_family(series) == "psma" for series in candidates):
         reason = "its tracer is not PSMA; `tracer=all` reads it too"
         candidates = _narrowed(candidates, lambda series: is_wanted(_family(series), "psma"), reason)
@@ -74,8 +74,8 @@ def choose(
                 scan.notices.append(Notice.of("series_read_apart", others=other.title, why=_why_apart(scan, other)))
         if not wanted and any(map(fitness.is_described_as_uncorrected, (scan, *scan.parts))):
             scan.question = scan.question or (
-                "it is described as having no attenuation correction, though CorrectedImage lists one. Export the "
-                f"corrected PET, or if this is it, choose it with `series={scan.selector}`"
+                "it is described as having no attenuation correction, though its header lists one. Export the "
+                f"corrected PET. If this series is that one, choose it with `series={scan.selector}`"
             )
         scan.verdict = "the study's attenuation-corrected PET" if len(scans) == 1 else "one of the study's PET scans"
         for part in scan.parts:
@@ -108,7 +108,7 @@ def _is_candidate(series: Series, wanted: str | None, tracer: str | None) -> boo
         with tolerant(series.files[0]):
             series.kind, series.verdict = _KINDS.get(series.modality, "other"), series.objection()
             if series.kind == "pet" and wanted and not series.matches(wanted):
-                series.unwanted, series.verdict = True, series.verdict or "`series=` names another"
+                series.unwanted, series.verdict = True, series.verdict or "`series=` names another series"
             if series.kind == "pet" and not is_wanted(_family(series), tracer):
                 series.unwanted = True
                 series.verdict = series.verdict or _OTHER_TRACER
@@ -153,7 +153,7 @@ def _narrowed(candidates: list[Series], is_better: Callable[[Series], bool], ver
 
 
 class _Preference(NamedTuple):
-    """The order of reconstructions, in which the lower comes first."""
+    """Reconstructions are sorted by these fields, and the lower comes first."""
 
     lacks_slices: bool
     is_uncorrected: bool
@@ -176,9 +176,9 @@ _MERITS = {
     "is_derived": "is the scanner's original",
     "number": "was made first",
 }
-"""What is said of the series that comes first by each field."""
+"""These words describe the series that comes first by each field."""
 _SPOILING = ("is_uncorrected", "lacks_scatter_correction", "has_few_counts")
-"""The fields that spoil SUVs, which a longer field of view does not make up for."""
+"""These fields spoil SUVs, and a longer field of view does not make up for that."""
 
 
 def _preference(series: Series, study: Collection[Series] = ()) -> _Preference:
@@ -202,9 +202,9 @@ def _is_same_acquisition(first: Series, second: Series) -> bool:
 
 
 def _shows_most(scan: Series, other: Series) -> bool:
-    """Whether a scan shows most of what another does, or a trunk's length of it."""
+    """Tell whether a scan shows most of what another does, or a trunk's length of it."""
     shown, whole = scan.whole_extent, other.whole_extent
-    is_aligned = bool(shown.frame) and shown.frame == whole.frame
+    is_aligned = bool(shown.frame_uid) and shown.frame_uid == whole.frame_uid
     enough_mm = min(_TRUNK_MM, _MOST_OF_A_SCAN * whole.length_mm)
     return shown.covers(whole) or (is_aligned and shown.shared_mm(whole) >= enough_mm)
 
@@ -308,7 +308,7 @@ def _obstacle(lower: Series, upper: Series) -> str:
     below, above = lower.extent, upper.extent
     if not _may_share_a_tracer(lower, upper):
         return "their tracers differ"
-    if not below.frame or below.frame != above.frame:
+    if not below.frame_uid or below.frame_uid != above.frame_uid:
         return "they share no frame of reference"
     if below.shared_mm(above) > min(below.length_mm, above.length_mm) / 2:
         return "they show much the same region"
@@ -322,7 +322,7 @@ def _obstacle(lower: Series, upper: Series) -> str:
             return f"{above.low_mm - below.high_mm:.0f} mm are missing between them"
         is_on_grid = np.abs(corners - second.to_index(second.corners_mm()) - (0, 0, shift)).max() < _ON_GRID
         return "" if first.shape[:2] == second.shape[:2] and is_on_grid else "their voxels lie on different grids"
-    return "the slices of one make no volume"
+    return "the slices of one of them do not form a volume"
 
 
 def _why_apart(first: Series, second: Series) -> str:

@@ -1,4 +1,4 @@
-"""A series' dates and times, all on the scanner's own clock."""
+"""Reads a series' dates and times, and puts them all on the scanner's clock."""
 
 from contextlib import suppress
 from datetime import datetime, time, timedelta, tzinfo
@@ -13,7 +13,10 @@ _DAY = timedelta(days=1)
 
 
 def parse_stamp(text: object) -> datetime | None:
-    """A DICOM date and time, with its UTC offset if it has one. None unless it is real and precise to the minute."""
+    """Read a DICOM date and time, with its UTC offset if it has one.
+
+    It is None unless it is real and precise to the minute.
+    """
     return _parsed_stamp(str(text or "").strip().replace(":", "").replace(",", "."))
 
 
@@ -30,7 +33,7 @@ def parse_clock(text: str) -> time | None:
 
 
 def on_day_of(moment: datetime, other: datetime) -> datetime:
-    """Anonymisers shift dates unevenly, so a time is moved by whole days to lie nearest to the other."""
+    """Move a time by whole days to lie nearest to another, since anonymisers shift dates unevenly."""
     return moment + round((other - moment) / _DAY) * _DAY
 
 
@@ -39,7 +42,10 @@ class Clock:
         self.frames, self.first = frames, frames[0]
 
     def local(self, text: object) -> datetime | None:
-        """A time's own UTC offset holds. Where the scanner's is unknown, it is taken to be the same."""
+        """Put a time on the scanner's clock.
+
+        Where the scanner's UTC offset is unknown, it is taken to be that of the time.
+        """
         moment = parse_stamp(text)
         if moment and moment.tzinfo and self.zone:
             moment = moment.astimezone(self.zone)
@@ -47,7 +53,10 @@ class Clock:
 
     @cached_property
     def zone(self) -> tzinfo | None:
-        """The stated one. Failing that, of the offsets in the header, the one that puts the scan's times together."""
+        """Give the scanner's UTC offset.
+
+        Where none is stated, it is the one in the header that puts the scan's times together.
+        """
         if stated := self.first.text("TimezoneOffsetFromUTC"):
             return datetime.strptime(stated, "%z").tzinfo
         keywords = ("AcquisitionDateTime", "FrameAcquisitionDateTime", "DecayCorrectionDateTime")
@@ -68,7 +77,7 @@ class Clock:
 
     @cached_property
     def acquired(self) -> list[datetime | None]:
-        """When each slice's frame began."""
+        """Give the time at which each slice's frame began."""
         return [self._acquired(frame) for frame in self.frames]
 
     @cached_property
@@ -76,10 +85,11 @@ class Clock:
         return min((moment for moment in self.acquired if moment), default=None)
 
     def private_start(self) -> tuple[str, list[datetime]] | None:
-        """The name and the distinct values of a vendor's own decay time, unless an anonymiser has blanked it."""
+        """Give the name and the distinct values of a vendor's private decay time, unless it has been blanked."""
         for vendor, place in _PRIVATE_TIMES.items():
             if self.local(self.first.private(*place)):
-                moments = [own for text in {f.private(*place) for f in self.frames} if (own := self.local(text))]
+                texts = {frame.private(*place) for frame in self.frames}
+                moments = [moment for text in texts if (moment := self.local(text))]
                 near_midnight = self.earliest and self.earliest.hour == 0
                 if moments[0].time() != time() or near_midnight:
                     return f"{vendor}'s private time ({place[0]:04X},10{place[1]:02X})", moments

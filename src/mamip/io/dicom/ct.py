@@ -1,4 +1,4 @@
-"""The CT that was taken with a PET."""
+"""Reads the CT that was taken with a PET."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def find_ct(pet: Extent, study: Iterable[Series], is_given: bool = False) -> tup
 
 
 def _read(series: Series) -> list[Ct]:
-    """A series is one volume, or several where its field of view changes along the body."""
+    """Read a series as one volume, or as several where its field of view changes along the body."""
     with tolerant("it"):
         by_field = defaultdict(list)
         for frame in _one_at_each_height(read_frames(series.files, pixels=series.first.enhanced)):
@@ -94,10 +94,10 @@ def _joined(parts: list[Ct], voxel_mm: tuple[float, float]) -> Image:
 
 
 def _hounsfield(slices: Stack, voxel_mm: tuple[float, float]) -> Image:
-    """On evenly spaced planes, each of which takes the nearest slice. Only those slices are read."""
+    """Read a CT in HU onto evenly spaced planes, each of which takes the nearest slice. Only those slices are read."""
     heights, span = slices.heights_mm, np.ptp(slices.heights_mm)
-    own_step = max(np.quantile(np.diff(heights), 0.1), 0.3)
-    count = round(span / (own_step * max(1, round(voxel_mm[1] / own_step)))) + 1
+    slice_mm = max(np.quantile(np.diff(heights), 0.1), 0.3)
+    count = round(span / (slice_mm * max(1, round(voxel_mm[1] / slice_mm)))) + 1
     nearest = np.abs(np.linspace(heights[0], heights[-1], count)[:, None] - heights).argmin(1)
     shrink = max(1, round(voxel_mm[0] / slices.grid.spacing_mm[:2].max()))
     values = np.empty((count, *(-(-side // shrink) for side in slices.grid.shape[1::-1])), np.int16).T

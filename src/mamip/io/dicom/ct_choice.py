@@ -12,14 +12,14 @@ from mamip.plumbing.errors import Refusal
 SAME_SESSION_MINUTES = 45
 _FULL_FIELD_MM = 450
 _LEAST_SHARE = 0.1
-"""Of the shorter of a CT and a PET, what they must share to be of one part of the body."""
+"""A CT and a PET of one part of the body overlap by this share of the shorter one."""
 
 
 class CtRanking(NamedTuple):
     usable: list[Series]
-    """The best first."""
+    """The best CT comes first."""
     unusable: dict[Series, str]
-    """The other CT volumes, each with the reason. Localizers are in neither."""
+    """These are the other CT volumes, each with the reason. Localizers are in neither."""
 
 
 def rank_cts(pet: Extent, study: Iterable[Series], *, is_given: bool = False) -> CtRanking:
@@ -47,8 +47,8 @@ def rank_cts(pet: Extent, study: Iterable[Series], *, is_given: bool = False) ->
 
 
 def adds_to(ct: Extent, taken: list[Extent], pet: Extent) -> bool:
-    """Whether a further CT of the same session mostly shows a part of the PET that the others do not."""
-    if ct.frame != taken[0].frame or abs(ct.minutes_after(taken[0])) > SAME_SESSION_MINUTES:
+    """Tell whether a further CT of the same session mostly shows a part of the PET that the others do not."""
+    if ct.frame_uid != taken[0].frame_uid or abs(ct.minutes_after(taken[0])) > SAME_SESSION_MINUTES:
         return False
     return sum(map(ct.shared_mm, taken)) < ct.shared_mm(pet) / 2
 
@@ -79,7 +79,7 @@ def _objection(series: Series, pet: Extent, other_pets: list[Extent], is_given: 
         return "it is not axial"
     if not _overlaps(ct, pet):
         return "it shows another part of the body than the PET"
-    if not is_given and (not ct.frame or ct.frame != pet.frame):
+    if not is_given and (not ct.frame_uid or ct.frame_uid != pet.frame_uid):
         return "it is not in the PET's frame of reference. If the two belong together, give its folder with --ct"
     if abs(ct.minutes_after(pet)) > SAME_SESSION_MINUTES and any(
         _overlaps(ct, other) and other.began and abs(ct.minutes_after(other)) < SAME_SESSION_MINUTES / 3
@@ -94,9 +94,9 @@ def _overlaps(ct: Extent, pet: Extent) -> bool:
 
 
 def _rank(series: Series, pet: Extent) -> tuple[Any, ...]:
-    """The lowest is the best. Among equals, the one with fewer slices is the quicker to read, and the less noisy."""
+    """Rank a CT, with the best lowest. Among equals, the one with fewer slices is quicker to read and less noisy."""
     ct, first = series.extent, series.first
     minutes, share = abs(ct.minutes_after(pet)), ct.shared_mm(pet) / pet.length_mm
     field_mm = min(decimal_values(first, "PixelSpacing")[1] * first.get("Columns"), _FULL_FIELD_MM)
-    is_apart = ct.frame != pet.frame, minutes > SAME_SESSION_MINUTES
+    is_apart = ct.frame_uid != pet.frame_uid, minutes > SAME_SESSION_MINUTES
     return *is_apart, -round(10 * share), round(minutes / 5), -round(field_mm / 50), len(series.files), series.uid

@@ -1,4 +1,4 @@
-"""The patient's and the injection's figures, from the header or from the user, in known units."""
+"""Takes the patient's and the injection's figures from the header or from the user, in known units."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +15,7 @@ from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 
 _MBQ_PER_KG = 0.3, 25.0
-"""From the lowest doses of total-body scanners to twice the highest of any. A dose typed in mCi falls below."""
+"""Doses run from the lowest of total-body scanners to twice the highest of any. One typed in mCi falls below."""
 _BMI, _ADULT_HEIGHT_CM = (10.0, 70.0), (120.0, 220.0)
 _SAME_TIME_S = 60
 _KEYWORDS = {
@@ -26,7 +26,7 @@ _KEYWORDS = {
 }
 
 
-class Facts:
+class SuvFacts:
     """Each figure is read when a rule asks for it, and is then noted in `record`. None ever has a default."""
 
     def __init__(self, frames: list[Frame], overrides: Overrides) -> None:
@@ -34,18 +34,18 @@ class Facts:
         self.record: dict[str, Any] = {}
         self.notices: list[Notice] = []
         self.used: set[str] = set()
-        self.trusting = False
+        self.is_as_scanned = False
         self._injections = [injection_of(frame) for frame in {id(f.dataset): f for f in frames}.values()]
 
-    def as_scanned(self) -> "Facts":
-        """The figures that the scanner went by, however wrong. The user's stand in for those that are missing."""
+    def as_scanned(self) -> "SuvFacts":
+        """Give the figures that the scanner went by, however wrong. The user's stand in for those that are missing."""
         lacking = {name: value for name, value in self.overrides.figures().items() if not self.states(name)}
-        scanner = Facts(self.frames, Overrides(**lacking))
-        scanner.trusting = True
+        scanner = SuvFacts(self.frames, Overrides(**lacking))
+        scanner.is_as_scanned = True
         return scanner
 
     def states(self, name: str) -> bool:
-        """Whether the header has a figure for one of the `Overrides`."""
+        """Tell whether the header has a figure for one of the `Overrides`."""
         if name == "sex":
             return self.frames[0].text("PatientSex") in ("M", "F", "O")
         if name == "injection_time":
@@ -59,7 +59,7 @@ class Facts:
         if weight >= 1000:
             self.note("weight_in_grams", weight=weight)
             weight /= 1000
-        if not self.overrides.weight and not self.trusting:
+        if not self.overrides.weight and not self.is_as_scanned:
             self._refuse_swapped(weight)
         return self._checked("weight", "weight_kg", weight, 1, 500)
 
@@ -67,7 +67,7 @@ class Facts:
         height = self._figure("height")
         if height > 3 and self.overrides.height is None:
             self.note("height_in_cm", height=height)
-        in_metres = height <= (40 if self.trusting else 3)
+        in_metres = height <= (40 if self.is_as_scanned else 3)
         return self._checked("height", "height_cm", 100 * height if in_metres else height, 40, 260)
 
     def sex(self) -> str:
@@ -86,7 +86,10 @@ class Facts:
         return self._checked("dose", "dose_bq", dose * 1e6 if dose < 1e4 else dose, 1e6, 2e10)
 
     def check_dose_fits_weight(self) -> None:
-        """A low dose that the user gives is believed. A therapy's is far above any PET's."""
+        """Refuse a dose that does not fit the weight.
+
+        A low one that the user gives is believed, and a therapy's may be far above any PET's.
+        """
         mbq, weight = self.dose_bq() / 1e6, self.weight_kg()
         too_low = mbq / weight < _MBQ_PER_KG[0] and not self.overrides.dose
         if too_low or (mbq / weight > _MBQ_PER_KG[1] and not why_not_pet(self.frames[0])):
@@ -98,7 +101,7 @@ class Facts:
 
     def half_life_s(self) -> float:
         half_life = self._checked("half_life", "half_life_s", self._figure("half_life"), 300, 1e6)
-        if self.overrides.half_life or self.trusting:
+        if self.overrides.half_life or self.is_as_scanned:
             return half_life
         if (coded := coded_nuclide(self.frames[0])) and not coded.has_half_life(half_life):
             raise Refusal(
@@ -111,7 +114,7 @@ class Facts:
         return half_life
 
     def injection(self) -> tuple[date | None, time]:
-        """The injection's clock time, and its date if that is known."""
+        """Give the injection's clock time, and its date if that is known."""
         value = self._value("injection_time", "RadiopharmaceuticalStartTime", self._start)
         return parse_moment(value) if isinstance(value, str) else value
 
@@ -120,7 +123,7 @@ class Facts:
             self.notices.append(notice)
 
     def same(self, keyword: str) -> str:
-        """A code that all slices must share."""
+        """Give an attribute that all slices must share."""
         values = {frame.text(keyword) for frame in self.frames}
         if len(values) > 1:
             raise Refusal(f"{tag_name(keyword)} differs between slices. Export the series again.")
@@ -161,7 +164,7 @@ class Facts:
         return values.pop()
 
     def _checked(self, name: str, key: str, value: float, low: float, high: float) -> float:
-        if not low <= value <= high and not self.trusting:
+        if not low <= value <= high and not self.is_as_scanned:
             what, unit = key.rsplit("_", 1)
             raise Refusal(
                 f"a {what.replace('_', '-')} of {value:g} {unit.replace('bq', 'Bq')} is not plausible. "
@@ -171,7 +174,7 @@ class Facts:
         return value
 
     def _start(self, injection: Frame) -> tuple[date | None, time] | None:
-        """From the header's date and time, checked against its time alone."""
+        """Give the injection's time from the header's date and time, checked against its time alone."""
         stamp = injection.text("RadiopharmaceuticalStartDateTime")
         stated, full = parse_stamp(stamp), self.clock.local(stamp)
         alone = parse_clock(injection.text("RadiopharmaceuticalStartTime"))
@@ -188,11 +191,11 @@ class Facts:
             return full.date(), full.time()
         if zone_unknown and not stated.utcoffset() and apart_s % 1800 < 1:  # the one in UTC, the other on the wall
             return on_day_of(datetime.combine(full.date(), alone), full).date(), alone
-        if self.trusting:
+        if self.is_as_scanned:
             raise Refusal(
                 f"the header gives two injection times, {alone} and {full.time()}, so it is not known which one the "
                 "scanner's SUV is based on. Export the series in Bq/mL."
             )
         raise Refusal(
-            f"the header gives two injection times, {alone} and {full.time()}. Settle it with `injection_time=`."
+            f"the header gives two injection times, {alone} and {full.time()}. Give the true one with `injection_time=`."
         )

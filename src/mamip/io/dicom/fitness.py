@@ -1,11 +1,11 @@
-"""What a PET series' header says of its fitness for staging: when it was acquired, and how it was reconstructed."""
+"""Tells whether a PET series is fit for staging, by when it was acquired and how it was reconstructed."""
 
 import re
 from contextlib import suppress
 from datetime import datetime
 
 from mamip.io.dicom.clock import on_day_of
-from mamip.io.dicom.facts import Facts
+from mamip.io.dicom.facts import SuvFacts
 from mamip.io.dicom.frames import tolerant
 from mamip.io.dicom.nuclides import injection_of
 from mamip.io.dicom.series import Series
@@ -14,12 +14,15 @@ from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 
 _STANDARD_MINUTES = 40, 120
-"""A standard scan begins between these after the injection."""
+"""A standard scan begins between these times after the injection."""
 _TOO_EARLY_MINUTES = 5, 30
-"""Below the first, it is the injection's time that is in doubt, and the SUV's rules deal with that."""
+"""A scan between these times is too early.
+
+Before the first, the injection's time is in doubt, and the SUV's rules deal with that.
+"""
 _SHORT_LIVED_S = 3 * 3600
 _FEW_COUNTS = 0.7
-"""The share of another reconstruction's time per bed position, below which one has thrown counts away."""
+"""A reconstruction with less than this share of another's time per bed position has thrown counts away."""
 _NOT = r"(?:NON|NOT?|NICHT|OHNE|SANS|SIN|WITHOUT|W/O)[\W_]*"
 _UNCORRECTED = re.compile(
     rf"(?<![A-Z])(?:NAC|{_NOT}(?:AC|CTAC|MRAC|ATTN?)|{_NOT}ATTENUATION|UN[CK]ORR[A-Z]*)(?![A-Z])",
@@ -32,7 +35,7 @@ def injected(series: Series, overrides: Overrides | None = None) -> datetime | N
     """Give the moment of the injection, if it is known. A short-lived nuclide's is on the day of the scan."""
     with suppress(Refusal), tolerant("its header"):
         if began := series.extent.began:
-            day, clock = Facts([series.first], overrides or Overrides()).injection()
+            day, clock = SuvFacts([series.first], overrides or Overrides()).injection()
             if day and (injection_of(series.first).number("RadionuclideHalfLife") or 0) > _SHORT_LIVED_S:
                 return datetime.combine(day, clock)
             return on_day_of(datetime.combine(began.date(), clock), began)
@@ -57,12 +60,12 @@ def mistiming(series: Series) -> float:
 
 
 def is_harmonised(series: Series) -> bool:
-    """Whether it is described as EARL, and not as "non-EARL"."""
+    """Tell whether it is described as EARL, and not as "non-EARL"."""
     return any(not match[1] for match in _EARL.finditer(series.first.text("SeriesDescription")))
 
 
 def is_described_as_uncorrected(series: Series) -> bool:
-    """Whether its description says that it has no attenuation correction, as "NAC" does and "AC and NAC" does not."""
+    """Tell whether it is described as having no attenuation correction, as by "NAC" but not by "AC and NAC"."""
     rest, mentions = _UNCORRECTED.subn(" ", series.first.text("SeriesDescription"))
     return bool(mentions) and not _CORRECTED.search(rest)
 
@@ -73,7 +76,7 @@ def lacks_scatter_correction(series: Series) -> bool:
 
 
 def has_few_counts(series: Series, peers: list[Series]) -> bool:
-    """Whether it is a preview, or was made from less of the acquisition's time than one of its peers."""
+    """Tell whether it is a preview, or was made from less of the acquisition's time than one of its peers."""
     if "PREVIEW" in series.first.text("SeriesDescription"):
         return True
     return bool(peers) and 0 < series.frame_duration_ms < _FEW_COUNTS * max(peer.frame_duration_ms for peer in peers)

@@ -1,4 +1,4 @@
-"""One view of a slice's attributes, for classic and Enhanced objects alike."""
+"""Gives one view of a slice's attributes, for classic and Enhanced objects alike."""
 
 import math
 import re
@@ -22,11 +22,26 @@ from mamip.io.tree import File
 from mamip.plumbing.errors import Refusal, one_line
 
 _PLAIN_VRS = frozenset(("CS", "DA", "DS", "DT", "IS", "TM", "UI", "US"))
-"""Their values depend on no character set. Most repeat in every slice, and converting them is slow."""
+"""Values of these types depend on no character set. Most repeat in every slice, and converting them is slow."""
 _PLAIN_TEXT = re.compile(rb"[\w .-]*")
 """Such text is the same in every character set."""
+_PLAIN_NAMES = {
+    "AcquisitionTime": "the scan time",
+    "ActualFrameDuration": "the time per bed position",
+    "CorrectedImage": "the list of corrections",
+    "DecayCorrected": "the decay correction",
+    "DecayCorrection": "the decay correction",
+    "DecayCorrectionDateTime": "the decay correction's time",
+    "ImageOrientationPatient": "the slice orientation",
+    "ImagePositionPatient": "the slice position",
+    "PixelSpacing": "the pixel size",
+    "RescaleIntercept": "the pixel values' offset",
+    "RescaleSlope": "the pixel values' scale",
+    "Rows": "the image size",
+    "SeriesTime": "the series' start",
+}
 BEFORE_PIXELS, WHOLE = 0x7FE00007, 0xFFFFFFFF
-"""Tags up to which a file may be read."""
+"""A file may be read up to one of these tags."""
 
 
 class _Silence:
@@ -77,7 +92,7 @@ def read_dataset(file: File, last_tag: int = WHOLE) -> pydicom.Dataset:
 
 
 def decimal(value: Any) -> float:
-    """Some programs write the decimal comma of their locale."""
+    """Read a number. Some programs write the decimal comma of their locale."""
     return float(value.replace(",", ".") if isinstance(value, str) else value)
 
 
@@ -86,7 +101,8 @@ def decimal_values(source: "pydicom.Dataset | Frame", keyword: str) -> np.ndarra
 
 
 def tag_name(keyword: str) -> str:
-    return f"{keyword} {Tag(keyword)}"
+    """Name an attribute in a message: in plain words for the reader, and by its tag for whoever mends the export."""
+    return f"{_PLAIN_NAMES.get(keyword, '')} {keyword} {Tag(keyword)}".lstrip()
 
 
 def attribute(dataset: pydicom.Dataset, keyword: str) -> Any:
@@ -131,21 +147,21 @@ class Frame:
     dataset: pydicom.Dataset
     index: int
     levels: tuple[pydicom.Dataset, ...]
-    """Where an attribute is looked for: this frame's functional groups, the shared ones, and the data set."""
+    """An attribute is looked for in the frame's functional groups, then in the shared ones, then in the data set."""
 
     @property
     def enhanced(self) -> bool:
         return len(self.levels) > 1
 
     def get(self, keyword: str) -> Any:
-        """An attribute's value, or None if it is absent or empty."""
+        """Give an attribute's value, or None if it is absent or empty."""
         for level in self.levels:
             if (value := attribute(level, keyword)) is not None:
                 return value
         return None
 
     def text(self, keyword: str) -> str:
-        """Upper case, with several values joined by backslashes."""
+        """Give an attribute in upper case, with several values joined by backslashes."""
         value = self.get(keyword)
         if value is None:
             return ""
@@ -167,7 +183,7 @@ class Frame:
         raise Refusal(f"{tag_name(keyword)} is missing or damaged in {self.file.name}. Export the series again.")
 
     def private(self, group: int, element: int, creator: str) -> str:
-        """A private attribute as text. Its creator may be missing, and under implicit VR it arrives as bytes."""
+        """Give a private attribute as text. Its creator may be missing, and under implicit VR it arrives as bytes."""
         for level in self.levels:
             creators = {
                 item.tag.element: _decoded(item.value) for item in level[group << 16 | 0x10 : group << 16 | 0x100]
@@ -192,6 +208,6 @@ def frames_of(file: File, dataset: pydicom.Dataset) -> list[Frame]:
 
     shared = levels(dataset.SharedFunctionalGroupsSequence[0]) if dataset.get("SharedFunctionalGroupsSequence") else ()
     return [
-        Frame(file, dataset, index, (*levels(own), *shared, dataset))
-        for index, own in enumerate(dataset.PerFrameFunctionalGroupsSequence)
+        Frame(file, dataset, index, (*levels(groups), *shared, dataset))
+        for index, groups in enumerate(dataset.PerFrameFunctionalGroupsSequence)
     ]

@@ -21,7 +21,7 @@ from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal
 
 Segments = list[tuple[int, str, Region]]
-"""Each connected part, with the number and the name of its segment or structure. They may overlap."""
+"""Each connected part comes with the number and the name of its segment or structure. They may overlap."""
 _SHRUNK = 0.1
 
 
@@ -42,7 +42,7 @@ def read_dicom_mask(
 
 
 def references(dataset: pydicom.Dataset) -> tuple[set[str], set[str]]:
-    """The frames of reference, and the series, that a mask says it was drawn on."""
+    """Give the frames of reference, and the series, that a mask says it was drawn on."""
     frames = list(dataset.get("ReferencedFrameOfReferenceSequence") or [])
     studies = [study for frame in frames for study in frame.get("RTReferencedStudySequence") or []]
     series = [one for study in studies for one in study.get("RTReferencedSeriesSequence") or []]
@@ -63,7 +63,7 @@ def _check_it_belongs(dataset: pydicom.Dataset, study: Study) -> None:
     }
     if others := [name for name, differs in differences.items() if differs]:
         raise Refusal(
-            f"it belongs to another {' and '.join(others)} than the PET, so its places mean nothing there. "
+            f"it belongs to another {' and '.join(others)} than the PET, so its outlines do not fit this scan. "
             "Give the mask that was drawn on this scan."
         )
 
@@ -71,7 +71,7 @@ def _check_it_belongs(dataset: pydicom.Dataset, study: Study) -> None:
 def _segments(
     file: File, dataset: pydicom.Dataset, scan_grid: Grid, pattern: str | None, pet: Image | None
 ) -> tuple[Grid, Segments, list[Notice]]:
-    """On the grid that the frames' own positions span."""
+    """Read a SEG onto the grid that its frames' positions span."""
     frames = frames_of(file, dataset)
     check_size((dataset.Columns, dataset.Rows, len(frames)))
     axes = frames[0].vector("ImageOrientationPatient", 6).reshape(2, 3)
@@ -124,20 +124,20 @@ def _is_on_scan_slices(positions: np.ndarray, pixel_mm: np.ndarray, scan_grid: G
 
 
 def _slice_step(heights: np.ndarray, *guesses: float | None) -> float:
-    """Empty frames may be left out, so the step is the first guess of which every gap is a multiple."""
+    """Give the first guess of which every gap is a multiple, since empty frames may be left out."""
     span = np.unique(np.round(heights - heights.min(), 2))
     for guess in (*guesses, np.diff(span).min() if len(span) > 1 else None):
         if guess and guess > 0:
             step = span[-1] / max(round(span[-1] / guess), 1) if span[-1] else guess
             if abs(step - guess) < 0.02 * guess and np.abs(span / step - np.rint(span / step)).max() < 0.1:
                 return float(step)
-    raise Refusal("its frames are unevenly spaced.")
+    raise Refusal("its frames are unevenly spaced. Export it again, as a SEG or as NIfTI.")
 
 
 def _structures(
     dataset: pydicom.Dataset, grid: Grid, pattern: str | None, pet: Image | None
 ) -> tuple[Grid, Segments, list[Notice]]:
-    """On the scan's grid."""
+    """Read an RTSTRUCT onto the scan's grid."""
     names = {int(item.ROINumber): str(item.get("ROIName", "")) for item in dataset.get("StructureSetROISequence") or []}
     kinds = {
         int(item.ReferencedROINumber): str(item.get("RTROIInterpretedType") or "").upper()
@@ -178,7 +178,7 @@ def _structures(
 
 
 def _contours(dataset: pydicom.Dataset) -> dict[int, list[np.ndarray]]:
-    """The closed contours of each structure that has any."""
+    """Give the closed contours of each structure that has any."""
     drawn = defaultdict(list)
     for item in dataset.get("ROIContourSequence") or []:
         for contour in item.get("ContourSequence") or []:

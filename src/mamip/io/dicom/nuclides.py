@@ -1,4 +1,4 @@
-"""What was injected: the tracer and the nuclide, from the several places where a header names them."""
+"""Finds the tracer and the nuclide in the several places where a header names them."""
 
 import re
 from contextlib import suppress
@@ -12,7 +12,7 @@ from mamip.plumbing.errors import Refusal
 
 
 def injection_of(frame: Frame) -> Frame:
-    """The frame's radiopharmaceutical, as a frame of its own."""
+    """Give a frame in which the attributes of the radiopharmaceutical are looked up first."""
     items = list(frame.get("RadiopharmaceuticalInformationSequence") or [])
     if (agent := frame.get("RadiopharmaceuticalAgentNumber")) is not None:
         items = [item for item in items if item.get("RadiopharmaceuticalAgentNumber", agent) == agent]
@@ -54,7 +54,7 @@ def _nuclide_by_half_life(frame: Frame) -> Nuclide | None:
 
 
 def why_not_pet(frame: Frame) -> str:
-    """What shows that a series with Modality PT is a SPECT, if anything does."""
+    """Say what shows that a series with Modality PT is a SPECT, if anything does."""
     nuclides = coded_nuclide(frame) or named_nuclide(tracer_name(frame)), _nuclide_by_half_life(frame)
     if gamma := [nuclide for nuclide in nuclides if nuclide and not nuclide.emits_positrons]:
         return f"its nuclide is {gamma[0]}, which PET cannot image"

@@ -27,7 +27,10 @@ from mamip.plumbing.errors import Incomplete, Refusal
 def plan(
     series: Series, overrides: Overrides, *, pixels: bool = False, uneven: bool = False
 ) -> tuple[Stack, Conversion]:
-    """The series' geometry and the way to its SUV, from the headers. With `uneven`, its slices may lie anyhow."""
+    """Give a series' geometry and its conversion to SUV, from the headers.
+
+    With `uneven`, its slices may be unevenly spaced.
+    """
     with tolerant("the series' header"):
         check_size(series.shape)
         if not series.states_correction() and not overrides.suv_factor:
@@ -107,7 +110,7 @@ def read_series(series: Series, study: Iterable[Series], overrides: Overrides, u
 
 
 def _joined(first: _Part, second: _Part) -> _Part:
-    """Where two parts overlap, each gives the half that is farther from its own noisy end."""
+    """Join two parts. Where they overlap, each gives the half that is farther from its noisy end."""
     shift = int(first.suv.grid.nearest_voxels(second.suv.grid.to_world((0, 0, 0)))[2])
     ids = tuple(one._replace(series=second.cited.uid) for one in second.cited.slices)
     second = second._replace(cited=replace(second.cited, slices=ids))

@@ -21,7 +21,7 @@ from mamip.plumbing.files import digest
 from mamip.plumbing.progress import track
 
 _ORIENTATION = 0x00200037
-"""The last tag that an index needs."""
+"""This is the last tag that an index needs."""
 _DIRECTORY = "1.2.840.10008.1.3.10"
 _PICTURES = "1.2.840.10008.5.1.4.1.1.7"
 Kind = Literal["pet", "ct", "mask", "other", "unreadable"]
@@ -33,37 +33,37 @@ class _Indexed(NamedTuple):
     is_axial: bool
     is_localizer: bool
     acquired: str
-    """Its date and time, as text that sorts."""
+    """This is its date and time, as text that sorts."""
 
 
 @dataclass(eq=False)
 class Series:
-    """Holds no headers but the first, so that a large archive fits in memory."""
+    """A series holds no header but its first, so that a large archive fits in memory."""
 
     uid: str
     study: tuple[str, str]
-    """Patient ID and study UID."""
+    """These are the patient's ID and the study's UID."""
     files: list[File] = field(default_factory=list)
     positions: list[tuple[float, ...]] = field(default_factory=list)
     timed_files: list[File] = field(default_factory=list)
-    """The first and the last file to be acquired."""
+    """These are the first and the last file to be acquired."""
     shares_number: bool = False
-    """Whether another series of its study and modality has the same SeriesNumber."""
+    """This tells whether another series of its study and modality has the same SeriesNumber."""
     unread: dict[File, Refusal] = field(default_factory=dict)
-    """Files in the same folders that may be DICOM and could not be read, with the reason."""
+    """These are files in the same folders that may be DICOM and could not be read, with the reason."""
     kind: Kind = "other"
     verdict: str = ""
     used: bool = False
     unwanted: bool = False
-    """Whether the user asked for another series or tracer."""
+    """This tells whether the user asked for another series or tracer."""
     was_rival: bool = False
-    """Whether it is a CT volume that was weighed against the one that is used."""
+    """This tells whether it is a CT volume that was weighed against the one that is used."""
     question: str = ""
-    """What the user must settle before it can be read."""
+    """The user must settle this before the series can be read."""
     parts: "tuple[Series, ...]" = ()
-    """The series that are joined to it."""
+    """These are the series that are joined to it."""
     notices: list[Notice] = field(default_factory=list)
-    """What its result must say of the study's other series. `choose` sets all from `kind` on."""
+    """Its result must say this of the study's other series. `choose` sets all the fields from `kind` on."""
 
     @cached_property
     def first(self) -> Frame:
@@ -84,24 +84,24 @@ class Series:
 
     @property
     def title(self) -> str:
-        """How a sentence names it. Its description is left out, since that may name the patient."""
+        """Give its name for a sentence. Its description is left out, since that may name the patient."""
         number = self.first.text("SeriesNumber")
         return f"series {number if number.isdigit() and not self.shares_number else self.name}"
 
     @property
     def selector(self) -> str:
-        """What `series=` takes to choose it, with its parts."""
+        """Give what `series=` takes to choose it, with its parts."""
         return "+".join(series.title.removeprefix("series ") for series in (self, *self.parts))
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Its columns, rows and slices, as far as the index tells them."""
+        """Give its columns, rows and slices, as far as the index tells them."""
         slices = len(self.slice_positions) if self.first.enhanced else len(set(self.positions))
         return self.first.get("Columns") or 0, self.first.get("Rows") or 0, slices
 
     @cached_property
     def slice_positions(self) -> np.ndarray:
-        """(n, 3): the corner of each image, in mm."""
+        """Give the corner of each image in mm, as (n, 3)."""
         if not self.first.enhanced:
             return np.reshape(self.positions, (-1, 3))
         return np.array([frame.vector("ImagePositionPatient", 3) for frame in self._frames(self.files)])
@@ -124,7 +124,7 @@ class Series:
 
     @cached_property
     def frame_duration_ms(self) -> float:
-        """The longer time of its first and its last bed position. It is zero where the header has none."""
+        """Give the longer time of its first and its last bed position. It is zero where the header has none."""
         with suppress(Refusal), tolerant("its times"):
             frames = self._frames(self.timed_files)
             return max(x.number("ActualFrameDuration") or x.number("FrameAcquisitionDuration") or 0 for x in frames)
@@ -153,12 +153,15 @@ class Series:
         return "dynamic" if "DYNAMIC" in kinds else "gated" if any("GATED" in word for word in kinds) else ""
 
     def matches(self, wanted: str) -> bool:
-        """By folder name, UID, number or description. Several are joined by a plus."""
+        """Tell whether the user names it by folder name, UID, number or description.
+
+        Several names are joined by a plus.
+        """
         names = {self.name.upper(), self.uid, *map(self.first.text, ("SeriesNumber", "SeriesDescription"))} - {""}
         return bool(names & {wanted.upper(), *map(str.strip, wanted.upper().split("+"))})
 
     def objection(self) -> str:
-        """Why this series is not a static, attenuation-corrected PET volume; empty if it is one."""
+        """Say why this series is not a static, attenuation-corrected PET volume. It is empty if the series is one."""
         text = self.first.text
         kind = self._types()
         if self.modality != "PT":
@@ -179,7 +182,10 @@ class Series:
         return {word for keyword in ("ImageType", "SeriesType") for word in self.first.text(keyword).split("\\")}
 
     def _has_several_frames(self) -> bool:
-        """A series that was exported twice has each position twice too, but it counts one frame."""
+        """Tell whether it has several time frames.
+
+        A series that was exported twice has each position twice too, but it counts one frame.
+        """
         counts = [self.first.number(f"NumberOf{what}") for what in ("TimeSlices", "TimeSlots", "RRIntervals")]
         is_repeated = len(np.unique(self.slice_positions, axis=0)) < len(self.slice_positions)
         return is_repeated and {*counts} - {None} != {1}
@@ -192,7 +198,11 @@ class Series:
 
 
 def find_series(files: Iterable[File]) -> tuple[list[Series], dict[File, str]]:
-    """The series among any files, and why each file that lies beside none is unreadable. Others are passed over."""
+    """Find the series among any files.
+
+    Also give the unreadable files that lie beside no series, each with the reason. Files that are not DICOM are passed
+    over.
+    """
     found: dict[tuple[str, ...], Series] = {}
     indexed: dict[Series, list[_Indexed]] = defaultdict(list)
     labels: dict[Series, tuple[str, str]] = {}

@@ -23,7 +23,7 @@ _USUAL_HEADER_BYTES = 16384
 
 
 class _Run(NamedTuple):
-    """Elements that follow each other, as they stood in a file and as they were parsed."""
+    """A run is some elements that follow each other, as they stood in a file and as they were parsed."""
 
     content: bytes
     elements: dict[BaseTag, Any]
@@ -31,7 +31,7 @@ class _Run(NamedTuple):
 
 
 class _Memory(NamedTuple):
-    """What earlier files in one encoding held, by the bytes of the first tag."""
+    """This holds the elements of earlier files in one encoding, by the bytes of their first tag."""
 
     singles: dict[bytes, _Run]
     runs: dict[bytes, _Run]

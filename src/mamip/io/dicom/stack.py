@@ -36,18 +36,21 @@ _TIMING = ("AcquisitionTime", "FrameReferenceTime", "TriggerTime", "TemporalPosi
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Slices along their normal. The grid is columns x rows x slices, evenly spaced from the first to the last."""
+    """A stack is slices in order along their normal.
+
+    The grid is columns x rows x slices, evenly spaced from the first to the last.
+    """
 
     grid: Grid
     copies: list[list[Frame]]
-    """For each slice, the frames that hold it: more than one where an instance was exported twice."""
+    """Each slice has the frames that hold it here. There are several where an instance was exported twice."""
     positions_mm: np.ndarray
     expected: int
-    """How many slices the header counts; 0 if it does not."""
+    """The header counts so many slices. It is 0 if the header has no count."""
 
     @property
     def counted(self) -> bool:
-        """Whether the header's own count confirms that no slice is missing at either end."""
+        """Tell whether the header's own count confirms that no slice is missing at either end."""
         return self.expected == len(self.copies)
 
     @property
@@ -68,7 +71,10 @@ class Stack:
         return [copies[0] for copies in self.copies]
 
     def pixels(self) -> Iterator[np.ndarray]:
-        """Each slice's stored values as (rows, columns). MONOCHROME1 is only a hint for display, and is ignored."""
+        """Give each slice's stored values as (rows, columns).
+
+        MONOCHROME1 is only a hint for display, and is ignored.
+        """
         reader = SliceReader()
         for copies in self.copies:
             first, *others = (with_pixels(frame, reader) for frame in copies)
@@ -147,19 +153,19 @@ def _has_pixels(dataset: Dataset) -> bool:
 
 
 def _size(dataset: Dataset) -> tuple[int, int, int]:
-    """Frames, rows and columns."""
+    """Give the number of frames, rows and columns."""
     rows, columns = (attribute(dataset, keyword) or getattr(dataset, keyword) for keyword in ("Rows", "Columns"))
     return int(attribute(dataset, "NumberOfFrames") or 1), rows, columns
 
 
 def decode_all(dataset: Dataset) -> np.ndarray:
-    """(frames, rows, columns)."""
+    """Give the stored values of all frames, as (frames, rows, columns)."""
     _check_pixels(dataset, "it")
     return pixel_array(dataset, raw=True).reshape(-1, dataset.Rows, dataset.Columns)
 
 
 def _check_pixels(dataset: Dataset, what: str) -> None:
-    """Names the cause where pydicom would fail. Padding after the last pixel is dropped."""
+    """Refuse pixels that pydicom would fail on, and name the cause. Padding after the last pixel is dropped."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if not _has_pixels(dataset):
         raise Refusal(f"{what} is cut off: it has no pixels. Export the series again.")
@@ -213,7 +219,10 @@ def stack(frames: list[Frame]) -> Stack:
         raise _not_one_volume("Rows")
     axes = cosines.reshape(2, 3)
     if np.abs(axes @ axes.T - np.eye(2)).max() > 0.01 or spacing.min() <= 0:
-        raise Refusal(f"{tag_name('ImageOrientationPatient')} or PixelSpacing is impossible. Export the series again.")
+        raise Refusal(
+            f"{tag_name('ImageOrientationPatient')} or {tag_name('PixelSpacing')} is impossible. "
+            "Export the series again."
+        )
     positions = np.array([frame.vector("ImagePositionPatient", 3) for frame in frames])
     heights = positions @ np.cross(*axes)
     order = np.argsort(heights, kind="stable")

@@ -1,4 +1,4 @@
-"""From stored pixel values to body-weight SUV."""
+"""Converts stored pixel values to body-weight SUV."""
 
 import re
 from contextlib import suppress
@@ -9,7 +9,7 @@ import numpy as np
 
 from mamip.domain.study import Study
 from mamip.io.dicom.decay import check_scanners_uptake_time, share_left
-from mamip.io.dicom.facts import Facts
+from mamip.io.dicom.facts import SuvFacts
 from mamip.io.dicom.frames import Frame, decimal, tag_name
 from mamip.io.overrides import Overrides
 from mamip.io.table import words
@@ -28,7 +28,10 @@ _MAPPED_UNITS = {
 }
 UNITS = ("BQML", "GML", "CM2ML", "CNTS")
 _MOST_OF_DOSE = 2.0
-"""A whole body holds 0.7 to 1. The rest allows for calibration and scatter, and still catches a wrong unit."""
+"""A whole body holds 0.7 to 1 of the dose.
+
+The rest allows for calibration and scatter, and still catches a wrong unit.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Conversion:
 
 
 def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
-    facts = Facts(frames, overrides)
+    facts = SuvFacts(frames, overrides)
     slopes, intercepts, kinds = zip(*(_scaling(frame, prefer_activity=bool(overrides.figures())) for frame in frames))
     factors = np.empty(len(frames))
     if overrides.suv_factor:
@@ -54,7 +57,7 @@ def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
         rules = []
         for kind in dict.fromkeys(kinds):
             rule, factor = _factor(facts, *kind)
-            np.copyto(factors, factor, where=[own == kind for own in kinds])
+            np.copyto(factors, factor, where=[of_frame == kind for of_frame in kinds])
             rules.append(rule)
         rule = "; ".join(rules)
     for name in sorted(overrides.figures().keys() - facts.used):
@@ -67,7 +70,7 @@ def conversion(frames: list[Frame], overrides: Overrides) -> Conversion:
 
 
 def _scaling(frame: Frame, prefer_activity: bool) -> tuple[float, float, tuple[str, str]]:
-    """A frame's slope and intercept, and the Units and SUVType that they give."""
+    """Give a frame's slope and intercept, and the Units and SUVType that they give."""
     mappings = {}
     for item in (frame.get("RealWorldValueMappingSequence") or []) if frame.enhanced else []:
         codes = item.get("MeasurementUnitsCodeSequence") or [{}]
@@ -89,42 +92,45 @@ def _scaling(frame: Frame, prefer_activity: bool) -> tuple[float, float, tuple[s
     return slope, frame.number("RescaleIntercept") or 0, kind
 
 
-def _factor(facts: Facts, units: str, suv_type: str) -> tuple[str, np.ndarray | float]:
-    """The rule in words, and the SUV for each unit of the rescaled image."""
+def _factor(facts: SuvFacts, units: str, suv_type: str) -> tuple[str, np.ndarray | float]:
+    """Give the rule in words, and the SUV for each unit of the rescaled image."""
     if units == "BQML":
         return "Bq/mL times weight over decayed dose", _per_bq_ml(facts)
     if units == "CNTS":
         to_bq_ml, to_suv = (_philips(facts, element) for element in (0x09, 0x00))
         if to_bq_ml is not None:
-            return "Philips counts to Bq/mL by (7053,1009), times weight over decayed dose", to_bq_ml * _per_bq_ml(
-                facts
-            )
+            rule = "Philips counts to Bq/mL by (7053,1009), times weight over decayed dose"
+            return rule, to_bq_ml * _per_bq_ml(facts)
         if to_suv is not None and facts.same("SUVType") in ("", "BW"):
             return "Philips counts to SUV by (7053,1000)", to_suv * _from_body_weight(facts)
-        raise Refusal("it is in counts (CNTS) without a Philips factor to Bq/mL or body-weight SUV. Use `suv_factor=`.")
+        raise Refusal(
+            "it is in counts (CNTS) without a Philips factor to Bq/mL or body-weight SUV. "
+            "Export it in Bq/mL, or give `suv_factor=` if you know the factor to SUV."
+        )
     if units == "GML" and suv_type in ("", "BW"):
         return "stored as body-weight SUV", _from_body_weight(facts)
     if units == "GML" and suv_type in ("LBM", "LBMJAMES128", "LBMJANMA", "IBW"):
-        scanner = _undone(facts, "height", "sex")
+        scanner = _scanners_figures(facts, "height", "sex")
         mass = _lean_mass_kg(suv_type, scanner.weight_kg(), scanner.height_cm(), scanner.sex())
-        return f"stored as SUV {suv_type}, times weight over that mass", facts.weight_kg() / mass * _dose_ratio(facts)
+        return f"stored as SUV {suv_type}, times weight over that mass", facts.weight_kg() / mass * _dose_ratio(figures)
     if units == "CM2ML" and suv_type in ("", "BSA"):
-        scanner = _undone(facts, "height")
+        scanner = _scanners_figures(facts, "height")
         area_m2 = 0.007184 * scanner.height_cm() ** 0.725 * scanner.weight_kg() ** 0.425
         rule = "stored as SUV BSA, times weight over body surface"
         return rule, facts.weight_kg() / (10 * area_m2) * _dose_ratio(facts)
     what = f"{units} with SUVType {suv_type}" if units in UNITS else units or "missing"
     raise Refusal(
-        f"{tag_name('Units')} is {what}, which cannot be converted to SUV. Give `suv_factor=` if you know it."
+        f"{tag_name('Units')} is {what}, which cannot be converted to SUV. "
+        "Export it in Bq/mL, or give `suv_factor=` if you know the factor to SUV."
     )
 
 
-def _per_bq_ml(facts: Facts) -> np.ndarray:
+def _per_bq_ml(facts: SuvFacts) -> np.ndarray:
     facts.check_dose_fits_weight()
     return 1000 * facts.weight_kg() / (facts.dose_bq() * share_left(facts))
 
 
-def _philips(facts: Facts, element: int) -> np.ndarray | None:
+def _philips(facts: SuvFacts, element: int) -> np.ndarray | None:
     factors = np.array([decimal(frame.private(0x7053, element, "PHILIPS") or 0) for frame in facts.frames])
     if not factors.any():
         return None
@@ -133,21 +139,27 @@ def _philips(facts: Facts, element: int) -> np.ndarray | None:
     return factors
 
 
-def _from_body_weight(facts: Facts) -> np.ndarray | float:
-    """It needs no weight. One that the header has is checked all the same, since the scanner went by it."""
+def _from_body_weight(facts: SuvFacts) -> np.ndarray | float:
+    """Give the factor for an image that is stored as body-weight SUV.
+
+    It needs no weight, but one that the header has is checked, since the scanner went by it.
+    """
     weights = facts.weight_kg() / facts.as_scanned().weight_kg() if facts.states("weight") else 1
     return weights * _dose_ratio(facts)
 
 
-def _undone(facts: Facts, *names: str) -> Facts:
-    """The figures that the scanner normalised by. Body-weight SUV does not depend on the right height or sex."""
+def _scanners_figures(facts: SuvFacts, *names: str) -> SuvFacts:
+    """Give the figures that the scanner normalised by. Body-weight SUV does not depend on the right height or sex."""
     for name in names:
-        facts.height_cm() if name == "height" else facts.sex()
+        if name == "height":
+            facts.height_cm()
+        else:
+            facts.sex()
     return facts.as_scanned()
 
 
-def _dose_ratio(facts: Facts) -> np.ndarray | float:
-    """For an image that the scanner normalised: the decayed dose that it went by, over the user's."""
+def _dose_ratio(facts: SuvFacts) -> np.ndarray | float:
+    """Give the decayed dose that the scanner normalised an image by, over the one that the user gives."""
     corrected = {name for name in facts.overrides.figures() if facts.states(name)}
     scanner = facts.as_scanned()
     ratio: np.ndarray | float = scanner.dose_bq() / facts.dose_bq() if "dose" in corrected else 1.0
@@ -158,7 +170,10 @@ def _dose_ratio(facts: Facts) -> np.ndarray | float:
 
 
 def check_activity(study: Study) -> None:
-    """The image cannot hold more than was injected. SUV times volume, over the weight, is the share that it holds."""
+    """Refuse an image that holds more activity than was injected.
+
+    Its share of the dose is SUV times volume, over the weight.
+    """
     if not (weight_kg := study.derivation.get("weight_kg")):
         return
     share = (
@@ -189,8 +204,8 @@ def _lean_mass_kg(suv_type: str, weight: float, height_cm: float, sex: str) -> f
 
 
 def _injection(frames: list[Frame], overrides: Overrides) -> dict[str, Any]:
-    """The dose and its time, for the report, where the SUV did not need them."""
-    facts = Facts(frames, overrides)
+    """Give the dose and its time, for the report, where the SUV did not need them."""
+    facts = SuvFacts(frames, overrides)
     with suppress(Refusal, ValueError):
         facts.dose_bq()
         share_left(facts)
