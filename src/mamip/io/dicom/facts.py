@@ -197,5 +197,5 @@ class SuvFacts:
                 "scanner's SUV is based on. Export the series in Bq/mL."
             )
         raise Refusal(
-            f"the header gives two injection times, {alone} and {full.time()}. Give the true one with `injection_time=`."
+            f"the header gives two injection times, {alone} and {full.time()}. Give the true one as `injection_time=`."
         )

@@ -112,7 +112,8 @@ def _factor(facts: SuvFacts, units: str, suv_type: str) -> tuple[str, np.ndarray
     if units == "GML" and suv_type in ("LBM", "LBMJAMES128", "LBMJANMA", "IBW"):
         scanner = _scanners_figures(facts, "height", "sex")
         mass = _lean_mass_kg(suv_type, scanner.weight_kg(), scanner.height_cm(), scanner.sex())
-        return f"stored as SUV {suv_type}, times weight over that mass", facts.weight_kg() / mass * _dose_ratio(figures)
+        rule = f"stored as SUV {suv_type}, times weight over that mass"
+        return rule, facts.weight_kg() / mass * _dose_ratio(facts)
     if units == "CM2ML" and suv_type in ("", "BSA"):
         scanner = _scanners_figures(facts, "height")
         area_m2 = 0.007184 * scanner.height_cm() ** 0.725 * scanner.weight_kg() ** 0.425
