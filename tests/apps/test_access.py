@@ -57,6 +57,8 @@ class EveryRoute:
 
     def __init__(self, server, monkeypatch):
         self.reached, self.addresses = [], []
+        # Without the application's middleware, such as the blinding, every refusal is the guard's.
+        monkeypatch.setattr(server.application, "middleware_stack", server.application.router)
         for route in server.application.routes:
             assert isinstance(route, Route | WebSocketRoute), "the routes inside a mount would go untested"
             path = re.sub(r"\{\w+(:int)?[^}]*\}", lambda match: "1" if match[1] else "scan", route.path)[1:]
