@@ -208,9 +208,9 @@ def test_a_first_read_leads_with_what_only_mamip_found(page, cli, tmp_path):
         tmp_path / "mine.nii",
     )
     show(page, tmp_path / "out/scan")
-    found_by = page.locator("#rows td:nth-child(3)").all_text_contents()
+    found_by = page.locator("#rows tr:not(.to-decide) td:nth-child(3)").all_text_contents()
     assert found_by[0] == "Only mamip" and found_by[-2:] == ["First read", "Both"]
-    expect(page.locator("#total-open")).to_have_text(str(len(found_by)))
+    expect(page.locator("#total-open")).to_have_text(str(len(statuses(page))))
 
 
 def test_the_page_shows_what_is_stored_and_marks_a_draft(page, folder, cli):

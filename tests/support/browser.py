@@ -88,7 +88,8 @@ def assert_nothing_is_cut_off(page):
     """No cell or control is wider than its room, or lies outside its panel, and the page itself does not scroll."""
     page.add_style_tag(content="#rows tr { content-visibility: visible !important; }")
     page.evaluate("async () => { for (let n = 0; n < 3; n++) await new Promise(requestAnimationFrame); }")
-    assert page.evaluate(_CUT_OFF) == []
+    cut_off = page.evaluate(_CUT_OFF)
+    assert not cut_off, cut_off
 
 
 def on_screen(page, pane, point_mm):

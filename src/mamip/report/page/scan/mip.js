@@ -138,7 +138,7 @@ export class Mip {
       context.fill(this.#silhouetteOf(finding).area);
     }
     context.restore();
-    for (const finding of findings) this.#drawBox(pane, finding, findings.length <= MOST_LABELS);
+    for (const finding of findings) this.#drawBox(pane, finding, this.#viewer.findings.length <= MOST_LABELS);
     for (const finding of findings.filter(isToDecide)) pane.ringEquivocal(finding, this.boxOf(pane, finding));
   }
 

@@ -36,6 +36,7 @@ export const MARKER_RADIUS = 9;
  * @property {(finding: Finding) => boolean} shows
  * @property {() => Layer[]} layers
  * @property {(pane: Pane, findings: Finding[]) => void} drawMarks
+ * @property {(pane: Pane) => void} [drawReferences]
  */
 
 /**
@@ -56,9 +57,11 @@ export class Pane {
   /** @type {Set<() => void>} Each draws a stroke of the brush that Python has not answered yet. */
   strokes = new Set();
   #viewer;
-  /** The image without marks. It is made again only when `#backdropState` changes. */
+  /** The image with the findings that are not selected. It is kept while the reader scrolls elsewhere or corrects. */
   #backdrop = new OffscreenCanvas(1, 1);
   #backdropState = "";
+  /** @type {unknown[]} The backdrop's findings, and the function that coloured them. */
+  #marks = [];
   /** The canvas has grown by this factor since the picture was fitted into it, and the picture with it. */
   #growth = 1;
 
@@ -244,13 +247,12 @@ export class Pane {
   draw(findings) {
     const [width, height] = this.size;
     if (!this.isShown) return;
-    this.#drawBackdrop();
+    const { selectedId, showsMarks } = this.#viewer;
+    this.#drawBackdrop(showsMarks ? findings.filter(({ id }) => id !== selectedId) : []);
     this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    if (this.#viewer.showsMarks) {
-      const shown = findings.filter((finding) => this.picture.shows(finding));
-      const outlined = shown.filter((finding) => finding.figures);
-      this.picture.drawMarks(this, outlined);
-      for (const marker of shown.filter((finding) => !finding.figures)) this.#drawMarker(marker);
+    if (showsMarks) {
+      this.#drawFindings(findings.filter(({ id }) => id === selectedId));
+      this.picture.drawReferences?.(this);
       this.#drawCrosshair();
     }
     for (const drawStroke of this.strokes) drawStroke();
@@ -263,6 +265,14 @@ export class Pane {
     for (const [n, side] of this.picture.sides.entries()) {
       this.write(side, [across[n], down[n]], "#fff", { isBacked: true });
     }
+  }
+
+  /** @param {Finding[]} findings */
+  #drawFindings(findings) {
+    const shown = findings.filter((finding) => this.picture.shows(finding));
+    const outlined = shown.filter((finding) => finding.figures);
+    this.picture.drawMarks(this, outlined);
+    for (const marker of shown.filter((finding) => !finding.figures)) this.#drawMarker(marker);
   }
 
   /** @param {Finding} marker */
@@ -283,22 +293,33 @@ export class Pane {
     });
   }
 
-  #drawBackdrop() {
+  /** @param {Finding[]} findings */
+  #drawBackdrop(findings) {
     const [width, height] = this.size.map((side) => Math.round(side * devicePixelRatio));
     for (const canvas of [this.canvas, this.#backdrop]) {
       if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     }
     const state = JSON.stringify([width, height, this.center, this.scale, this.#viewer.highestSuv, this.picture.state]);
-    if (state !== this.#backdropState) {
-      const context = contextOf(this.#backdrop, { alpha: false });
-      context.resetTransform();
-      context.fillStyle = this.picture.isDark ? "#000" : "#fff";
-      context.fillRect(0, 0, width, height);
-      for (const layer of this.picture.layers()) this.#paint(context, layer);
-      this.#backdropState = state;
-    }
+    const marks = [this.#viewer.colourOf, ...findings];
+    const hasSameMarks = marks.length === this.#marks.length && marks.every((mark, n) => mark === this.#marks[n]);
+    if (state !== this.#backdropState || !hasSameMarks) this.#remakeBackdrop(findings);
+    this.#backdropState = state;
+    this.#marks = marks;
     this.context.resetTransform();
     this.context.drawImage(this.#backdrop, 0, 0);
+  }
+
+  /** @param {Finding[]} findings */
+  #remakeBackdrop(findings) {
+    const [onScreen, context] = [this.context, contextOf(this.#backdrop, { alpha: false })];
+    context.resetTransform();
+    context.fillStyle = this.picture.isDark ? "#000" : "#fff";
+    context.fillRect(0, 0, this.#backdrop.width, this.#backdrop.height);
+    for (const layer of this.picture.layers()) this.#paint(context, layer);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    this.context = context;
+    this.#drawFindings(findings);
+    this.context = onScreen;
   }
 
   /**

@@ -126,6 +126,10 @@ export class Slices {
    */
   drawMarks(pane, findings) {
     for (const finding of findings) this.#drawOutline(pane, finding);
+  }
+
+  /** @param {Pane} pane */
+  drawReferences(pane) {
     for (const { name, sphere } of this.#viewer.references) {
       if (sphere) this.#drawSphere(pane, name, this.#grid.toVoxel(sphere.center_mm), sphere.diameter_mm / 2);
     }

@@ -80,7 +80,7 @@ export class Table {
     }
     this.#layOut();
     this.#showSelection();
-    byId("empty").hidden = rows.length > 0;
+    byId("empty").hidden = findings.all.some(({ status }) => status !== "candidate");
     buttonById("accept-rest").disabled = !findings.acceptableAmong(findings.all).length;
     setText(byId("candidate-count"), String(findings.all.filter(isUnlikely).length));
   }
