@@ -21,7 +21,7 @@ def first_results(tmp_path_factory):
     dicom.save(dicom.ct_beside(pet, hounsfield, (4, 4, 4), scan.grid.affine[:3, 3]), root / "in/ct")
     scan = read_scan(root / "in")
     balls = enumerate(((LEFT, 22), (RIGHT, 14), (TWIN, 14)), 1)
-    scans.reading_with(scan, sum(n * scans.ball(scan.grid, *own) for n, own in balls)).save(root / "out", "scan")
+    scans.reading_with(scan, sum(n * scans.ball(scan.grid, *ball) for n, ball in balls)).save(root / "out", "scan")
     return root / "out"
 
 

@@ -24,7 +24,7 @@ class _OfOnePair(Applicable[Pairs]):
     def applied_to(self, value: Pairs) -> Result[Pairs]:
         comparison = next((comparison for comparison in value if comparison.key == self.pair), None)
         if not comparison:
-            raise Refusal("These scans have been read again since. Open the comparison anew.")
+            raise Refusal("One of these scans has been analysed again. Open the comparison again.")
         parts, words = self._parts(comparison)
         return Result(with_link_parts(value, {f"{self.pair}/{name}": part for name, part in parts.items()}), words)
 
@@ -40,7 +40,8 @@ class Link(_OfOnePair):
     def _parts(self, comparison: Comparison) -> tuple[Parts, str]:
         _check(comparison, 0, self.earlier)
         _check(comparison, 1, self.later)
-        return {f"link/{self.earlier}/{self.later}": True}, f"Linked earlier {self.earlier} with later {self.later}"
+        words = f"Linked the earlier scan's lesion {self.earlier} with the later scan's lesion {self.later}"
+        return {f"link/{self.earlier}/{self.later}": True}, words
 
 
 class Unlink(_OfOnePair):
@@ -51,7 +52,7 @@ class Unlink(_OfOnePair):
     def _parts(self, comparison: Comparison) -> tuple[Parts, str]:
         _check(comparison, self.side, self.id)
         cut = {"link/{}/{}".format(*link): False for link in comparison.links if link[self.side] == self.id}
-        return cut, f"Unlinked {_SIDES[self.side]} {self.id}"
+        return cut, f"Unlinked the {_SIDES[self.side]} scan's lesion {self.id}"
 
 
 class NoteSeen(_OfOnePair):
@@ -102,4 +103,4 @@ def with_link_parts(comparisons: Pairs, parts: Parts) -> Pairs:
 
 def _check(comparison: Comparison, side: int, number: int) -> None:
     if all(lesion.id != number for lesion in (comparison.earlier, comparison.later)[side].lesions):
-        raise Refusal(f"The {_SIDES[side]} scan has no lesion {number}.")
+        raise Refusal(f"The {_SIDES[side]} scan has no lesion {number} that counts. Accept it first.")

@@ -25,7 +25,7 @@ _HU_OF_BYTE = np.rint(np.interp(np.arange(256), (0, 42, 208, 255), (-1024, -200,
 """Soft tissue gets steps of 3 HU."""
 _SHEET_ROWS = 8192
 _QUALITY_BY_VOXELS = {4e6: 100, 12e6: 92, 50e6: 80, 100e6: 65}
-"""Of the JPEGs, so that a CT takes about 10 MB at most."""
+"""The JPEGs' quality falls with the number of voxels, so that a CT takes about 10 MB at most."""
 
 
 def packed(array: np.ndarray) -> str:
@@ -38,7 +38,7 @@ def grid_facts(grid: Grid) -> Facts:
 
 
 def _placed(grid: Grid, on: Grid) -> Facts:
-    """A grid along the same axes as another, in that one's voxels."""
+    """Place a grid in the voxels of another, whose axes it shares."""
     matrix = np.linalg.inv(on.affine) @ grid.affine
     return {"origin": matrix[:3, 3].tolist(), "step": matrix.diagonal()[:3].tolist(), "shape": grid.shape}
 
@@ -74,7 +74,7 @@ def mip_pixels(views: Views, on: Grid) -> tuple[Facts, Packed]:
 
 
 def ct_pixels(ct: Image, on: Grid) -> tuple[Facts, Packed]:
-    """The part of the CT that a grid covers, as JPEGs of its axial slices. A CT with the same axes keeps its voxels."""
+    """Pack the part of the CT that a grid covers, as JPEGs of axial slices. With the same axes it keeps its voxels."""
     ct = ct.upright()
     matrix = (np.linalg.inv(on.affine) @ ct.grid.affine)[:3, :3] * on.spacing_mm[:, None] / ct.grid.spacing_mm
     if np.allclose(matrix, np.eye(3), atol=5e-4) and (window := ct.grid.window_over(on, margin=2)):

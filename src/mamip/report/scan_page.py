@@ -18,7 +18,7 @@ from mamip.report.scan_view import scan_view
 from mamip.version import __version__
 
 Applied = Sequence[tuple[str, datetime]]
-"""Each draft that has been applied, and when it was saved, so that a browser can drop it."""
+"""This names each draft that has been applied, and when it was saved, so that a browser can drop it."""
 _MARGIN_MM = 8
 _CERTAINTIES = {
     "1": "benign",
@@ -45,7 +45,7 @@ class ScanPixels:
     """A scan's images as its page carries them. No edit changes them, so they serve every revision of a review."""
 
     facts: Facts
-    """How the page unpacks and places them."""
+    """These say how the page unpacks and places the images."""
     packed: Packed
 
 
@@ -89,7 +89,7 @@ def scan_page(referral: Referral, title: str, applied: Applied = (), pixels: Sca
 
 
 def _body_window(reading: Reading) -> Window:
-    """The box round the body and every finding, with a margin."""
+    """Give the box round the body and every finding, with a margin."""
     grid = reading.study.grid
     corners = grid.nearest_voxels(reading.study.pet.body_view.grid.corners_mm())
     voxels = np.concatenate([corners, *(lesion.region.voxels for lesion in reading.everything)])

@@ -66,9 +66,10 @@ export class Table {
     const body = byId("rows");
     const { groups } = findings;
     const rows = [...groups].flatMap(([key, members]) => {
-      const heading = groups.size === 1 && key === LESIONS ? undefined : this.#headings.get(key);
+      const needsHeading = groups.size > 1 || key !== LESIONS || findings.folded.has(key);
+      const heading = needsHeading ? this.#headings.get(key) : undefined;
       heading?.show(members);
-      const shown = heading ? members.filter((finding) => findings.hasRow(finding)) : members;
+      const shown = members.filter((finding) => findings.hasRow(finding));
       return [...(heading ? [heading.row] : []), ...shown.map((finding) => this.#rowOf(finding))];
     });
     const wanted = new Set(/** @type {Element[]} */ (rows));
