@@ -1,5 +1,6 @@
 """Disease that is too large to be judged round one peak: what the anatomy network marks, and what no organ explains."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -11,9 +12,10 @@ from mamip.imaging.image import Image
 from mamip.imaging.region import Region
 from mamip.models.compact.survey import Survey
 from mamip.models.protocol import logit, probability
-from mamip.outlining.diffuse import outline_diffuse
+from mamip.outlining.diffuse import above_local_level, outline_diffuse
 
 LARGE_ML = 14.0
+_TRIMMED_ML, _CORE_MM, _HEALTHY_LOGIT = 35.0, 8.0, -4.0
 _UNEXPLAINED_SUV, _UNEXPLAINED_ML, _SPILL = 4.0, 30.0, 3
 """Uptake outside the organs is unexplained from this SUV plus so many times their spill, and from this volume."""
 _UNEXPLAINED_LOGIT = 2.8
@@ -62,6 +64,27 @@ def _score(disease: Image, region: Region, peaks: Candidates) -> float:
     best_peak = peaks.score[region.holds(np.ravel_multi_index(tuple(peaks.voxels.T), region.grid.shape))].max(initial=0)
     believed = np.quantile(disease.sample(points_mm), 0.75) + _PEAK_WEIGHT * np.clip(logit(best_peak), *_PEAK_LOGITS)
     return float(probability(2 * (believed - _EVEN_ODDS)))
+
+
+def trimmed(foci: list[Focus], survey: Survey, pet: Image, fraction: float) -> list[Focus]:
+    """Hold each large outline to its local threshold, and out of faint tissue that the survey finds healthy.
+
+    It may be pieced together from the floods of several peaks, which spill where the background is warm. What lies
+    round its hottest voxel always stays.
+    """
+    large = covered_by(pet.grid, (focus for focus in foci if focus.region.volume_ml >= _TRIMMED_ML))
+    if not len(large):
+        return foci
+    kept = above_local_level(large, survey.suv, pet, fraction)
+    points_mm = pet.grid.to_world(kept.voxels)
+    is_normal = (survey.suv.sample(points_mm) < _UNEXPLAINED_SUV) & (survey.disease.sample(points_mm) < _HEALTHY_LOGIT)
+    spill = large - Region(pet.grid, kept.flat[~is_normal])
+
+    def without_spill(region: Region) -> Region:
+        is_core = region.distances_mm(region.voxels[pet.at(region.voxels).argmax()]) <= _CORE_MM
+        return Region(pet.grid, region.flat[is_core | ~spill.holds(region.flat)])
+
+    return [replace(x, region=without_spill(x.region)) if x.region.volume_ml >= _TRIMMED_ML else x for x in foci]
 
 
 def with_large(small: list[Focus], large: list[Focus]) -> list[Focus]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mamip.detection.equivocal import LEAST_SCORE, are_hot_outside_organs, equivocal_among
 from mamip.detection.focus import Focus, covered_by, foci_of, ranked
-from mamip.detection.large import large_disease, with_large
+from mamip.detection.large import large_disease, trimmed, with_large
 from mamip.detection.normal_organs import clear_of_organs
 from mamip.domain.anatomy import Anatomy
 from mamip.domain.candidates import Candidates
@@ -70,6 +70,7 @@ class Segmenter:
         """Add large disease, keep out of the organs, and choose the equivocal foci."""
         large = large_disease(survey, pet, self.threshold.fraction, peaks)
         findings = with_large(findings, [mass for mass in large if mass.score >= self.min_score])
+        findings = trimmed(findings, survey, pet, self.threshold.fraction)
         found = covered_by(pet.grid, findings)
         doubtful = [Focus(mass.score, mass.region - found, True) for mass in large if mass.score < self.min_score]
 

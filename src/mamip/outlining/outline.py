@@ -22,6 +22,8 @@ _MASS_MM = 35.0
 _MASS_SMOOTHING_MM = 3.0
 _HIGHEST_BACKGROUND = 0.6
 """As a share of the peak."""
+_FAINTEST_PLATEAU_SUV = 3.5
+"""Under a fainter peak, a plateau is muscle, blood or the bowel."""
 _NO_VALLEY = 0.65
 """Two outlines in a mass are one if they meet above this share of the hotter one's smoothed peak."""
 
@@ -53,6 +55,7 @@ class ThresholdOutliner:
 
 def _seeds(pet: Image, candidates: Candidates) -> list[Seed]:
     voxels, plateaus_mm = candidates.voxels.astype(np.int64), plateau_mm(pet, candidates.voxels)
+    plateaus_mm[pet.at(voxels) < _FAINTEST_PLATEAU_SUV] = 0
     own_mm = np.maximum(candidates.size_mm, plateaus_mm)  # a detector's boxes often hold only part of a mass
     size_mm, is_mass = _enclosing_size(voxels * pet.grid.spacing_mm, own_mm), own_mm > _MASS_MM
     smoothed = pet.smoothed(_MASS_SMOOTHING_MM) if is_mass.any() else pet
