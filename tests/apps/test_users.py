@@ -1,6 +1,7 @@
 """`mamip users`, and what `mamip open` asks for before it serves other machines."""
 
 import io
+import json
 import os
 import stat
 import sys
@@ -155,3 +156,11 @@ def test_the_nodes_host_and_port_are_not_the_worklists(tmp_path):
     settings = WorklistSettings.load(path)
     assert (settings.url, settings.listening_port) == ("https://mamip.example.org", 443)
     assert settings.key == tmp_path / "key.pem"
+
+
+def test_accounts_in_format_1_open(out):
+    stored = "$argon2id$v=19$m=8,t=1,p=1$CwT/HV+XKdY$4V+HFA"
+    account = {"login": "aberg", "name": "Anna Berg", "password_hash": stored, "is_disabled": False, "stamp": "00"}
+    (out / ".accounts").mkdir(parents=True)
+    (out / ".accounts/accounts.json").write_text(json.dumps({"format": 1, "accounts": [account]}))
+    assert Accounts(out).verified("aberg", "four plain words here").name == "Anna Berg"
