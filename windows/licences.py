@@ -18,7 +18,7 @@ _CODE = (".py", ".pyc", ".pyd", ".js")
 _INTRODUCTION = """\
 mamip is under the MIT licence. It comes with the programs below, and each one's folder here has its licence in full.
 The packages under the LGPL ({replaceable}) are unchanged. You may replace their folders in program\\packages with
-another version. Their whole source is published under their names on the Python Package Index.
+another version. Their source, and that of the packages under the MPL, is on the Python Package Index.
 
 """
 

@@ -71,12 +71,12 @@ def derivation(facts: Mapping[str, Any]) -> str:
     )
 
 
-def _place_and_marks(lesion: StoredLesion, model_name: str) -> str:
+def _place_and_marks(lesion: StoredLesion, model: ModelInfo) -> str:
     marks = {
         "at the scan's edge": lesion.touches_edge,
         "new": lesion.in_first_read is False,
-        "added": lesion.origin != "model",
-        f"only {model_name}": lesion.found_only_by == "proposals",
+        "added": lesion.origin != "model" and bool(model.trained_on),
+        f"only {model.name}": lesion.found_only_by == "proposals",
         "only mamip": lesion.found_only_by == "second_reader",
     }
     return "; ".join([lesion.place.describe(), *(mark for mark, applies in marks.items() if applies)])
@@ -87,7 +87,7 @@ def lesions(findings: Findings) -> None:
         rows = (
             (
                 x.id,
-                _place_and_marks(x, findings.model.name),
+                _place_and_marks(x, findings.model.info()),
                 x.suv_max,
                 x.suv_mean,
                 x.suv_peak,
