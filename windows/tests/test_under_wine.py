@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 import time
 from itertools import count
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from zipfile import ZipFile
 
 import pydicom
 import pytest
+import SimpleITK
 from websockets.sync.client import connect
 
 import mamip
@@ -80,6 +82,26 @@ def test_a_comparison_and_an_export(pc, work, read):
     assert (work / "évolution/report.pdf").read_bytes().startswith(b"%PDF")
     pc.mamip("export", read[0].parent, "-o", work / "étude", "--workers", 1)
     assert ",SD," in (work / "étude/responses.csv").read_text(encoding="utf-8-sig")
+
+
+def test_compressed_dicom_and_nrrd_are_read(pc, work):
+    """Their libraries are only loaded for such files."""
+    for file in dicom.save(dicom.of_scan(scans.SMALL), work / "compressé").iterdir():
+        subprocess.run(["gdcmconv", "--jpeg", file, file], check=True)
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(scans.SMALL.suv), str(work / "tranché.nrrd"))
+    for source in ("compressé", "tranché.nrrd"):
+        printed = pc.mamip("convert", work / source, "-o", work / f"{source}.nii.gz")
+        assert f"The highest SUV is {scans.SMALL.suv.max():.2f}" in printed
+
+
+def test_the_department_and_the_pacs_find_their_libraries(pc):
+    script = """
+import importlib, pkgutil
+for package in ("mamip.apps.node", "mamip.apps.pacs", "mamip.apps.worklist"):
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
+        print(importlib.import_module(module.name).__name__)
+"""
+    assert "access.accounts" in pc.run(pc.unzipped / "program/python.exe", "-I", "-B", "-c", script)
 
 
 def test_a_refusal_is_one_line(pc, work):
