@@ -13,19 +13,24 @@ validation:
 nav:
   - index.md
   - First steps:
+      - start/install.md
       - start/physician.md
       - start/researcher.md
       - start/department.md
   - How to:
+      - how-to/worklist.md
       - how-to/review.md
       - how-to/follow-up.md
+      - how-to/signing.md
+      - how-to/department.md
+      - how-to/pacs.md
+      - how-to/node.md
       - how-to/export.md
       - how-to/published-models.md
       - how-to/real-patients.md
       - how-to/training.md
       - how-to/benchmark.md
       - how-to/paper.md
-      - how-to/node.md
       - how-to/clusters.md
       - how-to/plug-ins.md
       - how-to/simulator.md
