@@ -208,3 +208,11 @@ def test_going_back_to_another_run_is_an_amendment(tmp_path, cli):
     assert "Signed by" in pdf_text(folder / "report.pdf")
     assert "needs a new signature" in " ".join(cli("review", folder, of_first_run).err.split())
     assert "another run" in pdf_text(folder / "report.pdf") and "Signed by" not in pdf_text(folder / "report.pdf")
+
+
+def test_a_side_that_the_reader_calls_unknown_stays_so(at_node):
+    node, folder = at_node("unread")
+    tab = Tab(Worklist(node.out), folder.name)
+    tab.edit("remark", id=1, remarks={"side": "unknown"})
+    tab.save()
+    assert mamip.load(folder)[1].remarks.side == "unknown"

@@ -105,7 +105,9 @@ class StoredLesion(BaseModel):
     def of(cls, lesion: Lesion, reading: Reading) -> Self:
         row, said = reading.row(lesion), vars(lesion.remarks)
         points = {"center_mm": lesion.center_mm, "peak_mm": lesion.peak_mm, "added_at": lesion.added_at}
-        named_by = {name: "model" if said[name] is None else "reader" for name in _NAMED if row[name] is not None}
+        named_by = {name: "model" for name in _NAMED if row[name] is not None}
+        named_by |= {name: "reader" for name in named_by if said[name] is not None}
+        named_by |= {"side": "reader"} if lesion.remarks.side == "unknown" else {}
         proposed = lesion.proposed_place
         is_more_than_shown = proposed.zones or proposed.outside_sites or any(said[name] for name in _NAMED[:3])
         more: dict[str, Any] = {
@@ -132,6 +134,8 @@ class StoredLesion(BaseModel):
 
     def remarks(self) -> Remarks:
         named = {name: getattr(self, name) for name in _NAMED if self.named_by.get(name) != "model"}
+        if self.named_by.get("side") == "reader":
+            named["side"] = self.side or "unknown"
         return Remarks(**named, certainty=self.certainty, comment=self.comment, merged_into=self.merged_into)
 
     def lesion(self, region: Region, basis: Basis | None, study: Study, status: Status) -> Lesion:
