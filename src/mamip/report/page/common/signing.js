@@ -65,7 +65,7 @@ function askForSignature({ shown, name, has_account, amendment }, description, a
     element("h2", {}, amendment ? "Sign the amendment" : "Sign the report"),
     element("p", {}, description),
     element("p", {}, amendment || "Any later change is an amendment, which needs a new signature."),
-    ...(amendment ? [labelled("Why was the report changed? The referrer reads this.", reason)] : []),
+    amendment && labelled("Why was the report changed? The referrer reads this.", reason),
     labelled(has_account ? "Signed by" : "Your full name", signer),
     element("div", { className: "row" }, confirm, cancel),
   );
@@ -77,6 +77,7 @@ function askForSignature({ shown, name, has_account, amendment }, description, a
 /**
  * @param {string} words
  * @param {HTMLElement} field
+ * @returns {HTMLElement}
  */
 function labelled(words, field) {
   const label = element("label", {}, words, field);
