@@ -39,7 +39,7 @@ from tests.support.browser import new_page
 from tests.support.front import Front, files_below
 
 IS_SMALL = "--small" in sys.argv
-SCANS, READERS, EDITING_S, DROPS = (1000, 3, 8, 2) if IS_SMALL else (10_000, 10, 40, 4)
+SCANS, READERS, EDITING_S, DROPS = (300, 2, 20, 2) if IS_SMALL else (10_000, 10, 40, 4)
 BETWEEN_EDITS_S = 0.5
 """On average, each reader makes two edits a second, which is several times a real reader's pace."""
 FINDING_THE_FOLDER_S = 10

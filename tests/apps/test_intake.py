@@ -93,15 +93,20 @@ def test_a_dropped_scan_leaves_a_result_that_needs_nothing_else_and_a_second_dro
     assert Tab(Worklist(out), folder.name).regions(SMALL.grid).keys() == {1, 3} and mamip.load(folder).study.ct
 
 
-def test_a_missing_weight_is_asked_for_until_it_is_plausible(front, out):
-    arrival = front.drop(as_files(dicom.of_scan(SMALL, PatientID="no weight", PatientWeight=None)))
+def test_a_missing_weight_is_asked_for_and_a_wrong_answer_can_be_corrected(front, out):
+    arrival = front.drop(files := as_files(dicom.of_scan(SMALL, PatientID="no weight", PatientWeight=None)))
     assert [field["name"] for field in arrival["scans"][0]["question"]["fields"]] == ["weight"]
     with pytest.raises(Refused, match="not a number"):
         front.answer(arrival, figures={"weight": "heavy"})
     arrival = front.answer(arrival, figures={"weight": "0.5"})
     assert arrival["scans"][0]["question"]["fields"][0]["value"] == "0.5" and "`" not in arrival["scans"][0]["message"]
-    suv_max = findings_in(folder_of(out, front.answer(arrival, figures={"weight": "87,5 kg"})))["totals"]["suv_max"]
-    assert suv_max == pytest.approx(SMALL.suv.max() * 87.5 / 70, rel=1e-3)
+    folder = folder_of(out, front.answer(arrival, figures={"weight": "87,5 kg"}))
+    assert findings_in(folder)["totals"]["suv_max"] == pytest.approx(SMALL.suv.max() * 87.5 / 70, rel=1e-3)
+
+    Tab(Worklist(out), folder.name).decide("rejected", 2)
+    assert folder_of(out, front.answer(front.drop(files), figures={"weight": "77"})) == folder
+    assert findings_in(folder)["totals"]["suv_max"] == pytest.approx(SMALL.suv.max() * 1.1, rel=1e-3)
+    assert Tab(Worklist(out), folder.name).regions(SMALL.grid).keys() == {1, 3}
 
 
 def test_of_two_series_that_compete_the_chosen_one_is_read(front, out):

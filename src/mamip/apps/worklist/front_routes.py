@@ -1,4 +1,4 @@
-"""The addresses that the worklist's own page uses: its rows, adding scans, the PACS, and giving a scan its patient."""
+"""Gives the addresses of the worklist's own page: its rows, adding scans, the PACS, and a scan's patient."""
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""The scans and comparisons of one output folder, as `mamip open` offers them."""
+"""Offers the scans and comparisons of one output folder to the pages of `mamip open`."""
 
 import gc
 import itertools

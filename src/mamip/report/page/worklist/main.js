@@ -8,7 +8,7 @@ import { showPacs } from "#page/worklist/pacs.js";
 import { showRows } from "#page/worklist/rows.js";
 import { ask, attempt, say, wordsOf } from "#page/worklist/server.js";
 
-const [LOOK_EVERY_MS, WHILE_ADDING_MS] = [1000, 150];
+const [LOOK_EVERY_MS, WHILE_ADDING_MS] = [1000, 100];
 const NOTHING_UNREAD = "There is no other unread scan that nobody has open.";
 
 /** @type {IntakeLimits | null} It is null where the worklist shows a single scan. */

@@ -5,6 +5,8 @@ import { keepInStep } from "#page/worklist/keyed.js";
 import { askForPatient } from "#page/worklist/patient.js";
 import { ask, attempt } from "#page/worklist/server.js";
 
+const LONGEST_UNFOLDED = 100;
+
 /** @param {(Node | string)[]} contents */
 const note = (...contents) => element("div", { className: "note" }, ...contents);
 /** @param {(Node | string)[]} contents */
@@ -59,10 +61,19 @@ function patientCell(row) {
 
 /** @param {Row} row */
 function stageCell({ stage, stage_note, warnings, address }) {
-  const made = cell(element("div", {}, stage), note(stage_note));
-  if (!address) made.append(element("div", { className: "caution" }, warnings));
-  else if (warnings) made.append(element("details", { className: "caution" }, element("summary", {}, warnings)));
-  return made;
+  if (!address) return cell(element("div", { className: "caution" }, warnings));
+  const remarks = foldedIfLong(stage_note, "note", "What is uncertain in this stage");
+  return cell(element("div", {}, stage), remarks, foldedIfLong(warnings, "caution", "Warnings"));
+}
+
+/**
+ * @param {string} text
+ * @param {string} className
+ * @param {string} heading
+ */
+function foldedIfLong(text, className, heading) {
+  if (text.length <= LONGEST_UNFOLDED) return element("div", { className }, text);
+  return element("details", { className }, element("summary", {}, heading), text);
 }
 
 /** @param {Row} row */
