@@ -14,7 +14,7 @@ from mamip.io.csv_files import write_csv
 from mamip.io.nifti import write_like, write_suv
 from mamip.models.registry import open_model
 from mamip.simulate import Settings, simulate
-from mamip.simulate.lesions import Planter, Seed, draw_size
+from mamip.simulate.lesions import PlannedLesion, Planter, draw_size
 from mamip.simulate.scanner import Scanner
 
 
@@ -29,7 +29,7 @@ def slice_with_lesions(seed):
     for _ in range(150):
         long_axis, suv_max = draw_size(rng)
         place = scan.grid.to_world([*rng.uniform(0, scan.grid.shape[:2]), middle])
-        planter.plant(Seed("bone", place, min(long_axis, 17), suv_max))
+        planter.plant(PlannedLesion("bone", place, min(long_axis, 17), suv_max))
     scanner.add_noise(scan.suv, rng)
     labels = planter.finish()[0][..., middle : middle + 1]
     sizes = np.bincount(labels.ravel())[labels]

@@ -19,7 +19,7 @@ from mamip.imaging.region import Region, regions_of
 from mamip.imaging.smooth import smooth
 from mamip.simulate import PRESETS, simulate
 from mamip.simulate.body import Body
-from mamip.simulate.lesions import Planter, Seed, draw_seed, draw_size
+from mamip.simulate.lesions import PlannedLesion, Planter, draw_lesion, draw_size
 from mamip.simulate.scanner import Scanner
 from tests.support import scans
 
@@ -45,7 +45,9 @@ def inserted_lesions(pipeline, fdg):
             planter = Planter(fdg.suv.copy(), scanner, rng, 2, 2.5)
             while len(planter.sites) < 4:
                 planter.plant(
-                    Seed("visceral", fdg.grid.to_world(rng.choice(places) + rng.uniform(-0.5, 0.5, 3)), *draw_size(rng))
+                    PlannedLesion(
+                        "visceral", fdg.grid.to_world(rng.choice(places) + rng.uniform(-0.5, 0.5, 3)), *draw_size(rng)
+                    )
                 )
             tally.add(
                 pipeline(scans.with_suv(fdg, planter.image)), regions_of(Image(planter.finish()[0], fdg.grid)), ignore
@@ -119,7 +121,7 @@ def realism(fdg, nema):
         if row["study"] in bladders
     ]
     bodies = [Body(np.random.default_rng(seed), (0.9, 1.12)) for seed in range(200)]
-    ours = [draw_seed(body, "many", 1).center_mm for body in bodies for _ in range(50)]
+    ours = [draw_lesion(body, "many", 1).center_mm for body in bodies for _ in range(50)]
     distance = KDTree(ours).query(np.multiply(real, (-1, -1, 1)))[0]
     report(
         "real lesion points to the nearest of 10,000 simulated",

@@ -16,7 +16,7 @@ from mamip import Grid, Image, Lesion
 from mamip.domain.place import BODY_REGIONS
 from mamip.imaging.image import window_of
 from mamip.imaging.region import regions_of
-from mamip.simulate.lesions import Planter, Seed, draw_size
+from mamip.simulate.lesions import PlannedLesion, Planter, draw_size
 from mamip.simulate.organ_maps import read_map
 from mamip.simulate.scanner import Scanner
 from mamip.simulate.uptake import Uptake
@@ -83,7 +83,9 @@ class UnseenBody:
                 long_axis_mm, suv_max = draw_size(rng)
                 suv_max += 3 * uptake.liver if region == "liver" else 2
                 center_mm = rng.choice(self.points_mm[region]) * stretch
-                if planter.plant(Seed(BODY_REGIONS[region].site, center_mm, long_axis_mm, suv_max, region=region)):
+                if planter.plant(
+                    PlannedLesion(BODY_REGIONS[region].site, center_mm, long_axis_mm, suv_max, region=region)
+                ):
                     break
         scanner.add_noise(suv, rng)
         labels, _, regions = planter.finish()

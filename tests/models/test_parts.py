@@ -9,9 +9,9 @@ from mamip.networks.detectors.paa import low_mode
 from mamip.networks.detectors.parts.assignment import BACKGROUND, IGNORED, adaptively, by_iou, sample
 from mamip.networks.detectors.parts.boxes import around, from_deltas, giou, iou, to_deltas
 from mamip.networks.detectors.parts.deformable import deform
+from mamip.networks.detectors.parts.locations import lay_out
 from mamip.networks.detectors.parts.queries import set_terms
 from mamip.networks.detectors.parts.regions import pool
-from mamip.networks.detectors.parts.sites import lay_out
 
 
 @pytest.fixture(autouse=True)
@@ -54,9 +54,9 @@ def test_assignment_by_iou():
 
 
 def test_adaptive_assignment_takes_the_level_that_fits():
-    sites = lay_out([torch.zeros(1, 1, 32 >> at, 32 >> at) for at in range(3)], [2, 3, 4], [(2, 2)])
-    owners = adaptively(torch.tensor([[12.5, 12.5, 20.5, 20.5], [49, 49, 81, 81]]), sites)
-    assert [sites.levels[owners == box].unique().tolist() for box in (0, 1)] == [[0], [2]]
+    locations = lay_out([torch.zeros(1, 1, 32 >> at, 32 >> at) for at in range(3)], [2, 3, 4], [(2, 2)])
+    owners = adaptively(torch.tensor([[12.5, 12.5, 20.5, 20.5], [49, 49, 81, 81]]), locations)
+    assert [locations.levels[owners == box].unique().tolist() for box in (0, 1)] == [[0], [2]]
 
 
 def test_sampling_limits_positives_and_skips_the_ignored():

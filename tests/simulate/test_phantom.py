@@ -7,7 +7,7 @@ from scipy import ndimage
 from mamip import Grid
 from mamip.simulate import simulate
 from mamip.simulate.body import Body
-from mamip.simulate.lesions import Planter, Seed, draw_size
+from mamip.simulate.lesions import PlannedLesion, Planter, draw_size
 from mamip.simulate.scanner import Scanner
 from tests.support import scans
 
@@ -58,6 +58,6 @@ def test_a_necrotic_mass_is_labelled_as_a_shell():
     hollows = []
     for core in (0, 0.6):
         planter = Planter(np.full(grid.shape, 0.5, np.float32), scanner, np.random.default_rng(1), 2, 2.5)
-        assert planter.plant(Seed("bone", np.full(3, 75.0), 100, 10, core=core))
+        assert planter.plant(PlannedLesion("bone", np.full(3, 75.0), 100, 10, core=core))
         hollows.append((ndimage.binary_fill_holes(planter.labels).sum() / planter.labels.sum()) - 1)
     assert hollows[0] < 0.03 and 0.08 < hollows[1] < 0.6**3 / (1 - 0.6**3)  # the blur narrows the core

@@ -1,4 +1,4 @@
-"""An entry for grand-challenge.org: PET volumes in, and for each a binary mask as MHA."""
+"""This module runs mamip as an entry on grand-challenge.org, which turns each PET into a binary MHA mask."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,14 +21,14 @@ from mamip.plumbing.files import write_text
 from mamip.plumbing.progress import say, track
 
 MASK_SOCKETS = ("automated-petct-lesion-segmentation", "tumor-lesion-segmentation")
-"""Where autoPET I to III, and where IV and V, look for the mask. The platform takes only what it asks for."""
+"""autoPET I to III look for the mask in the first socket, and IV and V in the second. Others are ignored."""
 _CLICKS, _DATA_CENTRIC = "lesion-clicks.json", "data-centric-model.json"
 
 
 class _Click(BaseModel):
     name: Literal["tumor", "background"]
     point: tuple[float, float, float]
-    """A voxel of the PET as it is stored."""
+    """The point is a voxel index of the PET, in the order in which it is stored."""
 
 
 class _Clicks(BaseModel):
@@ -70,7 +70,10 @@ def _read_clicks(path: Path) -> list[_Click]:
 
 
 def _mask(reading: Reading, clicks: list[_Click], fraction: float) -> np.ndarray:
-    """A click on the background drops a finding that has none on a tumour. One on a missed tumour outlines it."""
+    """Make the binary mask from the reading and the clicks.
+
+    A background click drops a lesion that has no tumour click. A click on a missed tumour adds its segmentation.
+    """
     study, grid = reading.study, reading.study.grid
     clicked = {}
     for kind in ("tumor", "background"):

@@ -1,4 +1,4 @@
-"""`mamip inspect`: what an input holds, and how each series' SUV would be derived."""
+"""`mamip inspect` tells what an input holds, and how the SUV of each series would be derived."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,10 +19,12 @@ from mamip.plumbing.progress import say
 
 @dataclass
 class Entry:
+    """An entry describes one series or file of the input, and says whether it would be read."""
+
     name: str
     what: str
     status: str
-    """One of "used", "not used" and "refused"."""
+    """The status is "used", "not used" or "refused"."""
     reason: str
     derivation: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -31,7 +33,7 @@ class Entry:
 def inspect(
     paths: list[Path], series: str | None = None, overrides: Overrides | None = None, patients: Path | None = None
 ) -> list[Entry]:
-    """Of DICOM, only the headers are read."""
+    """Describe every series and volume file in the paths. Only the headers of DICOM files are read."""
     overrides = overrides or Overrides()
     found = find_inputs(paths, series, overrides.tracer)
     for note in found.notes:

@@ -1,4 +1,4 @@
-"""nnDetection's boxes as ordinary results."""
+"""This module imports nnDetection's boxes as ordinary results."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`mamip views`: MA-MIPs as pictures, with boxes where there are labels."""
+"""`mamip views` writes the MA-MIPs as pictures, with boxes for the lesions that are labelled."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -38,7 +38,10 @@ def export_views(
     tracer: str | None = None,
     structures: str | None = None,
 ) -> list[str]:
-    """`path` is a cohort, or scans without labels, or one scan whose mask is `labels`. Returns the refusals."""
+    """Write the views of a cohort, of unlabelled scans, or of one scan whose mask is `labels`.
+
+    Return the reason for each scan that was refused.
+    """
     out = Path(out)
     scans = _scans(Path(path), Path(labels) if labels else None, tracer, structures)
     annotated = []
@@ -55,10 +58,12 @@ def export_views(
         for folder in ("images", "sheets"):
             (out / folder).mkdir(parents=True, exist_ok=True)
         for view, mip in enumerate(views.mips):
-            picture, own = f"{name}_{view:02d}", boxes.view == view
+            picture, in_view = f"{name}_{view:02d}", boxes.view == view
             grey = np.rint(255 * np.minimum(mip / _WHITE_SUV, 1)).astype(np.uint8)
             fromarray(grey).save(out / "images" / f"{picture}.png", compress_level=2)
-            annotated.append(Picture(picture, mip.shape[1], mip.shape[0], boxes.corners[own].astype(int), lesions[own]))
+            annotated.append(
+                Picture(picture, mip.shape[1], mip.shape[0], boxes.corners[in_view].astype(int), lesions[in_view])
+            )
         contact_sheet(views, boxes, lesions).save(out / "sheets" / f"{name}.jpg", quality=85)
     for name in formats if annotated and scans.labelled else ():
         FORMATS[name](annotated, out)

@@ -1,1 +1,1 @@
-"""Labelled cohorts, and their splits."""
+"""This package reads labelled cohorts and splits them by patient."""

@@ -1,4 +1,4 @@
-"""Boxes on pictures as COCO, Pascal VOC and YOLO."""
+"""This module writes the lesions' boxes on projection images in the COCO, Pascal VOC and YOLO formats."""
 
 import json
 from dataclasses import dataclass
@@ -14,11 +14,13 @@ _CLASS = "lesion"
 
 @dataclass(frozen=True)
 class Picture:
+    """A picture is one projection image's name and size, with the box and the label of each lesion in it."""
+
     name: str
     width: int
     height: int
     corners: np.ndarray
-    """(n, 4) whole-numbered left, top, right and bottom edges."""
+    """Each of the n rows holds a box's left, top, right and bottom edges, in whole pixels."""
     lesions: np.ndarray
 
 
@@ -53,7 +55,7 @@ def write_coco(images: list[Picture], out: Path) -> None:
 
 
 def write_voc(images: list[Picture], out: Path) -> None:
-    """VOC counts pixels from 1, and includes the last one."""
+    """Write a Pascal VOC file for each image. VOC counts pixels from 1, and a box includes its last pixel."""
 
     def add(parent: ElementTree.Element, tag: str, **children: object) -> ElementTree.Element:
         element = ElementTree.SubElement(parent, tag)

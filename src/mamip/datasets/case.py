@@ -1,4 +1,4 @@
-"""One labelled scan of a cohort."""
+"""A case is one labelled scan of a cohort."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,18 +14,20 @@ from mamip.io.layouts import Part
 
 @dataclass(frozen=True, eq=False)
 class LabelledStudy:
+    """A labelled study is a scan together with its reference segmentation."""
+
     study: Study
     labels: Image
-    """One label for each lesion, counted from 1, on the PET's grid."""
+    """The label map lies on the PET's grid, and numbers the lesions from 1."""
     sites: dict[int, Site] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    """What was skipped or changed in reading the mask."""
+    """The notes say what was skipped or changed while the mask was read."""
     body_regions: dict[int, str] = field(default_factory=dict)
-    """The region of the body that each lesion lies in, where that is known."""
+    """This gives the body region of each lesion, where it is known."""
     anatomy: Anatomy | None = None
-    """Of a simulated scan. A phantom's has no places."""
+    """Only a simulated scan has a known anatomy. That of a phantom has no positions in the reference body."""
     simulated_ct: Ct | None = None
-    """Apart from the study, so that a method sees it only where it is meant to."""
+    """The simulated CT is kept apart from the study, so that a method sees it only when it is meant to."""
 
     @property
     def pet(self) -> Image:
@@ -36,38 +38,38 @@ class LabelledStudy:
         return regions_of(self.labels)
 
     def place(self, number: int) -> Place:
-        """Of one lesion, as far as it is known."""
+        """Return a lesion's site, region and side, as far as they are known."""
         side = None
         if self.anatomy and self.anatomy.place:
             side = side_at(self.anatomy.places(self.regions[number].center_mm[None])[0, 0])
         return Place(self.sites.get(number), self.body_regions.get(number), side)
 
     def without_air(self) -> "LabelledStudy":
-        """As a finder on the MIPs sees it."""
+        """Crop the PET and its labels to the body, which is the part that a detector on the MIPs sees."""
         pet = self.pet.without_air
         return replace(self, study=replace(self.study, pet=pet), labels=self.labels.resample(pet.grid, "nearest"))
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """All that was skipped or changed on the way in."""
+        """List everything that was skipped or changed while the scan and its mask were read."""
         return (*self.study.warnings, *self.notes)
 
 
 @dataclass(frozen=True)
 class Case:
-    """Not yet loaded."""
+    """A case names a labelled scan and knows how to load it, but holds no voxels."""
 
     name: str
     patient: str
     load: Callable[[], LabelledStudy]
     fingerprint: str
-    """Changes when the files do; keys the caches."""
+    """The fingerprint changes when the files do, and is the key of the caches."""
     part: Part | None = None
-    """Where the cohort's own split puts it."""
+    """This is the part of the split to which the cohort assigns the case, if it does."""
     tracer: str = ""
     aliases: tuple[str, ...] = ()
-    """Other names that a prediction for it may have, such as `detect`'s folder for its image."""
+    """A prediction for the case may go by one of these names too, such as that of the folder which `detect` writes."""
     fold: int | None = None
-    """Which of the cohort's own folds holds it out."""
+    """This is the fold that holds the case out, if the cohort comes with folds."""
     public_patient: str = ""
-    """The patient's name in the public PSMA cohort, where the scan is known to be one of its own."""
+    """This is the patient's name in the public PSMA cohort, if the scan is known to come from there."""

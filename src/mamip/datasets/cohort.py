@@ -1,4 +1,4 @@
-"""Finds the labelled scans of a cohort, however it is laid out."""
+"""This module finds the labelled scans of a cohort in any of the supported layouts."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
@@ -29,21 +29,29 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 class Unlabelled(Refusal):
-    """A folder without any mask, as against one whose masks cannot be used."""
+    """This refusal means that a folder has no mask at all, rather than masks that cannot be used."""
 
 
 @dataclass
 class Cohort:
+    """A cohort lists the labelled scans that were found, and explains those that were not usable.
+
+    Example:
+        >>> cohort = read_cohort(Path("Dataset001_PSMA"))
+        >>> labelled = cohort.cases[0].load()
+        >>> [region.volume_ml for region in labelled.regions.values()]
+    """
+
     layout: str
     cases: list[Case] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
-    """What is left out on purpose, and why."""
+    """Each entry names something that is left out on purpose, and gives the reason."""
     broken: list[str] = field(default_factory=list)
-    """What should be a case and cannot be."""
+    """Each entry names a scan that should be a case but cannot be used, and gives the reason."""
     simulated: bool = False
     name: str = ""
     taught_by: dict[str, ModelInfo] = field(default_factory=dict)
-    """For each scan whose labels no reader has checked, by its fingerprint, the model that drew them."""
+    """This maps the fingerprint of each unreviewed scan to the model that drew its labels."""
 
     def describe(self) -> list[str]:
         patients = len({case.patient for case in self.cases})
@@ -55,7 +63,7 @@ class Cohort:
         return [self.taught_by[case.fingerprint] for case in cases if case.fingerprint in self.taught_by]
 
     def settled(self, root: Path, tracer: str | None) -> "Cohort":
-        """With the cases of one tracer, each under a name of its own. Refuses if none is left."""
+        """Keep the cases of one tracer and make their names unique. Refuse a cohort that has none left."""
         chosen = choose_tracer(self.cases, tracer)
         counts = Counter(case.name for case in chosen)
         cases = [replace(c, name=f"{c.name}_{c.fingerprint[:6]}") if counts[c.name] > 1 else c for c in chosen]
@@ -74,7 +82,7 @@ def is_simulated(folder: Path) -> bool:
 
 
 def read_cohort(root: Path, tracer: str | None = None, structures: str | None = None) -> Cohort:
-    """Only names and headers are read."""
+    """Find the cases in a folder or a table. Only file names and headers are read."""
     if not root.exists():
         raise Refusal(f"{root} does not exist. Check the path.")
     if root.suffix.lower() in TABLE_ENDINGS and root.is_file():
@@ -92,13 +100,13 @@ def read_cohort(root: Path, tracer: str | None = None, structures: str | None = 
 
 
 def file_stamp(*files: File) -> str:
-    """Cheaper than a checksum, for cohorts of hundreds of gigabytes."""
+    """Digest the files' paths, sizes and times, which is much cheaper than a checksum of a large cohort."""
     stats = {file: file.path.stat() for file in files if file.path.exists()}
     return digest([(real(file.path), file.member, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()])
 
 
 def patient_name(patient_id: str, otherwise: str) -> str:
-    """Header IDs stay out of logs and model folders."""
+    """Derive a name from a patient ID by hashing it, so that the ID stays out of logs and model folders."""
     return f"patient_{digest(patient_id)[:10]}" if patient_id else otherwise
 
 
@@ -109,7 +117,7 @@ def load_labelled(
     sites: dict[int, Site] | None = None,
     classes: dict[int, str] | None = None,
 ) -> LabelledStudy:
-    """`sites` go by the mask's values, 0 standing for all."""
+    """Read an image and its mask. `sites` maps the mask's values to sites, and its key 0 stands for all lesions."""
     item, sites = image if isinstance(image, Input) else find_one(image)[0], sites or {}
     try:
         study = item.load()
@@ -156,7 +164,7 @@ def _from_dicom(root: Path, structures: str | None) -> Cohort:
     found = find_inputs([root])
     masks = defaultdict(list)
     for series in found.series:
-        if series.kind == "mask" and not _is_models_own(series):
+        if series.kind == "mask" and not _is_unreviewed_result(series):
             masks[series.study[0]].append(series)
     if not masks:
         raise Unlabelled(f"{root} holds no labelled scan. docs/reference/cohorts.md lists the layouts that are read.")
@@ -174,9 +182,9 @@ def _from_dicom(root: Path, structures: str | None) -> Cohort:
             cohort.skipped.append(f"{item.label}: another scan of its study has the mask.")
             continue
         read.add(pet)
-        own = [mask for mask in labelled.get(pet, []) if mask.modality == "SEG"] or labelled.get(pet, [])
-        files = list({file.checksum(): file for mask in own for file in mask.files}.values())
-        used |= set(own)
+        pet_masks = [mask for mask in labelled.get(pet, []) if mask.modality == "SEG"] or labelled.get(pet, [])
+        files = list({file.checksum(): file for mask in pet_masks for file in mask.files}.values())
+        used |= set(pet_masks)
         if len(files) != 1:
             problem = "its mask is missing: a SEG or an RTSTRUCT in its frame of reference"
             if files:
@@ -191,7 +199,7 @@ def _from_dicom(root: Path, structures: str | None) -> Cohort:
         cohort.skipped += [
             f"the series {other.name}: it is labelled too, and one PET of a study is read." for other in others
         ]
-    unused = [mask for own in masks.values() for mask in own if mask not in used]
+    unused = [mask for pet_masks in masks.values() for mask in pet_masks if mask not in used]
     cohort.skipped += [
         f"the {mask.modality} {mask.files[0]}: it is not the mask of a PET that is read." for mask in unused
     ]
@@ -199,20 +207,23 @@ def _from_dicom(root: Path, structures: str | None) -> Cohort:
 
 
 def _masks_by_pet(item: Input, masks: "list[Series]") -> "dict[Series, list[Series]]":
-    """The masks that were drawn on each usable PET of a study, or if there are none, those in its PET's frame."""
+    """Map each usable PET of a study to the masks that were drawn on it.
+
+    If no mask cites a PET, the input's PET gets the masks that share its frame of reference.
+    """
     from mamip.io.dicom.masks import references
 
     assert item.series
     cited = {mask: references(mask.first.dataset) for mask in masks}
     pets = [series for series in item.study if series.kind == "pet" and not series.objection()]
-    drawn_on = {pet: own for pet in pets if (own := [mask for mask in masks if pet.uid in cited[mask][1]])}
+    drawn_on = {pet: drawn for pet in pets if (drawn := [mask for mask in masks if pet.uid in cited[mask][1]])}
     frame = item.series.first.text("FrameOfReferenceUID")
     in_frame = [mask for mask in masks if frame in cited[mask][0]]
     return drawn_on or ({item.series: in_frame} if in_frame else {})
 
 
-def _is_models_own(mask: "Series") -> bool:
-    """mamip's answer is no reference, unless a reader has decided on all of it."""
+def _is_unreviewed_result(mask: "Series") -> bool:
+    """Tell whether mamip wrote this mask and a reader has not decided on all of it. Such a mask is no reference."""
     description = mask.first.text("SeriesDescription")
     return mask.first.text("ManufacturerModelName") == "MAMIP" and (
         "REVIEWED" not in description or "PARTLY" in description

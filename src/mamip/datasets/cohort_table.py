@@ -1,4 +1,4 @@
-"""A cohort listed in a spreadsheet: a row for each image and mask."""
+"""This module reads a cohort from a spreadsheet that has a row for each image and its mask."""
 
 import re
 from pathlib import Path
@@ -34,7 +34,10 @@ _SITES: dict[str, Site] = {
 
 
 def read_pairs(path: Path) -> tuple[list[Pair], list[str]]:
-    """And the unknown columns. Paths are relative to the table, and an image is its own patient by default."""
+    """Return the table's pairs of an image and a mask, and the names of the columns that are not known.
+
+    Paths are relative to the table. Without a patient column, each image counts as a different patient.
+    """
     table = read_table(path, _COLUMNS, {"image", "mask"})
     pairs: dict[Path, Pair] = {}
     for line, row in table.rows:
@@ -62,7 +65,7 @@ def read_pairs(path: Path) -> tuple[list[Pair], list[str]]:
 
 
 def _sites(text: str) -> dict[int, Site]:
-    """Reads "1:bone; 2:local" by the mask's values, and one site alone as that of every lesion."""
+    """Parse a cell such as "1:bone; 2:local" into sites by mask value. A single site applies to every lesion."""
     entries = [entry for entry in re.split(r"[;,|]|\s(?=\d+\s*[:=])", text) if entry.strip()]
     sites = {}
     for position, entry in enumerate(entries, 1):

@@ -1,4 +1,4 @@
-"""A cohort as an nnDetection task."""
+"""This module exports a cohort as an nnDetection task."""
 
 import json
 import re
@@ -14,13 +14,13 @@ from mamip.plumbing.progress import say, track
 
 
 def case_id(case: Case) -> str:
-    """nnDetection takes neither spaces nor dots in a name."""
+    """Give the case a name that nnDetection accepts, which has neither spaces nor dots."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "-", case.name)
     return plain if plain == case.name else f"{plain}-{digest(case.name)[:6]}"
 
 
 def export_task(cohort: Cohort, split: Split, task: Path) -> None:
-    """Training and validation scans become the task's Tr part, and test scans its Ts part."""
+    """Write the task. Training and validation scans become its Tr part, and test scans its Ts part."""
     if not re.fullmatch(r"Task\d{3}_\w+", task.name):
         raise Refusal(f"nnDetection needs a folder named like Task001_PSMA, not {task.name}.")
     if task.exists() and any(task.iterdir()):

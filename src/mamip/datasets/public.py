@@ -1,4 +1,4 @@
-"""The patients of the public cohort, PSMA-PET-CT-Lesions, which is also the PSMA part of autoPET III."""
+"""This module identifies the patients of PSMA-PET-CT-Lesions, which is also the PSMA part of autoPET III."""
 
 import re
 import zlib

@@ -1,4 +1,4 @@
-"""Which patients train, which validate, and which test."""
+"""This module splits a cohort's patients into training, validation and test parts."""
 
 import random
 from collections import defaultdict
@@ -18,7 +18,7 @@ _HELD_OUT = 0.15
 
 
 class Split(BaseModel):
-    """Patients by part. A model folder keeps it as split.json."""
+    """A split lists the patients of each part. A model folder keeps it as split.json."""
 
     format: Literal[1] = 1
     seed: int = 0
@@ -26,14 +26,14 @@ class Split(BaseModel):
     validation: list[str]
     test: list[str] = []
     earlier: list[str] = []
-    """Patients that the models it was fine-tuned from learned from."""
+    """These patients were seen by the earlier models from which this one was fine-tuned."""
     held_out: list[str] = []
-    """In cross-validation, the patients of this fold. They are the test part too, unless the cohort has its own."""
+    """In cross-validation, these are the fold's patients. They are the test part too, unless the cohort has one."""
 
     @classmethod
     def of(cls, cases: list[Case], seed: int = 0) -> Self:
-        """Honour the cohort's own parts, and deal out the other patients at random."""
-        train, validation, test, free = _own_parts(cases)
+        """Keep the parts that the cohort comes with, and assign the other patients at random."""
+        train, validation, test, free = _predefined_parts(cases)
         everyone = sum(map(len, (train, validation, test, free)))
         random.Random(seed).shuffle(free)
         if len(free) == everyone >= 5:
@@ -44,18 +44,18 @@ class Split(BaseModel):
 
     @classmethod
     def of_fold(cls, cases: list[Case], fold: int, folds: int = 5, seed: int = 0) -> Self:
-        """Hold out one fold of the patients outside the cohort's own test part, and draw validation from the rest.
+        """Hold out one fold of the patients outside the cohort's test part, and draw validation from the rest.
 
-        The folds are the cohort's own where it has them, and are otherwise dealt at random.
+        The cohort's folds are used if it comes with any. Otherwise the patients are dealt into folds at random.
         """
         test = sorted({case.patient for case in cases if case.part == "test"})
         others = sorted({case.patient for case in cases} - set(test))
         random.Random(seed).shuffle(others)
-        own = own_folds(cases)
-        folds = len(own) or folds
+        predefined = predefined_folds(cases)
+        folds = len(predefined) or folds
         if not 0 <= fold < folds <= len(others):
             raise Refusal(f"fold {fold} of {folds} does not exist among {len(others)} patients. Folds count from 0.")
-        held_out = sorted(own[fold] if own else others[fold::folds])
+        held_out = sorted(predefined[fold] if predefined else others[fold::folds])
         rest = [patient for patient in others if patient not in held_out]
         return cls._with_validation(rest, [], len(others), seed=seed, test=test or held_out, held_out=held_out)
 
@@ -72,7 +72,10 @@ class Split(BaseModel):
 
     @classmethod
     def with_test(cls, cases: list[Case], seed: int = 0) -> Self:
-        """As `of`. Where that leaves no test part, the validation part tests, and a new one is drawn from training."""
+        """Split as `of` does, but always with a test part.
+
+        If there is none, the validation part becomes the test part, and a new one is drawn from the training part.
+        """
         split = cls.of(cases, seed)
         if split.test:
             return split
@@ -86,7 +89,7 @@ class Split(BaseModel):
 
     @classmethod
     def seen_by(cls, folder: Path) -> list[str]:
-        """Hashes of the patients that a model was trained or tuned on."""
+        """Return the hashes of the patients on whom the model in a folder was trained or tuned."""
         split = cls.load(folder)
         return [patient_hash(patient) for patient in split.seen()] if split else []
 
@@ -98,8 +101,8 @@ class Split(BaseModel):
         return [case for case in cases if case.patient in patients]
 
 
-def _own_parts(cases: list[Case]) -> list[list[str]]:
-    """The patients of each part, and then those without one."""
+def _predefined_parts(cases: list[Case]) -> list[list[str]]:
+    """List the patients whom the cohort assigns to each part, and last those whom it assigns to none."""
     given: dict[str, set[Part]] = defaultdict(set)
     for case in cases:
         given[case.patient].update([case.part] if case.part else [])
@@ -108,8 +111,8 @@ def _own_parts(cases: list[Case]) -> list[list[str]]:
     return [[patient for patient in sorted(given) if given[patient] == {part} - {None}] for part in (*PARTS, None)]
 
 
-def own_folds(cases: list[Case]) -> list[set[str]]:
-    """The patients of each of the cohort's own folds. One whose scans lie in several is held out with the first."""
+def predefined_folds(cases: list[Case]) -> list[set[str]]:
+    """List the patients of each fold that the cohort comes with. A patient in several folds goes to the first."""
     known = sorted(((case.fold, case.patient) for case in cases if case.fold is not None), reverse=True)
     first = {patient: fold for fold, patient in known}
     return [{patient for patient in first if first[patient] == fold} for fold in sorted(set(first.values()))]

@@ -1,4 +1,4 @@
-"""Reference boxes: where each labelled lesion can be seen in each view."""
+"""This module finds the reference boxes, which show where each labelled lesion is visible in each view."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _MIN_VISIBLE_SHARE = 0.15
 
 
 def visible_boxes(views: Views, labels: Image) -> tuple[Boxes, np.ndarray]:
-    """A box round the pixels whose maximum lies in a lesion, and the lesion's label for each box.
+    """Return a box round the pixels whose maximum lies in each lesion, and the lesion's label for each box.
 
     A box shrinks where a hotter organ hides part of the lesion, and is dropped where it hides all of it.
     """

@@ -1,4 +1,4 @@
-"""Boxes and scores for each view, from any 2D detector."""
+"""This module runs a 2D detector on each view, and collects its boxes and scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from mamip.models.inputs import encode_views, view_planes
 from mamip.plumbing.threads import thread_map
 
 ViewReader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From one encoded view, (1, channels, rows, columns), to its (n, 4) corners and n scores."""
+"""A view reader takes one encoded view, (1, channels, rows, columns), and returns n boxes' corners and scores."""
 
 
 def padded_to(planes: np.ndarray, tile: int) -> np.ndarray:
@@ -30,13 +30,13 @@ def with_mirrors(boxes: Boxes, views: Views) -> Boxes:
 
 @dataclass(frozen=True)
 class Detector:
-    """Runs a network on the part of each distinct view that shows the body. There is no cap on the boxes."""
+    """A detector runs a network on the part of each distinct view that shows the body. It keeps every box."""
 
     read: ViewReader
     channels: tuple[str, ...]
     tile: int
     threaded: bool = True
-    """Whether to search several views at once. PyTorch spreads one view over the cores by itself."""
+    """If this is true, several views are searched at once. PyTorch spreads one view over the cores by itself."""
 
     def __call__(self, views: Views, ct: Image | None = None) -> Boxes:
         highest, planes = float(views.mips.max()), view_planes(views, ct)

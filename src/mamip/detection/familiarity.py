@@ -1,4 +1,4 @@
-"""Tells when a scan is unlike what the model learned from."""
+"""This module tells when a scan is unlike those that the model learned from."""
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from mamip.notices.scans import FLAGGING
 
 _MAX_VOXEL_MM = 7.0
 _SOFT_TISSUE_SUV = (0.13, 1.15)
-"""The median of a body, which is mostly muscle and fat, lies between these."""
+"""The median SUV of a body, which is mostly muscle and fat, lies in this range."""
 
 
 def shows_psma_pattern(pet: Image) -> bool:
-    """Whether the scan could be PSMA.
+    """Tell whether the uptake looks like that of a PSMA scan.
 
-    Its soft tissue has a usual SUV. In a whole trunk, the hottest 0.8 L are several times that, and are not the brain.
+    The soft tissue must have a usual SUV. If the scan covers the whole trunk, its hottest 0.8 L must be several times
+    as hot, and must not be the brain.
     """
     thin = pet.thinned(9)
     suv, spacing = thin.values, thin.grid.spacing_mm
@@ -35,7 +36,7 @@ def shows_psma_pattern(pet: Image) -> bool:
 
 
 def unfamiliar(study: Study, training: Training, survey: Survey) -> list[Notice]:
-    """A notice for each way in which the scan differs from the model's training data."""
+    """Return a notice for each way in which the scan differs from the model's training data."""
     reasons = [f"it is no PET, since {study.not_pet}"] if study.not_pet else []
     if training.psma_pattern and not shows_psma_pattern(study.pet):
         reasons.append("its uptake does not have the pattern of a PSMA scan")

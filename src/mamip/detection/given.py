@@ -1,4 +1,4 @@
-"""Readings with outlines that a physician gave: as a first read beside the model's, or in place of a model."""
+"""This module makes readings from a physician's segmentation, either beside the model's or in its place."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -41,7 +41,10 @@ def with_first_read(reading: Reading, first_read: Mask, labels: Path | None = No
 
 
 def reading_of(study: Study, mask: Mask, recipe: Recipe, labels: Path | None = None) -> Reading:
-    """The mask's lesions, each under its own value, as a reader's. `labels` are TotalSegmentator's."""
+    """Make a reading of the mask's lesions, accepted and numbered by their values in the mask.
+
+    `labels` are the anatomical labels that TotalSegmentator wrote, if there are any.
+    """
     regions = mask.by_value()
     lesions = tuple(
         Lesion(number, region, study.pet, status="accepted", origin="reader", redrawn=True)
@@ -49,7 +52,7 @@ def reading_of(study: Study, mask: Mask, recipe: Recipe, labels: Path | None = N
     )
     run = digest(
         study.pet.digest,
-        [(number, own.checksum) for number, own in regions.items()],
+        [(number, region.checksum) for number, region in regions.items()],
         *filter(None, [recipe.volume_rule]),
     )
     notices = list(mask.notices)

@@ -1,4 +1,4 @@
-"""From boxes on the views to candidates in the volume, by the depth of the maxima."""
+"""This module lifts boxes on the views to candidates in the volume, using the depth of each MIP's maxima."""
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from mamip.imaging.views import Boxes, Views
 from mamip.models.card import LiftTuning
 
 _PULL_TO_PEAK = 0.02
-"""Settles the depth of a cuboid that is seen from one side only."""
+"""This weak pull towards the peak settles the depth of a cuboid that is seen from one side only."""
 _FACING = 32
-"""The power of the cosine that weighs a view by how squarely it faces a side."""
+"""A view is weighted by how squarely it faces a side, as the cosine to this power."""
 
 
 def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Candidates:
-    """Each box votes for the peak at the depth of its maximum."""
+    """Find candidates by letting each box vote for the PET's peak at the depth of the box's maximum."""
     camera = views.camera
     boxes = boxes[boxes.view < camera.unique]
     if not len(boxes):
@@ -29,19 +29,19 @@ def depth_vote(pet: Image, views: Views, boxes: Boxes, tuning: LiftTuning) -> Ca
 
 
 def tally(pet: Image, views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: np.ndarray) -> Candidates:
-    """The peaks that have a vote, each box being one. A score is the mean of the best third of the views."""
+    """Make a candidate of each peak from the boxes that voted for it, scored by the mean of the best third of views."""
     camera = views.camera
     votes = np.zeros((len(peaks), camera.unique))
     np.maximum.at(votes, (voted_for, boxes.view), boxes.score)
     score = np.sort(votes)[:, -max(1, camera.unique // 3) :].mean(1)
     weight, size_mm = (
-        np.bincount(voted_for, own, len(peaks)) for own in (boxes.score, boxes.score * _sizes_mm(views, boxes))
+        np.bincount(voted_for, weights, len(peaks)) for weights in (boxes.score, boxes.score * _sizes_mm(views, boxes))
     )
     return Candidates(peaks, score, size_mm / np.maximum(weight, 1e-9), _cuboids(views, peaks, boxes, voted_for))
 
 
 def _cuboids(views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: np.ndarray) -> np.ndarray:
-    """What each peak's boxes enclose. The middle fits all of them, and each side those that face it."""
+    """Fit a cuboid to each peak's boxes. All of them place its middle, and those that face a side give its length."""
     camera, grid = views.camera, views.camera.grid
 
     def mean(values: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
@@ -62,7 +62,7 @@ def _cuboids(views: Views, peaks: np.ndarray, boxes: Boxes, voted_for: np.ndarra
 
 
 def reach_mm(views: Views, boxes: Boxes) -> np.ndarray:
-    """How far from where each box points its peak may lie."""
+    """Return how far each box's peak may lie from the point at which the box aims."""
     return np.maximum(0.6 * _sizes_mm(views, boxes), 9)
 
 
@@ -71,15 +71,15 @@ def _sizes_mm(views: Views, boxes: Boxes) -> np.ndarray:
 
 
 def _box_maxima(mips: np.ndarray, boxes: Boxes) -> np.ndarray:
-    """The rows and columns of the maximum of each box's middle, since its rim may show a hotter neighbour."""
+    """Return the row and column of the maximum in each box's middle, since its rim may show a hotter neighbour."""
     corners = boxes.corners.astype(float)
     inset = 0.3 * (corners[:, 2:] - corners[:, :2])
     firsts = np.minimum((corners[:, :2] + inset).astype(int), np.array(mips.shape[:0:-1]) - 1)
-    places = []
+    maxima = []
     for view, (left, top), (right, bottom) in zip(
         boxes.view, firsts.tolist(), (corners[:, 2:] - inset).astype(int).tolist()
     ):
         middle = mips[view, top : bottom + 1, left : right + 1]
         row, column = divmod(int(middle.argmax()), middle.shape[1])
-        places.append((top + row, left + column))
-    return np.array(places).T
+        maxima.append((top + row, left + column))
+    return np.array(maxima).T

@@ -1,4 +1,4 @@
-"""From boxes on the views to candidates in the volume, by back-projection or OSEM of the boxes as masks."""
+"""This module lifts boxes on the views to candidates in the volume, by back-projection or by OSEM."""
 
 from dataclasses import dataclass
 
@@ -19,12 +19,12 @@ _ROWS_AT_ONCE = 64
 _FAINT = 0.1
 """A slice whose reconstruction stays under this holds only a stray box, and is not scaled up to 1."""
 _MIDDLE, _SHOWN = 0.3, 0.85
-"""A box's middle reaches this share of its sides from its centre. A peak shows at this share of the MIP's value."""
+"""A box's middle reaches `_MIDDLE` of its sides from its centre. A peak is visible at `_SHOWN` of the MIP's value."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reconstruction:
-    """Volumes (x, y, rows) for those of the camera's rows that have a box."""
+    """A reconstruction holds a volume (x, y, rows) for those rows of the camera that have a box."""
 
     camera: Camera
     rows: np.ndarray
@@ -44,7 +44,7 @@ def osem(
     iterations: int | None = None,
     subsets: int | None = None,
 ) -> Candidates:
-    """The paper's lift: reconstruct the volume whose projections are the boxes as binary masks.
+    """Lift as the paper does, by reconstructing the volume whose projections are the boxes as binary masks.
 
     Many updates erase a lesion that some views hide, so whatever the tuned iterations and subsets find is kept.
     """
@@ -71,17 +71,19 @@ def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -
     rows = np.flatnonzero(scores.any((0, 1)))
     projector = tomography.Projector(camera)
 
-    def slab(own: np.ndarray) -> np.ndarray:
+    def slab(slab_rows: np.ndarray) -> np.ndarray:
         views = np.arange(camera.unique)
-        support = projector.backward(scores[..., own], views) / camera.unique
+        support = projector.backward(scores[..., slab_rows], views) / camera.unique
         if not iterate:
             return support
         density = tomography.osem(
-            projector, (scores[..., own] > 0).astype(np.float32), tuning.iterations, tuning.subsets
+            projector, (scores[..., slab_rows] > 0).astype(np.float32), tuning.iterations, tuning.subsets
         )
         # A body that fills its boxes has a density of one over their width. Scaled by it, large and small are alike.
         width = (
-            projector.backward(scores[..., own] * widths[..., own], views) / camera.unique / np.maximum(support, 1e-6)
+            projector.backward(scores[..., slab_rows] * widths[..., slab_rows], views)
+            / camera.unique
+            / np.maximum(support, 1e-6)
         )
         # OSEM converges more slowly in a crowded slice, so each is scaled by its own highest value.
         return density * width / (density * width).max((0, 1), initial=_FAINT)
@@ -91,7 +93,7 @@ def reconstruct(seen: Camera, boxes: Boxes, tuning: LiftTuning, iterate: bool) -
 
 
 def regions(pet: Image, views: Views, boxes: Boxes, reconstruction: Reconstruction, threshold: float) -> Candidates:
-    """A candidate for each peak of the PET in the reconstruction over the threshold, scored by the boxes that show it.
+    """Make a candidate of each PET peak where the reconstruction reaches the threshold, scored by its boxes.
 
     Where the rays of different lesions cross, the reconstruction has a ghost. No box shows what lies there.
     """
@@ -102,7 +104,7 @@ def regions(pet: Image, views: Views, boxes: Boxes, reconstruction: Reconstructi
     voxels = camera.unproject(np.zeros(1, int), column, reconstruction.rows[row], deep * camera.pixel_mm)
     peaks = tops_of(pet, voxels)
     boxes = boxes[boxes.view < views.camera.unique]
-    box, peak = _sightings(pet, views, boxes, peaks)
+    box, peak = _peaks_behind_boxes(pet, views, boxes, peaks)
     if not len(box):
         return Candidates.empty()
     settled = settle(pet, peaks[peak], reach_mm(views, boxes[box]))
@@ -110,8 +112,8 @@ def regions(pet: Image, views: Views, boxes: Boxes, reconstruction: Reconstructi
     return tally(pet, views, settled[leaders], boxes[box], group)
 
 
-def _sightings(pet: Image, views: Views, boxes: Boxes, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a box and the peak that it shows: the hottest one behind its middle, if nothing there is much hotter."""
+def _peaks_behind_boxes(pet: Image, views: Views, boxes: Boxes, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each box with the peak that it shows: the hottest behind its middle, if nothing there is much hotter."""
     columns, rows, _ = views.camera.project(peaks)
     by_row, suv = np.argsort(rows[0], kind="stable"), pet.at(peaks)
     middles = boxes.middles

@@ -1,4 +1,4 @@
-"""Another program's masks as findings to check, with mamip's model as the second reader."""
+"""This module takes another program's masks as findings to check, with mamip's model as the second reader."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ _COLD_SUV = 1.0
 
 
 class SecondReading:
-    """Reads one scan of a batch, whose mask is in a file."""
+    """A second reading reads one scan of a batch together with the file that holds another program's mask of it."""
 
     def __init__(self, pipeline: Pipeline, mask: MaskFile, program: str) -> None:
         self.pipeline, self.mask, self.program = pipeline, mask, program

@@ -1,4 +1,4 @@
-"""A matched pair of parallel-beam projectors for the camera's views, and OSEM on them."""
+"""This module holds a matched pair of parallel-beam projectors for the camera's views, and OSEM on them."""
 
 import math
 
@@ -9,7 +9,9 @@ from mamip.plumbing.jit import kernel
 
 
 class Projector:
-    """Between volumes (x, y, rows), in cubes of the camera's pixel size, and projections (views, columns, rows).
+    """A projector maps between a volume (x, y, rows) and its projections (views, columns, rows).
+
+    The voxels are cubes of the camera's pixel size.
 
     Each voxel is shared linearly between the two nearest columns, with the same weights in both directions.
     """
@@ -30,7 +32,7 @@ class Projector:
 
 
 def osem(projector: Projector, projections: np.ndarray, iterations: int, subsets: int) -> np.ndarray:
-    """Ordered-subset expectation maximisation (Hudson and Larkin 1994), from an even start.
+    """Reconstruct by ordered-subset expectation maximisation (Hudson and Larkin 1994), from a uniform start.
 
     Subsets interleave the views, so that each spans all angles. They need not be of equal size.
     """

@@ -1,1 +1,1 @@
-"""Scores predictions against a reference. Works without PyTorch."""
+"""This package scores predictions against a reference. It works without PyTorch."""

@@ -1,4 +1,4 @@
-"""Average precision of boxes."""
+"""This module computes the overlap and the average precision of boxes."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ COCO_IOUS = tuple(np.linspace(0.5, 0.95, 10))
 
 
 def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """(n, m) intersection over union of boxes in 2D or 3D, each its low corner and then its high one."""
+    """Return the (n, m) intersection over union of 2D or 3D boxes, each given as its low and its high corner."""
     d = a.shape[1] // 2
     sides = np.minimum(a[:, None, d:], b[:, d:]) - np.maximum(a[:, None, :d], b[:, :d])
     shared = np.maximum(sides, 0).prod(2)
@@ -17,7 +17,10 @@ def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def mean_average_precision(
     images: list[tuple[np.ndarray, np.ndarray, np.ndarray]], ious: tuple[float, ...] = COCO_IOUS
 ) -> float:
-    """COCO's 101-point AP, averaged over `ious`, of (predicted corners, scores, reference corners) for each image."""
+    """Return COCO's 101-point average precision, averaged over the thresholds in `ious`.
+
+    Each image is given as its predicted corners, their scores, and its reference corners.
+    """
     references = sum(len(reference) for *_, reference in images)
     scores, hits = [], []
     for corners, score, reference in images:

@@ -1,4 +1,4 @@
-"""Tells when a model has seen the patients on whom it is scored."""
+"""This module tells when a model has seen the patients on whom it is scored."""
 
 from collections.abc import Iterable
 

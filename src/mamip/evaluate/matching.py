@@ -1,8 +1,8 @@
-"""Pairs predicted lesions with reference lesions, one to one."""
+"""This module pairs predicted lesions with reference lesions, one to one."""
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,18 @@ from mamip.imaging.region import Region
 Rule = Literal["overlap", "iou", "hottest"]
 
 
+class Overlap(NamedTuple):
+    """An overlap names a predicted and a reference lesion, and counts the voxels that they share."""
+
+    predicted: int
+    reference: int
+    shared_voxels: int
+
+
 @dataclass(frozen=True)
 class Matching:
+    """A matching is the rule that says when a predicted lesion may count as a reference lesion."""
+
     rule: Rule = "overlap"
     min_iou: float = 0.1
 
@@ -27,16 +37,16 @@ class Matching:
 
     def eligible(
         self, predicted: dict[int, Region], reference: dict[int, Region], pet: Image | None = None
-    ) -> list[tuple[int, int, int]]:
-        """(predicted id, reference id, shared voxels) for each pair that the rule admits, the largest overlap first.
+    ) -> list[Overlap]:
+        """List the pairs of lesions that the rule admits, with the largest overlap first.
 
-        The lesions of one side do not overlap each other.
+        The predicted lesions must not overlap each other, and neither must the reference lesions.
         """
         if not predicted or not reference:
             return []
         sides = [
             (
-                np.concatenate([own.flat for own in side.values()]),
+                np.concatenate([region.flat for region in side.values()]),
                 np.repeat(list(side), [len(voxels) for voxels in side.values()]),
             )
             for side in (predicted, reference)
@@ -51,12 +61,12 @@ class Matching:
                 assert pet is not None
                 if not predicted[p].holds(reference[r].flat[pet.at(reference[r].voxels).argmax()]):
                     continue
-            pairs.append((p, r, count))
+            pairs.append(Overlap(p, r, count))
         return pairs
 
 
-def match(eligible: list[tuple[int, int, int]]) -> dict[int, tuple[int, int]]:
-    """For each matched prediction, its reference lesion and the voxels they share."""
+def match(eligible: list[Overlap]) -> dict[int, tuple[int, int]]:
+    """Map each matched prediction to its reference lesion and the number of voxels that they share."""
     matched: dict[int, tuple[int, int]] = {}
     taken = set()
     for p, r, count in eligible:

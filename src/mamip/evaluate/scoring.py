@@ -1,4 +1,4 @@
-"""The metrics of one scan, and of each of its lesions."""
+"""This module computes the metrics of one scan and of each of its lesions."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ BIOMARKERS = ("volume_ml", "tla", "suv_mean", "suv_max", "suv_peak")
 
 @dataclass(frozen=True, eq=False)
 class Reference:
+    """A reference holds the true lesions of one scan, and its PET if that is known."""
+
     name: str
     patient: str
     grid: Grid
@@ -32,12 +34,20 @@ class Reference:
     study: Study | None = None
     sites: dict[int, Site] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    """What was skipped or changed in reading it."""
+    """The notes say what was skipped or changed while the reference was read."""
 
     @classmethod
     def of(cls, case: Case) -> "Reference":
-        own = case.load()
-        return cls(case.name, case.patient, own.study.grid, own.regions, own.study, own.sites, own.warnings)
+        labelled = case.load()
+        return cls(
+            case.name,
+            case.patient,
+            labelled.study.grid,
+            labelled.regions,
+            labelled.study,
+            labelled.sites,
+            labelled.warnings,
+        )
 
     @property
     def pet(self) -> Image | None:
@@ -46,12 +56,12 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """On the reference's grid."""
+    """A prediction holds the lesions that a method found in one scan, on the reference's grid."""
 
     lesions: dict[int, Region]
     scores: dict[int, float] = field(default_factory=dict)
     candidates: dict[int, Region] = field(default_factory=dict)
-    """Under the threshold. They only lengthen the FROC curve."""
+    """The candidates scored under the threshold. They count only in the FROC curve."""
     missing: bool = False
     notes: tuple[str, ...] = ()
     places: dict[int, Place] = field(default_factory=dict)
@@ -67,22 +77,24 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Scored:
+    """This holds the scores of one scan: a row for the scan, and a row for each lesion."""
+
     scan: Row
     lesions: list[Row]
     ranked: list[tuple[float, bool]]
-    """Each scored prediction, and whether it adds a true positive when the threshold comes down to it."""
+    """Each entry is a prediction's score, and whether it adds a true positive once the threshold falls to it."""
 
 
 def score_scan(prediction: Prediction, reference: Reference, matching: Matching) -> Scored:
     if matching.rule == "hottest" and not reference.pet:
         raise Refusal("`match=hottest` needs the PET. Give a cohort as the reference, or `images=`.")
     pairs = match(matching.eligible(prediction.lesions, reference.lesions, reference.pet))
-    ours, theirs = (
-        {n: _figures(own, reference) for n, own in side.lesions.items()} for side in (prediction, reference)
+    predicted, expected = (
+        {n: _figures(region, reference) for n, region in side.lesions.items()} for side in (prediction, reference)
     )
     rows = []
     by_reference = {r: p for p, (r, _) in pairs.items()}
-    for p, r in [*((by_reference.get(r), r) for r in theirs), *((p, None) for p in ours if p not in pairs)]:
+    for p, r in [*((by_reference.get(r), r) for r in expected), *((p, None) for p in predicted if p not in pairs)]:
         row: Row = {
             "scan": reference.name,
             "patient": reference.patient,
@@ -95,14 +107,18 @@ def score_scan(prediction: Prediction, reference: Reference, matching: Matching)
             "predicted_site": prediction.places.get(p or 0, Place()).site,
             "score": prediction.scores.get(p or 0),
         }
-        row |= _both(ours.get(p or 0, {}), theirs.get(r or 0, {}))
-        row |= dict(zip(("left_mm", "posterior_mm", "superior_mm"), (theirs[r] if r else ours[p or 0])["center"]))
+        row |= _side_by_side(predicted.get(p or 0, {}), expected.get(r or 0, {}))
+        row |= dict(
+            zip(("left_mm", "posterior_mm", "superior_mm"), (expected[r] if r else predicted[p or 0])["center"])
+        )
         if p and r:
             row["dice"] = voxels.dice(prediction.lesions[p], reference.lesions[r])
             row["hd95_mm"] = voxels.hd95_mm(prediction.lesions[p], reference.lesions[r])
         rows.append(row)
     return Scored(
-        _scan_row(prediction, reference, len(pairs), ours, theirs), rows, _ranked(prediction, reference, matching)
+        _scan_row(prediction, reference, len(pairs), predicted, expected),
+        rows,
+        _ranked(prediction, reference, matching),
     )
 
 
@@ -111,12 +127,12 @@ def _figures(region: Region, reference: Reference) -> Row:
     return {**figures, "center": region.center_mm.tolist()}
 
 
-def _both(predicted: Row, reference: Row, names: tuple[str, ...] = BIOMARKERS) -> Row:
+def _side_by_side(predicted: Row, reference: Row, names: tuple[str, ...] = BIOMARKERS) -> Row:
     sides = (("reference", reference), ("predicted", predicted))
     return {f"{side}_{name}": figures.get(name) for name in names for side, figures in sides}
 
 
-def _whole(lesions: list[Row], has_image: bool) -> Row:
+def _whole_body(lesions: list[Row], has_image: bool) -> Row:
     volume = sum(lesion["volume_ml"] for lesion in lesions)
     whole = {"volume_ml": float(volume)}
     if lesions:
@@ -130,11 +146,17 @@ def _whole(lesions: list[Row], has_image: bool) -> Row:
 
 
 def _scan_row(
-    prediction: Prediction, reference: Reference, tp: int, ours: dict[int, Row], theirs: dict[int, Row]
+    prediction: Prediction,
+    reference: Reference,
+    tp: int,
+    predicted_rows: dict[int, Row],
+    reference_rows: dict[int, Row],
 ) -> Row:
     p, r = (Region.union(reference.grid, side.lesions.values()) for side in (prediction, reference))
-    counts = {"tp": tp, "fp": len(ours) - tp, "fn": len(theirs) - tp}
-    predicted, true = (_whole(list(side.values()), reference.pet is not None) for side in (ours, theirs))
+    counts = {"tp": tp, "fp": len(predicted_rows) - tp, "fn": len(reference_rows) - tp}
+    predicted, true = (
+        _whole_body(list(side.values()), reference.pet is not None) for side in (predicted_rows, reference_rows)
+    )
     return {
         "scan": reference.name,
         "patient": reference.patient,
@@ -147,17 +169,17 @@ def _scan_row(
         "volume_error_percent": voxels.volume_error_percent(len(p), len(r)),
         "false_positive_ml": voxels.untouched_ml(p, r),
         "false_negative_ml": voxels.untouched_ml(r, p),
-        **_both(predicted, true, (*BIOMARKERS, "dmax_mm")),
-        **_both(
-            categories([prediction.places.get(number, Place()).site for number in ours]),
-            categories([reference.sites.get(number) for number in theirs]),
+        **_side_by_side(predicted, true, (*BIOMARKERS, "dmax_mm")),
+        **_side_by_side(
+            categories([prediction.places.get(number, Place()).site for number in predicted_rows]),
+            categories([reference.sites.get(number) for number in reference_rows]),
             ("t", "n", "m"),
         ),
     }
 
 
 def _ranked(prediction: Prediction, reference: Reference, matching: Matching) -> list[tuple[float, bool]]:
-    """From the best score down, each prediction takes the free lesion that it overlaps most."""
+    """Rank the predictions by score. Each in turn takes the unmatched lesion that it overlaps most."""
     everything = prediction.lesions | prediction.candidates
     options = defaultdict(list)
     for p, r, _ in matching.eligible(everything, reference.lesions, reference.pet):

@@ -1,4 +1,4 @@
-"""Finds the references to score, and the prediction that belongs to each."""
+"""This module finds the references to score, and the prediction that belongs to each."""
 
 import re
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ from mamip.plumbing.files import as_text
 
 @dataclass(frozen=True)
 class Expected:
-    """A reference that is not loaded yet. `keys` are the names that its prediction may go by, the surest first."""
+    """This is a reference that is not loaded yet. Its prediction may go by any of `keys`, the surest first."""
 
     name: str
     patient: str
@@ -37,7 +37,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Predicted:
-    """A prediction that is not loaded yet. `load` takes its reference, and the pattern of the structures to read."""
+    """This is a prediction that is not loaded yet. `load` takes its reference and a pattern of structure names."""
 
     keys: tuple[str, ...]
     load: Callable[[Reference, str | None], Prediction]
@@ -47,7 +47,7 @@ class Predicted:
 
 
 def bare_name(name: str) -> str:
-    """Without nnU-Net's channel number, or the folder that `detect` puts in front."""
+    """Strip nnU-Net's channel number from a name, and the folder's name that `detect` puts in front."""
     return re.sub(r"^images(T[rs])?_", "", name)[:-5] if re.search(r"_000\d$", name) else name
 
 
@@ -56,7 +56,7 @@ def predicted_masks(path: Path) -> list[Predicted]:
 
 
 def reference_masks(path: Path, images: Path | None, structures: str | None) -> list[Expected]:
-    """A mask or a folder of masks. `images` is its PET, or a folder of PETs that are named like them."""
+    """Find the references in a mask or a folder of masks. `images` is the PET, or a folder of PETs named alike."""
     masks = _masks(path)
     pets = dict.fromkeys(masks, images)
     if images and path.is_dir():
@@ -93,7 +93,7 @@ def _load_reference(name: str, file: File, image: Path | None, structures: str |
 
 
 def pair_up(references: list[Expected], predictions: list[Predicted]) -> list[Predicted | None]:
-    """For each reference, the prediction that shares a name with it and with no other."""
+    """Find for each reference the one prediction that shares a name with it and with no other reference."""
     by_key = defaultdict(list)
     for prediction in predictions:
         for key in set(prediction.keys):

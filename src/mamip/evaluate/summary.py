@@ -1,4 +1,4 @@
-"""The figures of a whole cohort, from those of its scans and lesions."""
+"""This module summarises the scores of scans and lesions for a whole cohort."""
 
 from collections import Counter
 from itertools import pairwise
@@ -39,14 +39,18 @@ def summarise(scored: list[Scored]) -> Row:
         "missing_predictions": sum(row["prediction_missing"] for row in scans),
     }
     references = [row for row in lesions if row["outcome"] != "fp"]
-    sited = any(row["site"] for row in references)
+    has_sites = any(row["site"] for row in references)
     return {
         "summary": summary,
         "intervals": {key: interval(values) for key, values in resampled(scans).items()},
         "cohort": _cohort(scans, references),
-        "by_site": {site: _recall(own) for site in SITES if (own := [r for r in references if r["site"] == site])},
+        "by_site": {
+            site: _recall(at_site) for site in SITES if (at_site := [r for r in references if r["site"] == site])
+        },
         "sites": _accuracy(references, "site", "predicted_site"),
-        "stage": {name: _accuracy(scans if sited else [], f"reference_{name}", f"predicted_{name}") for name in "tnm"},
+        "stage": {
+            name: _accuracy(scans if has_sites else [], f"reference_{name}", f"predicted_{name}") for name in "tnm"
+        },
         "by_volume_ml": _by_bins(references, "reference_volume_ml", (0, 0.25, 0.5, 1, 3, 10, np.inf)),
         "by_suv_max": _by_bins(references, "reference_suv_max", (0, 3, 5, 10, 20, np.inf)),
         "froc": froc([entry for one in scored for entry in one.ranked], len(references), len(scans)),
@@ -57,7 +61,10 @@ def summarise(scored: list[Scored]) -> Row:
 
 
 def resampled(scans: list[Row]) -> dict[str, np.ndarray]:
-    """Each figure on bootstrap samples of the patients. The same patients give the same samples, so methods pair up."""
+    """Compute each metric on bootstrap samples of the patients.
+
+    The same patients always give the same samples, so that two methods can be compared in pairs.
+    """
     patients, which = np.unique([row["patient"] for row in scans], return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(patients), np.full(len(patients), 1 / len(patients)), _RESAMPLES)
     weights = draws[:, which]
@@ -72,13 +79,13 @@ def resampled(scans: list[Row]) -> dict[str, np.ndarray]:
 
 
 def interval(values: np.ndarray) -> list[float] | None:
-    """The middle 95%."""
+    """Return the interval that holds the middle 95% of the finite values."""
     values = values[np.isfinite(values)]
     return np.percentile(values, (2.5, 97.5)).tolist() if len(values) else None
 
 
 def froc(ranked: list[tuple[float, bool]], lesions: int, scans: int) -> Row:
-    """The curve has a point for each distinct score. A rate takes the best point that stays within it."""
+    """Compute the FROC curve, with a point for each distinct score, and the best sensitivity within each rate."""
     ranked = sorted(ranked, key=lambda entry: -entry[0])
     scores, true = np.array([score for score, _ in ranked]), np.array([hit for _, hit in ranked], bool)
     last = np.flatnonzero(np.diff(scores, append=-1))
@@ -95,7 +102,7 @@ def _recall(rows: list[Row]) -> Row:
 
 
 def _accuracy(rows: list[Row], true: str, predicted: str) -> Row | None:
-    """Over the rows that have both. The confusion table goes by the reference, and then by the prediction."""
+    """Compute the accuracy over the rows that have both values, and a confusion table by reference and prediction."""
     pairs = Counter((row[true], row[predicted]) for row in rows if row[true] and row[predicted])
     if not pairs:
         return None
@@ -111,14 +118,14 @@ def _accuracy(rows: list[Row], true: str, predicted: str) -> Row | None:
 
 def _by_bins(rows: list[Row], key: str, edges: tuple[float, ...]) -> dict[str, Row]:
     return {
-        f"{low:g} to {high:g}" if np.isfinite(high) else f"{low:g} and over": _recall(own)
+        f"{low:g} to {high:g}" if np.isfinite(high) else f"{low:g} and over": _recall(in_bin)
         for low, high in pairwise(edges)
-        if (own := [row for row in rows if row[key] is not None and low <= row[key] < high])
+        if (in_bin := [row for row in rows if row[key] is not None and low <= row[key] < high])
     }
 
 
 def paired(scans: list[Row], name: str) -> np.ndarray:
-    """(n, 2) reference and predicted values of the scans that have both."""
+    """Return the reference and the predicted value of each scan that has both, as an (n, 2) array."""
     pairs = [(row[f"reference_{name}"], row[f"predicted_{name}"]) for row in scans]
     return np.array([pair for pair in pairs if None not in pair], float).reshape(-1, 2)
 
@@ -140,7 +147,7 @@ def _agreement(scans: list[Row], name: str) -> Row | None:
 
 
 def _cohort(scans: list[Row], references: list[Row]) -> Row:
-    """The paper's Table 1, as far as images and masks tell it."""
+    """Describe the cohort as the paper's Table 1 does, as far as images and masks can tell."""
     per_scan = [row["tp"] + row["fn"] for row in scans]
     bins = {"0": (0, 0), "1": (1, 1), "2": (2, 2), "3 to 5": (3, 5), "over 5": (6, np.inf)}
     diseased = [row for row, count in zip(scans, per_scan) if count]

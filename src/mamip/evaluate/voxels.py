@@ -1,4 +1,4 @@
-"""Overlap and distance between two regions."""
+"""This module measures the overlap and the distance between two regions."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -7,7 +7,7 @@ from mamip.imaging.region import FACES, Region
 
 
 def dice(predicted: Region, reference: Region) -> float | None:
-    """Undefined for an empty reference."""
+    """Return the Dice coefficient, or None if the reference is empty."""
     return 2 * len(predicted & reference) / (len(predicted) + len(reference)) if len(reference) else None
 
 
@@ -17,14 +17,14 @@ def volume_error_percent(predicted: float, reference: float) -> float | None:
 
 
 def _surface_mm(region: Region) -> np.ndarray:
-    """The voxels that have a face outside the region."""
+    """Return the world coordinates of the voxels that have a face outside the region."""
     beside = region.voxels[:, None] + FACES
     flat = np.ravel_multi_index(tuple(beside.T), region.grid.shape, mode="clip").T
     return region.grid.to_world(region.voxels[~(region.holds(flat) & region.grid.contains(beside)).all(1)])
 
 
 def hd95_mm(predicted: Region, reference: Region) -> float | None:
-    """The larger of the two directed 95th percentiles of surface distance. Undefined if either region is empty."""
+    """Return the larger of the two directed 95th percentiles of surface distance, or None if a region is empty."""
     if not len(predicted) or not len(reference):
         return None
     a, b = _surface_mm(predicted), _surface_mm(reference)
@@ -32,5 +32,5 @@ def hd95_mm(predicted: Region, reference: Region) -> float | None:
 
 
 def untouched_ml(region: Region, other: Region) -> float:
-    """The volume of the region's 18-connected components that share no voxel with the other, as autoPET defines it."""
+    """Sum the volume of the region's 18-connected components that share no voxel with the other, as autoPET does."""
     return float(sum(part.volume_ml for part in region.parts() if not len(part & other)))

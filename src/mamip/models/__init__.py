@@ -1,1 +1,1 @@
-"""Model cards, the registry of architectures, and a folder for each family."""
+"""This package holds the model cards, the registry of architectures, and a folder for each family of models."""

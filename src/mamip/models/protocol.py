@@ -1,4 +1,4 @@
-"""What the pipeline asks of a model. mamip's own families and a user's keep the same two protocols."""
+"""The pipeline asks a model to keep one of two protocols, which are the same for mamip's models and a user's."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
@@ -16,16 +16,19 @@ from mamip.models.compact.survey import Survey
 
 @dataclass(frozen=True, eq=False)
 class Proposals:
+    """The proposals are what a finder found in one scan."""
+
     candidates: Candidates
-    """Each with a score from 0 to 1. The pipeline calibrates it."""
+    """Each candidate has a score from 0 to 1, which the pipeline calibrates."""
     regions: list[Region] | None = None
-    """One for each candidate, where the finder draws the outlines too. None of them overlap."""
+    """A finder that segments gives one region for each candidate. The regions do not overlap."""
     logits: np.ndarray | None = None
-    """The scores as logits, where the finder has them. They keep their order where the scores round to 1."""
+    """A finder may give its scores as logits too. These keep their order where the scores round to 1."""
     views: Views | None = None
-    """The MIPs, where they are the ones that a report shows."""
+    """A finder may hand over its MIPs, if they are the ones that a report shows."""
     survey: Survey | None = None
-    """What the finder's own anatomy network saw. Its large disease becomes findings, and its organs stop outlines."""
+    """This is what the finder's anatomy network saw. Its large disease becomes findings, and its organs stop outlines.
+    """
 
     def as_logits(self) -> np.ndarray:
         return logit(self.candidates.score) if self.logits is None else self.logits
@@ -37,18 +40,22 @@ class Proposals:
 
 @runtime_checkable
 class Finder(Protocol):
+    """A finder proposes candidate lesions in a scan."""
+
     def find(self, study: Study) -> Proposals:
-        """The same for the same study, whatever was searched before."""
+        """Find the candidates. The same study must give the same result, whatever was searched before."""
 
 
 @runtime_checkable
 class Outliner(Protocol):
+    """An outliner segments the candidates that a finder has proposed."""
+
     @property
     def digest(self) -> str:
-        """Changes with its weights; empty if it has none."""
+        """Give a digest that changes with the weights, or an empty text if there are none."""
 
     def outline(self, pet: Image, candidates: Candidates, taken: Region) -> list[Region]:
-        """A region for each candidate, which may be empty. None overlaps another, or what is taken."""
+        """Give a region for each candidate, which may be empty. No region overlaps another, or what is taken."""
 
 
 def logit(score: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The open models that learnt from patients: what is known of each, and where a fetched one lies."""
+"""This module lists the open models that learnt from patients, and knows where a fetched one lies."""
 
 import os
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from mamip.datasets.public import LEARNT, MAY_HAVE_LEARNT
 from mamip.models.card import Training
 
 RECEIPT = "fetched.json"
-"""In a fetched model's folder, it says which model that is and where its files came from."""
+"""This file in a fetched model's folder says which model that is and where its files came from."""
 
 
 @dataclass(frozen=True)
 class Published:
+    """A published model has a name, a licence, a home page and a description of its training."""
+
     name: str
     title: str
     licence: str
@@ -23,7 +25,7 @@ class Published:
 
     @property
     def folder(self) -> Path:
-        """Where `mamip fetch` puts it, and where its name leads."""
+        """Give the folder into which `mamip fetch` puts the model, and to which its name leads."""
         from platformdirs import user_data_path
 
         home = os.environ.get("MAMIP_MODELS") or user_data_path("mamip", appauthor=False) / "models"
@@ -67,5 +69,5 @@ PUBLISHED = {model.name: model for model in (LION, LESIONTRACER, PSMASEGMENTATOR
 
 
 def is_model_name(model: str | Path) -> bool:
-    """Whether a setting names a model, so that it is no path relative to the file that it stands in."""
+    """Tell whether a setting is a model's name, rather than a path relative to the file in which it stands."""
     return str(model).lower() in ("bundled", *PUBLISHED)

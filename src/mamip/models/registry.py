@@ -1,4 +1,4 @@
-"""Every architecture by its name: mamip's own, those of installed plug-ins, and any that is given by import path."""
+"""The registry finds an architecture by name: a built-in one, an installed plug-in, or any by its import path."""
 
 import importlib.util
 from dataclasses import replace
@@ -19,17 +19,19 @@ THRESHOLD = Architecture(
     "threshold", "mamip.outlining.outline:ThresholdOutliner.of", role="outliner", family="outline by a threshold"
 )
 _FAMILIES = (compact, detectors, medsam, volumes, nnunet, nndetection)
-_OWN = {entry.name: entry for entry in (*(own for family in _FAMILIES for own in family.ARCHITECTURES), THRESHOLD)}
+_BUILT_IN = {
+    entry.name: entry for entry in (*(kind for family in _FAMILIES for kind in family.ARCHITECTURES), THRESHOLD)
+}
 
 
 def architectures() -> list[Architecture]:
-    return [*_OWN.values(), *(architecture(name) for name in _plug_ins() if name not in _OWN)]
+    return [*_BUILT_IN.values(), *(architecture(name) for name in _plug_ins() if name not in _BUILT_IN)]
 
 
 def architecture(name: str) -> Architecture:
-    """`name` may be an import path, as in "package.module:NAME"."""
-    if name.lower() in _OWN:
-        return _OWN[name.lower()]
+    """Find an architecture by its name, or by an import path such as "package.module:NAME"."""
+    if name.lower() in _BUILT_IN:
+        return _BUILT_IN[name.lower()]
     name = name if _is_import_path(name) else name.lower()
     if not _is_import_path(name) and name not in _plug_ins():
         raise Misuse(
@@ -46,26 +48,26 @@ def architecture(name: str) -> Architecture:
 
 
 def open_model(model: str | Path | Model | None = None) -> Model:
-    """A model folder, another program's folder or zip, or the name of a fetched model or a plug-in.
+    """Open a model folder, another program's folder or zip, or a fetched model or a plug-in by its name.
 
     The default is the bundled model.
     """
     if isinstance(model, Model):
         return model
-    folder = _place_of(model)
+    folder = _folder_of(model)
     if not (folder / CARD).exists():
         if not folder.exists() and (_is_import_path(str(model)) or str(model) in _plug_ins()):
             return _with_inputs(Model.made_elsewhere(folder, str(model), str(model), ()))
-        for entry in _OWN.values():
+        for entry in _BUILT_IN.values():
             if entry.adopt and (adopted := entry.call("adopt", folder)):
                 return _with_inputs(adopted)
     opened = Model.read(folder)
-    _refuse_own_code(opened)
+    _refuse_code_in_folder(opened)
     return _with_inputs(opened)
 
 
-def _place_of(model: str | Path | None) -> Path:
-    """A published model's name leads to the fetched model, or failing that, to a folder of that name."""
+def _folder_of(model: str | Path | None) -> Path:
+    """Give a model's folder. A published model's name leads to the fetched model, or else to a folder of that name."""
     if model is None or str(model) == "bundled":
         return BUNDLED
     if not (published := PUBLISHED.get(str(model).lower())):
@@ -87,15 +89,15 @@ def _with_inputs(model: Model) -> Model:
     return model.with_card(inputs={**usual, **earlier, **card.inputs})
 
 
-def _refuse_own_code(model: Model) -> None:
-    """A model folder is data. Its card may name an installed package, but never code that came with it."""
+def _refuse_code_in_folder(model: Model) -> None:
+    """Refuse a card that names code in its folder. A model is data, and may name only an installed package."""
     name = model.card.architecture
     if not _is_import_path(name):
         return
     parts, folder = name.partition(":")[0].split("."), real(model.folder)
     found = None if "__main__" in parts else importlib.util.find_spec(parts[0])
-    places = [*(found.submodule_search_locations or []), *filter(None, [found.origin])] if found else []
-    inside = any(real(Path(place, *parts[1:])).is_relative_to(folder) for place in places)
+    locations = [*(found.submodule_search_locations or []), *filter(None, [found.origin])] if found else []
+    inside = any(real(Path(location, *parts[1:])).is_relative_to(folder) for location in locations)
     if inside or "__main__" in parts:
         raise Refusal(
             f"{model.folder} names {name}, which is a program or lies in that folder. Install it as a package."

@@ -1,4 +1,4 @@
-"""A network's weights in a model folder, and the device that it runs on."""
+"""This module saves and loads a network's weights in a model folder, and chooses the device that it runs on."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ def save_weights(network: nn.Module, folder: Path, name: str) -> None:
 
 
 def load_weights(network: nn.Module, folder: Path, name: str, new_channel: bool = False) -> None:
-    """With `new_channel`, the network may take one input more than the stored one. It starts without effect."""
+    """Load a network's weights. With `new_channel` it may take one more input, which starts without effect."""
     path = folder / f"{name}.safetensors"
     try:
         stored = load_file(path)

@@ -1,1 +1,1 @@
-"""Networks that can also be used from Python, outside the pipeline. They need the `train` extra."""
+"""These networks can also be used from Python, outside the pipeline. They need the `train` extra."""

@@ -1,1 +1,1 @@
-"""Grows a lesion's outline: for detection, for a point that a reader adds, for a threshold and for a volume rule."""
+"""This package segments lesions: for detection, from a reader's point, at a threshold and under a volume rule."""

@@ -1,4 +1,4 @@
-"""The flood that grows every outline: from the hottest voxel down, with its neighbours fenced off."""
+"""Every outline grows by a flood from its hottest voxel downwards, with its neighbours fenced off."""
 
 import heapq
 import math
@@ -12,18 +12,20 @@ from mamip.outlining.rules import HOTTER, SAME_STRUCTURE
 from mamip.plumbing.jit import kernel
 
 OTHER_LESION, NORMAL_ORGAN = 1, 2
-"""What may be known of a voxel beforehand: that it is a lesion's peak, or that it lies in a normal organ."""
+"""These marks say that a voxel is known to be a lesion's peak, or to lie in a normal organ."""
 
 
 class Flooded(NamedTuple):
+    """These are the voxels that a flood took, with the level at which it took each."""
+
     flat: np.ndarray
-    """The voxels in the order in which they joined. A flood to a higher level gives the start of this."""
+    """The voxels stand in the order in which they joined. A flood to a higher level gives the start of this list."""
     levels: np.ndarray
-    """The level at which each one joined. They never rise."""
+    """Each voxel joined at this level. The levels never rise."""
 
 
 class Terrain:
-    """Keeps what is known of each voxel of an image, and which flood has it. Voxels are flat indices."""
+    """A terrain keeps what is known of each voxel of an image, and which flood has it. Voxels are flat indices."""
 
     def __init__(self, size: int, fences: np.ndarray) -> None:
         self.owner, self.stamps = sparse_zeros(size, np.int32), sparse_zeros(size, np.int32)
@@ -74,10 +76,10 @@ def _flood(
     levels: np.ndarray,
     near: np.ndarray,
 ) -> int:
-    """Take the hottest voxel first. A voxel goes to whichever hilltop its steepest ascent reaches.
+    """Flood by taking the hottest voxel first. A voxel goes to whichever hilltop its steepest ascent reaches.
 
     A new hilltop, with all that is connected to it above the present level, is taken in or fenced off as a whole.
-    `flat` is the SUV in one row, and `near` has room for a voxel's neighbours. Returns how many voxels joined.
+    `flat` is the SUV in one row, and `near` has room for a voxel's neighbours. Return how many voxels joined.
     """
     _, ny, nz = suv.shape
     waiting, queued, foreign, counting = 4 * label, 4 * label + 1, 4 * label + 2, 4 * label + 3
@@ -108,11 +110,11 @@ def _flood(
             if (i * ny + j) * nz + k == top:
                 break
             top = (i * ny + j) * nz + k
-        is_own_slope = stamps[voxel] == waiting
+        is_on_lesion_slope = stamps[voxel] == waiting
         if owner[top] == label and flat[voxel] <= level:
             for at in near[: around(suv, voxel, near)]:
-                is_own_slope |= owner[at] == label and flat[at] > flat[voxel]
-        if is_own_slope:
+                is_on_lesion_slope |= owner[at] == label and flat[at] > flat[voxel]
+        if is_on_lesion_slope:
             owner[voxel], joined[count] = label, voxel
             count += 1
             continue

@@ -1,4 +1,4 @@
-"""Tells a broad lesion from the normal tissue that a reader's point may lie in."""
+"""This module tells a broad lesion from the normal tissue in which a reader's point may lie."""
 
 import math
 from typing import NamedTuple
@@ -19,20 +19,20 @@ _STANDS_OUT, _LIVER_MM = 1.35, 120.0
 _CORE_MM = 5.0
 """A broad peak's height is the median within this distance."""
 _IN_ORGAN, _DEEP_IN_ORGAN = 0.5, 0.8
-"""An outline is an organ if the one share of it is labelled so. With the other round a point, none is tried."""
+"""An outline is an organ if the first share of it is labelled so. With the second round a point, none is tried."""
 _THICKEST_BOWEL_MM = 40.0
 _SOLID_ORGANS = TAKES_UP & (np.arange(len(TAKES_UP)) != EXCRETED)
 _LIVER = ORGAN_LABELS["liver"]
 _SHELL_MM = 9.0
-"""The thickness of the shell in which a spot's host is measured."""
+"""A spot's host is measured in a shell of this thickness."""
 
 
 class Host(NamedTuple):
-    """The normal tissue that a lesion lies in."""
+    """A host is the normal tissue that a lesion lies in."""
 
     suv: float = 0.0
     spot_mm: float = math.inf
-    """The largest radius that a lesion can have there."""
+    """A lesion in this host can have at most this radius."""
     is_liver: bool = False
 
     @property

@@ -1,4 +1,4 @@
-"""Outlines a known lesion at a given threshold, or just above the normal uptake round it where that is higher."""
+"""This module outlines a known lesion at a threshold, or just above the normal uptake round it if that is higher."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _CLEAR, _HIGHEST_FRACTION = 1.5, 0.45
 _MARGIN_MM = 45.0
 """The first window reaches this far beyond the extent. It is doubled until the flood stays within it."""
 _APART_MM = 40.0
-"""Parts of an extent that lie farther apart than this have backgrounds of their own."""
+"""Parts of an extent that lie farther apart than this have separate backgrounds."""
 _PROBES = 7
 _TOUCHING = 0.03
 """An outline touches a normal organ once this share of its voxels was gained there."""
@@ -143,7 +143,7 @@ def _clear_of_organs(
 ) -> np.ndarray:
     """Tell which voxels may stay, if a flood touches a normal organ within its first `count` voxels.
 
-    The labels of the bowel and the ureters are patchy, so from there on only the lesion's own blur is taken.
+    The labels of the bowel and the ureters are patchy, so from there on only the blur round the lesion is taken.
     """
     voxels = np.stack(np.unravel_index(flooded.flat, pet.grid.shape), 1)
     in_organ = np.cumsum(TAKES_UP[organs.at(voxels)] & ~extent.holds(flooded.flat))

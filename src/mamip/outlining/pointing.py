@@ -1,4 +1,4 @@
-"""Outlines the lesions that a reader has pointed at. Their size comes from the image alone."""
+"""This module outlines the lesion at which a reader has pointed. Its size comes from the image alone."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mamip.outlining.hosts import Host, host_of, is_normal_tissue, tissue_round
 from mamip.outlining.outline import ThresholdOutliner
 
 _REACH_MM = 9.0
-"""How far a reader may miss a lesion's top."""
+"""A reader's point may miss a lesion's top by this distance."""
 _SMOOTHING_MM = 3.0
 _WAIST, _THINNEST_MM = 0.75, 4.0
 """Where an outline narrows to this share of its thickness and widens again, it has run into something else."""
@@ -18,7 +18,7 @@ _BROAD_MM = 20.0
 """From this width on, a lesion has many peaks of noise, and its top is sought in the smoothed PET."""
 _INSIDE = 0.45
 """A point belongs to a broad structure from this share of its top. Lower down it only lies beside it."""
-_STRAY, _STRAY_IF_BROAD = 0.85, 1.5
+_CUT_OFF, _CUT_OFF_IF_BROAD = 0.85, 1.5
 """An outline is cut off at so many times the lesion's width from its top, which in a broad one may lie at its rim."""
 _MARGIN_MM = 30.0
 """A point's window reaches this far beyond the largest outline that its width allows."""
@@ -43,14 +43,14 @@ def outline_point(pet: Image, organs: Image | None, voxel: np.ndarray, fraction:
 
 def _outline_over(host: Host, pet: Image, voxel: np.ndarray, width_mm: float, fraction: float, taken: Region) -> Region:
     """Outline what rises above the host, in a window round the point."""
-    window = window_round(voxel[None], pet.grid, _MARGIN_MM + min(_STRAY_IF_BROAD * width_mm, host.spot_mm))
+    window = window_round(voxel[None], pet.grid, _MARGIN_MM + min(_CUT_OFF_IF_BROAD * width_mm, host.spot_mm))
     corner, grid = np.array([side.start for side in window]), pet.grid.cropped(window)
     near = Image(np.ascontiguousarray(np.maximum(pet.values[window] - host.suv, 0), np.float32), grid)
     point, taken = voxel - corner, Region(grid, flat_within(window, pet.grid, taken.flat))
     top, size_mm = _top_and_width(near, point, taken)
     size_mm = min(size_mm, 2 * host.spot_mm)
     (region,) = ThresholdOutliner(fraction).outline(near, Candidates.around(grid, top, 1, size_mm), taken)
-    region = _near(region, top, (_STRAY_IF_BROAD if size_mm > _BROAD_MM else _STRAY) * size_mm)
+    region = _near(region, top, (_CUT_OFF_IF_BROAD if size_mm > _BROAD_MM else _CUT_OFF) * size_mm)
     region = _up_to_the_waist(_near(region, point, host.spot_mm + _REACH_MM / 2), point)
     if len(region) < 2 or region.distances_mm(point).min() > _REACH_MM:
         region = _alike_neighbours(pet.cropped(window), point) - taken
@@ -58,7 +58,7 @@ def _outline_over(host: Host, pet: Image, voxel: np.ndarray, width_mm: float, fr
 
 
 def _top_and_width(pet: Image, voxel: np.ndarray, taken: Region) -> tuple[np.ndarray, float]:
-    """The peak that the reader meant, which is never the wall of a hotter neighbour such as the bladder."""
+    """Find the peak that the reader meant, and its width. It is never a hotter neighbour, like the bladder's wall."""
 
     def is_free(top: np.ndarray) -> bool:
         return not len(Region.of_voxels(pet.grid, top[None]) & taken)
@@ -91,7 +91,7 @@ def _near(region: Region, voxel: np.ndarray, mm: float) -> Region:
 
 
 def _up_to_the_waist(region: Region, voxel: np.ndarray) -> Region:
-    """The part that holds the voxel. A lesion that touches the bladder has no valley before it, but a waist."""
+    """Keep the part that holds the voxel. A lesion that touches the bladder has no valley before it, but a waist."""
     from scipy import ndimage
 
     if not len(region):
@@ -110,7 +110,7 @@ def _up_to_the_waist(region: Region, voxel: np.ndarray) -> Region:
 
 
 def _alike_neighbours(pet: Image, voxel: np.ndarray) -> Region:
-    """Give a point that has no peak of its own the voxels beside it that are about as hot."""
+    """Give the voxels beside a point that are about as hot as it is. This serves a point that has no peak."""
     close = voxel + np.argwhere(NEIGHBOURS_18) - 1
     close = close[pet.grid.contains(close)]
     return Region.of_voxels(pet.grid, close[np.abs(pet.at(close) - pet.at(voxel)) <= pet.at(voxel) / 2])

@@ -1,4 +1,4 @@
-"""The rules that every outline follows. docs/concepts/outlines.md states them in words."""
+"""These are the rules that every outline follows. docs/concepts/outlines.md states them in words."""
 
 from typing import TypeVar
 
@@ -7,7 +7,7 @@ import numpy as np
 Suv = TypeVar("Suv", float, np.ndarray)
 
 HOTTER = 1.2
-"""A neighbour this much hotter than the lesion's own peak is something else."""
+"""A neighbour that is this much hotter than the lesion's peak is something else."""
 SAME_STRUCTURE = 0.72
 """A valley that stays above this share of a peak is texture within one structure."""
 SOFT_TISSUE_SUV = 2.5

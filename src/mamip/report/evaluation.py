@@ -1,4 +1,4 @@
-"""Scores scan after scan, and writes the figures as JSON, CSV, LaTeX and a page."""
+"""This module scores scan after scan, and writes the metrics as JSON, CSV, LaTeX and a page."""
 
 import json
 from collections.abc import Sequence
@@ -15,11 +15,13 @@ from mamip.report.tables import PAPERS_TABLES, row_of
 from mamip.report.thumbnails import thumbnail
 
 _GALLERY = 24
-"""The most misses, and the most false findings, that the page shows: those with the highest TLA."""
+"""The page shows at most this many missed lesions and this many false positives: those with the highest TLA."""
 
 
 @dataclass
 class Evaluation:
+    """An evaluation collects the scores of scans, and pictures of the largest errors."""
+
     matching: Matching
     shows_pictures: bool = True
     scored: list[Scored] = field(default_factory=list)
@@ -44,19 +46,19 @@ class Evaluation:
         return {"format": 1, "matching": rule, "models": models, "warnings": warnings, **summarise(self.scored)}
 
     def write(self, metrics: Row, method: str, out: Path, tables: Sequence[Row] = ()) -> None:
-        """`tables` come first on the page."""
+        """Write the metrics, the tables and the page, on which `tables` come first."""
         for name in ("scans", "lesions"):
             columns = list(dict.fromkeys(key for row in metrics[name] for key in row)) or ["scan"]
             write_csv(out / f"{name}.csv", columns, metrics[name])
         for table in PAPERS_TABLES:
-            table.write([row_of(method, metrics)], out, SIMULATED * (SIMULATED in metrics["warnings"]))
+            table.write([row_of(method, metrics)], out, SIMULATED if SIMULATED in metrics["warnings"] else "")
         plots = _plots(metrics) if len(self.scored) > 1 else None
         write_page("evaluation.html", out / "report.html", **metrics, plots=plots, gallery=self.gallery, tables=tables)
         write_text(out / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False))
 
 
 def _plots(metrics: Row) -> dict[str, str]:
-    """They show how scans spread, so one scan has none, and is spared Matplotlib's import."""
+    """Draw the plots of several scans. Matplotlib is imported here, since a single scan has no plots."""
     from mamip.report import figures
 
     return {

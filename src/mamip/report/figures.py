@@ -1,4 +1,4 @@
-"""The evaluation's plots, as pictures to embed in a page."""
+"""This module draws the evaluation's plots as pictures that a page can embed."""
 
 import io
 
@@ -16,12 +16,12 @@ def _embedded(figure: Figure) -> str:
 
 
 def literal(text: str) -> str:
-    """Text that Matplotlib will neither read as mathematics nor leave out of a legend."""
+    """Escape text so that Matplotlib neither reads it as mathematics nor leaves it out of a legend."""
     return text.replace("$", r"\$").lstrip("_")
 
 
 def error_plot(methods: dict[str, list[Row]]) -> str:
-    """The paper's Figure 3: each scan's error in the four biomarkers, for each method."""
+    """Plot each scan's error in the four biomarkers for each method, as in the paper's Figure 3."""
     figure = Figure(figsize=(13, 1.4 + 0.3 * len(methods)), layout="constrained")
     for axes, (name, title) in zip(figure.subplots(1, 4, sharey=True), AGREEMENT.items()):
         errors = [np.diff(paired(scans, name)).ravel() for scans in methods.values()]
@@ -33,7 +33,7 @@ def error_plot(methods: dict[str, list[Row]]) -> str:
 
 
 def agreement_plot(scans: list[Row]) -> str:
-    """The paper's Figures 4 and 5: correlation above, Bland-Altman below."""
+    """Draw correlation plots above Bland-Altman plots, as in the paper's Figures 4 and 5."""
     figure = Figure(figsize=(13, 6), layout="constrained")
     for (above, below), (name, title) in zip(figure.subplots(2, 4).T, AGREEMENT.items()):
         reference, predicted = paired(scans, name).T
@@ -75,14 +75,14 @@ def froc_plot(curves: dict[str, Row]) -> str:
 
 
 def cost_plot(rows: list[Row]) -> str:
-    """Methods are numbered from the best F1 down, since their names would overlap."""
+    """Plot F1 against time. The methods are numbered from the best F1 down, since their names would overlap."""
     figure = Figure(figsize=(10, 6), layout="constrained")
     axes = figure.subplots()
     for rank, row in enumerate(sorted(rows, key=lambda row: -(row["f1"] or 0)), 1):
-        place = row["seconds_per_scan"], row["f1"] or 0
+        point = row["seconds_per_scan"], row["f1"] or 0
         colour = "orange" if row["family"].startswith("3D") else "lightskyblue"
-        axes.plot(*place, "o", color=colour, markersize=12, alpha=0.8, label=f"{rank}  {literal(row['method'])}")
-        axes.annotate(str(rank), place, ha="center", va="center", fontsize=7)
+        axes.plot(*point, "o", color=colour, markersize=12, alpha=0.8, label=f"{rank}  {literal(row['method'])}")
+        axes.annotate(str(rank), point, ha="center", va="center", fontsize=7)
     axes.set(xscale="log", xlabel="seconds a scan (2D methods in blue, 3D in orange)", ylabel="lesion F1")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3, which="both")

@@ -1,4 +1,4 @@
-"""Tables of figures for a manuscript, as CSV and LaTeX."""
+"""This module writes tables of results for a manuscript, as CSV and LaTeX."""
 
 import re
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±"
 
 @dataclass(frozen=True)
 class Table:
+    """A table has a file name, a title and columns, and can be written for any rows."""
+
     name: str
     title: str
     columns: dict[str, str]
-    """The heading of each key. Those that no row has are left out."""
+    """This maps each key to its heading. A column that no row has is left out."""
     first: str = "Method"
 
     def write(self, rows: list[Row], out: Path, caveat: str) -> Row | None:
@@ -70,7 +72,7 @@ PAPERS_TABLES = (
 
 
 def row_of(method: str, metrics: Row) -> Row:
-    """What the tables show of a summary."""
+    """Flatten a method's summary into the row that the tables show."""
     row = {"method": method, **metrics["summary"], "f1_interval": metrics["intervals"]["f1"]}
     row |= {f"{site}_{key}": value for site, counts in metrics["by_site"].items() for key, value in counts.items()}
     return row | {f"froc_{rate}": value for rate, value in metrics["froc"]["sensitivity"].items()}
@@ -85,7 +87,7 @@ def _text(value: object) -> str:
 
 
 def _csv_cells(row: Row, keys: list[str]) -> Row:
-    """An interval becomes two columns, so that a spreadsheet gets numbers."""
+    """Return a row's cells for CSV. An interval becomes two columns, so that a spreadsheet gets numbers."""
     cells: Row = {}
     for key in keys:
         if key.endswith(("_interval", "_against_best")):

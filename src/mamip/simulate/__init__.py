@@ -1,4 +1,4 @@
-"""Labelled synthetic PSMA scans."""
+"""This package simulates labelled PSMA scans."""
 
 from mamip.simulate.phantom import simulate
 from mamip.simulate.settings import PRESETS, Settings

@@ -1,4 +1,4 @@
-"""The body's outline, and all in it that takes up little: fat, muscle, lungs, marrow and blood."""
+"""This module paints the body's outline and the tissues with low uptake: fat, muscle, lungs, marrow and blood."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _BONE_RADII_MM = {"pelvis": 10, "sternum": 8, "ribs": 5, "shoulders": 6, "limbs"
 
 
 def paint_background(canvas: Canvas, body: Body, uptake: Uptake, odd_organs: float, real: RealOrgans | None) -> None:
-    """`odd_organs` is the chance of a hot brain, and of a hot heart."""
+    """Paint all tissues with low uptake. `odd_organs` is the chance of a hot brain, and also that of a hot heart."""
     rng, muscle = body.rng, uptake.muscle
     _paint_trunk(canvas, body, muscle)
     with canvas.marking("soft"):
@@ -71,7 +71,7 @@ def _paint_trunk(canvas: Canvas, body: Body, muscle: float) -> None:
 
 
 def _paint_marrow(canvas: Canvas, body: Body, marrow: float) -> None:
-    """A torso's own bones leave only the neck and the limbs to be drawn."""
+    """Paint the bone marrow. With a real torso, only the neck and the limbs are left to draw."""
     spine = body.bones["spine"][0]
     radii, values = np.linspace(19, 9, len(spine)), marrow * (1 + 0.2 * np.sin(np.arange(len(spine)) * 1.3))
     drawn = slice(-15, None) if body.torso else slice(None)
@@ -86,10 +86,10 @@ def _paint_marrow(canvas: Canvas, body: Body, marrow: float) -> None:
 
 def _paint_torso(canvas: Canvas, body: Body, torso: Image, uptake: Uptake, marrow: float, blood: float) -> None:
     rng = body.rng
-    places = (axis.resample(canvas.grid).values for axis in body.place_maps(canvas.grid))
-    structures = _looked_up(torso.values, torso.grid.affine[:3, 3], torso.grid.spacing_mm, *places)
+    positions = (axis.resample(canvas.grid).values for axis in body.place_maps(canvas.grid))
+    structures = _looked_up(torso.values, torso.grid.affine[:3, 3], torso.grid.spacing_mm, *positions)
     flat = np.flatnonzero((structures > 0) & (canvas.tissues > 0))
-    own = structures.ravel()[flat]
+    structure_labels = structures.ravel()[flat]
     levels = {part: ("bone", marrow * rng.uniform(0.6, 1.1), 0.15) for part in BONES} | {
         "vessels": ("vessels", blood * rng.uniform(0.6, 1), 0.1),
         "muscles": ("soft", uptake.muscle * rng.uniform(0.9, 1.3), 0.1),
@@ -99,7 +99,7 @@ def _paint_torso(canvas: Canvas, body: Body, torso: Image, uptake: Uptake, marro
         levels["duodenum"] = "other_uptake", uptake.bowel * rng.lognormal(-0.1, 0.3), rng.uniform(0.15, 0.4)
         levels["small_bowel"] = "other_uptake", uptake.bowel * rng.lognormal(-0.7, 0.4), rng.uniform(0.3, 0.8)
     for name, (tissue, suv, patchy) in levels.items():
-        where = flat[own == STRUCTURES[name]]
+        where = flat[structure_labels == STRUCTURES[name]]
         voxels = np.stack(np.unravel_index(where, canvas.grid.shape), 1)
         values = suv * np.exp(patchy * np.minimum(canvas.noise_at(voxels, rng.uniform(9, 20)), 1.8))
         if name == "small_bowel":  # the ileum takes up less than the jejunum
@@ -111,7 +111,7 @@ def _paint_torso(canvas: Canvas, body: Body, torso: Image, uptake: Uptake, marro
 def _looked_up(
     labels: np.ndarray, origin: np.ndarray, spacing: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray
 ) -> np.ndarray:
-    """The label at each voxel's place."""
+    """Look up the label at each voxel's position in the reference body."""
     out = np.zeros(x.shape, np.uint8)
     for at in np.ndindex(x.shape):
         i, j, k = (x[at] - origin[0]) / spacing[0], (y[at] - origin[1]) / spacing[1], (z[at] - origin[2]) / spacing[2]
@@ -139,7 +139,7 @@ def _paint_heart(canvas: Canvas, body: Body, blood: float, odd_organs: float, re
 
 
 def _paint_vessels(canvas: Canvas, body: Body, blood: float) -> None:
-    """A torso's own vessels leave only those of the neck and the limbs to be drawn."""
+    """Paint the large vessels. With a real torso, only those of the neck and the limbs are left to draw."""
     rng = body.rng
     limbs = rng.uniform(0.35, 0.9)
     if not body.torso:

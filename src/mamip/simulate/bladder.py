@@ -1,4 +1,4 @@
-"""What surgery and obstruction make of a bladder: a funnelled neck, the relapses round it, and diverticula."""
+"""This module paints bladders after surgery or obstruction: a funnelled neck, relapses round it, and diverticula."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,22 @@ import numpy as np
 
 from mamip.simulate.body import SIDES, Body
 from mamip.simulate.canvas import Canvas, wobble
-from mamip.simulate.lesions import Seed
+from mamip.simulate.lesions import PlannedLesion
 from mamip.simulate.patient import Patient
 from mamip.simulate.tissues import TISSUES
 
 
 @dataclass(frozen=True, eq=False)
 class Neck:
-    """A bladder's neck that is drawn down into the prostate's place and sewn to the urethra, in the reference body."""
+    """After a prostatectomy, the bladder's neck is drawn down and sewn to the urethra.
+
+    Its coordinates are those of the reference body.
+    """
 
     descent_mm: float
-    """How far the whole bladder has sunk."""
+    """The whole bladder has sunk by this distance."""
     course_mm: np.ndarray
-    """(n, 3) points from inside the bladder down to the anastomosis."""
+    """These (n, 3) points run from inside the bladder down to the anastomosis."""
     radii_mm: np.ndarray
 
     @classmethod
@@ -50,7 +53,7 @@ def paint_neck(canvas: Canvas, body: Body, urine_suv: float) -> None:
             canvas.tube(np.array([clip, clip + rng.normal(0, 2, 3)]), 1, 0)
 
 
-def draw_relapse(body: Body, rng: np.random.Generator) -> Seed:
+def draw_relapse(body: Body, rng: np.random.Generator) -> PlannedLesion:
     """Draw a small relapse just under the anastomosis, or against the neck's side or back."""
     neck, long_axis = Neck.of(body.patient), float(np.clip(rng.lognormal(2.3, 0.35), 5, 24))
     clearance = 0.35 * long_axis + rng.uniform(1, 8)
@@ -59,7 +62,7 @@ def draw_relapse(body: Body, rng: np.random.Generator) -> Seed:
     else:
         level, turn = rng.integers(5, len(neck.course_mm)), rng.normal(0, 1.2)
         center = neck.course_mm[level] + (neck.radii_mm[level] + clearance) * np.array([np.sin(turn), np.cos(turn), 0])
-    return Seed("local", body.place(center), long_axis, rng.lognormal(1.75, 0.5), region="prostate")
+    return PlannedLesion("local", body.place(center), long_axis, rng.lognormal(1.75, 0.5), region="prostate")
 
 
 def paint_diverticula(canvas: Canvas, body: Body, bladder_mm: np.ndarray, urine_suv: float) -> None:
@@ -88,7 +91,7 @@ def _wall(canvas: Canvas, start_mm: np.ndarray, direction: np.ndarray) -> np.nda
 
 
 def paint_neobladder(canvas: Canvas, body: Body, urine_suv: float) -> tuple[np.ndarray, np.ndarray]:
-    """Paint a lobed pouch of folded ileum on the urethra, with its afferent limb. Returns its centre and radii."""
+    """Paint a lobed pouch of folded ileum on the urethra, with its afferent limb. Return its centre and radii."""
     rng = body.patient.shapes("neobladder", 1)
     radii = np.array([36, 31, 39]) * rng.uniform(0.7, 1.3) * rng.lognormal(0, 0.12, 3)
     center = np.array([rng.normal(-3, 6), rng.normal(-2, 5), radii[2] - 30])
@@ -111,7 +114,7 @@ def paint_neobladder(canvas: Canvas, body: Body, urine_suv: float) -> tuple[np.n
 
 
 def neobladder_inlet(patient: Patient) -> np.ndarray:
-    """Give the place in the reference body where the ureters join the afferent limb."""
+    """Give the position in the reference body where the ureters join the afferent limb."""
     return patient.shapes("neobladder").normal((-34, -10, 112), (10, 6, 12))
 
 

@@ -1,4 +1,4 @@
-"""One body's build and posture, and the skeleton and node chains that lesions lie on.
+"""This module draws one body's build and posture, with the skeleton and the node chains on which lesions lie.
 
 Anatomy is given for a reference body, in mm to the left, posterior and superior of the bladder's centre. The figures
 are medians and spreads measured on 372 PSMA studies (autoPET III, Jeblick et al., LMU Munich).
@@ -16,7 +16,7 @@ from mamip.imaging.image import Image
 from mamip.simulate.patient import Patient
 from mamip.simulate.torso import Torso
 
-# height, half-width, half-depth and centre of the trunk's cross-section
+# Each row holds a height, and the half-width, half-depth and centre of the trunk's cross-section there.
 TRUNK = np.array(
     [
         (-105, 120, 30, 25),
@@ -36,15 +36,15 @@ TRUNK = np.array(
 )
 _SPINE = np.array([(20, 92), (65, 62), (105, 28), (175, 17), (245, 35), (330, 53), (420, 56), (520, 22), (590, -5)])
 SIDES = (-1, 1)
-_WAVES, _PLACE_MM = 8, 24.0
+_WAVES, _POSITION_MAP_MM = 8, 24.0
 SQUARENESS = 2.4
-"""The exponent of the superellipse that is the trunk's cross-section."""
+"""The trunk's cross-section is a superellipse with this exponent."""
 _WEIGHED_SCALE, _WALL_FAT_MM = (0.97, 1.03), 10.0
 _REFERENCE_PATIENT = Patient()
 
 
 def spine_y(height: ArrayLike) -> np.ndarray:
-    """How far back the vertebral bodies lie at a height."""
+    """Give how far back the vertebral bodies lie at a height."""
     return np.interp(np.asarray(height), _SPINE[:, 0], _SPINE[:, 1])
 
 
@@ -56,7 +56,7 @@ def curve_through(knots: np.ndarray, step_mm: float = 6.0) -> np.ndarray:
 
 
 class Body:
-    """Maps the reference body to this one: its size, its lean, the tilt of its head, and a smooth deformation."""
+    """A body maps the reference body to one patient, by his size, lean, tilt of the head and a smooth deformation."""
 
     def __init__(
         self,
@@ -67,14 +67,14 @@ class Body:
         build: "Body | None" = None,
         patient: Patient = _REFERENCE_PATIENT,
     ) -> None:
-        """`build` is the same patient's body on another day."""
+        """Draw a body. `build` is the same patient's body on another day, if he has one."""
         self.rng, self.torso = rng, torso
         self.patient: Patient = build.patient if build else patient
         girth = rng.uniform(*(_WEIGHED_SCALE if patient.weight_kg else scale))
         self.scale = np.array([girth, girth * rng.uniform(0.9, 1.08), rng.normal(1, 0.05)])
         self.fat_mm = rng.uniform(-8, 28)
         self.padding_mm = 0.0
-        """The fat under a heavy patient's skin, which lies outside his muscles."""
+        """This is the thickness of the fat under a heavy patient's skin, which lies outside his muscles."""
         if (fat_mm := self.patient.fat_mm) is not None:
             self.fat_mm, self.padding_mm = min(fat_mm, _WALL_FAT_MM), max(fat_mm - _WALL_FAT_MM, 0)
         if build:
@@ -96,12 +96,12 @@ class Body:
         self.bones = self._skeleton()
 
     def place(self, points: ArrayLike, jitter_mm: ArrayLike = 0.0) -> np.ndarray:
-        """(..., 3) reference points in this body, each moved at random."""
+        """Map (..., 3) points of the reference body into this body, and move each of them at random by `jitter_mm`."""
         p = np.array(points, float)
         p += self.rng.normal(size=p.shape) * np.asarray(jitter_mm)
-        return self._placed(p)
+        return self._posed(p)
 
-    def _placed(self, p: np.ndarray) -> np.ndarray:
+    def _posed(self, p: np.ndarray) -> np.ndarray:
         p += self._deformation(p)
         p[..., 2] += self._nod * np.clip((p[..., 2] - 550) / 50, 0, 1) * (p[..., 1] + 10)
         p[..., 1] -= self._nod * np.maximum(p[..., 2] - 590, 0)
@@ -109,7 +109,7 @@ class Body:
         return p * self.scale
 
     def to_reference(self, points: np.ndarray) -> np.ndarray:
-        """Undoes `place` for (n, 3) points below the neck."""
+        """Map (n, 3) points of this body, below the neck, back to the reference body."""
         moved = points / self.scale
         moved[:, :2] -= self._lean * moved[:, 2:]
         reference = moved
@@ -118,17 +118,19 @@ class Body:
         return reference
 
     def place_maps(self, grid: Grid) -> tuple[Image, ...]:
-        """`to_reference` along each axis, on a coarse grid that covers the given one."""
-        step = _PLACE_MM / grid.spacing_mm
+        """Give each voxel's position in the reference body, one image for each axis, on a coarse grid that covers
+        `grid`.
+        """
+        step = _POSITION_MAP_MM / grid.spacing_mm
         coarse = grid.part(np.array(grid.shape) // step + 4, step, -step)
-        places = self.to_reference(coarse.points_mm())
-        return tuple(Image(axis.reshape(coarse.shape).astype(np.float32), coarse) for axis in places.T)
+        positions = self.to_reference(coarse.points_mm())
+        return tuple(Image(axis.reshape(coarse.shape).astype(np.float32), coarse) for axis in positions.T)
 
     def _deformation(self, points: np.ndarray) -> np.ndarray:
         return np.sin(points @ self._waves + self._phases) @ self._swings
 
     def path(self, points: ArrayLike, jitter_mm: ArrayLike = 0.0, step_mm: float = 6.0) -> np.ndarray:
-        """A smooth curve through jittered reference points, sampled about every `step_mm`."""
+        """Give a smooth curve through jittered points of the reference body, sampled about every `step_mm`."""
         return curve_through(self.place(points, jitter_mm), step_mm)
 
     def stretched(self) -> "Body":
@@ -145,7 +147,7 @@ class Body:
 
     def cross_sections(self, heights_mm: np.ndarray, padded: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Give the trunk's (2, n) centres and half-sizes at some heights, with or without a heavy patient's padding."""
-        centers = self._placed(np.stack([0 * TRUNK[:, 0], TRUNK[:, 3], TRUNK[:, 0]], 1))
+        centers = self._posed(np.stack([0 * TRUNK[:, 0], TRUNK[:, 3], TRUNK[:, 0]], 1))
         shares = np.interp(TRUNK[:, 0], (-100, 130, 500, 565), (0.5, 1, 0.4, 0.1))
         halves = TRUNK[:, 1:3] * self.scale[:2] + (self.fat_mm * shares)[:, None]
         if padded:  # the belly takes more of it than the back
@@ -184,7 +186,7 @@ class Body:
         )
 
     def _skeleton(self) -> dict[str, list[np.ndarray]]:
-        """Curves along the bones, by region."""
+        """Draw curves along the bones, and give them by region."""
         heights = np.linspace(20, 630, 14)
         column = np.stack([0 * heights, spine_y(heights), heights], 1)
         bones: dict[str, list[np.ndarray]] = {
@@ -227,7 +229,7 @@ class Body:
         return bones
 
     def node_chain(self, regional: bool) -> tuple[str, np.ndarray]:
-        """The region of one chain of lymph nodes, in the pelvis or beyond it, and a curve along the chain."""
+        """Draw a chain of lymph nodes, in the pelvis or beyond it. Return its region and a curve along it."""
         chains = REGIONAL_NODES if regional else DISTANT_NODES
         weights = np.array([chain.weight for chain in chains])
         chain = chains[self.rng.choice(len(chains), p=weights / weights.sum())]
@@ -235,11 +237,13 @@ class Body:
 
 
 class Chain(NamedTuple):
+    """A chain is a row of lymph nodes in the reference body."""
+
     region: str
     weight: float
-    """How often it is diseased, against the others of its kind."""
+    """The weight says how often the chain is diseased, relative to the other regional or distant chains."""
     course_mm: list[tuple[int, int, int]]
-    """On the left."""
+    """The course is that of the chain on the left side."""
 
 
 REGIONAL_NODES = (

@@ -1,4 +1,4 @@
-"""Paints irregular, textured shapes into a volume, with soft edges."""
+"""This module paints irregular, textured shapes with soft edges into a volume."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ FWHM_PER_SIGMA = 2.3548
 
 @cache
 def _field() -> np.ndarray:
-    """A smooth, periodic random field of unit variance. Shapes read it at random offsets."""
+    """Make a smooth, periodic random field of unit variance. Shapes read it at random offsets."""
     field = gaussian_filter(np.random.default_rng(0).standard_normal((64, 64, 64)), 1.0, mode="wrap")
     return (field / field.std()).astype(np.float32)
 
@@ -32,7 +32,7 @@ def wobble(rng: np.random.Generator, count: int, smooth: float) -> np.ndarray:
 
 
 class Canvas:
-    """Activity before the scanner's blur, on an axis-aligned grid. All lengths are in mm."""
+    """A canvas holds the activity before the scanner's blur, on an axis-aligned grid. All lengths are in mm."""
 
     def __init__(self, grid: Grid, psf_fwhm_mm: float, rng: np.random.Generator) -> None:
         self.grid, self.rng = grid, rng
@@ -45,14 +45,14 @@ class Canvas:
 
     @contextmanager
     def marking(self, tissue: str) -> Iterator[None]:
-        """What is painted meanwhile is labelled as this tissue. What is excreted leaves an organ's label as it is."""
+        """Label what is painted inside this block as a tissue. Excreted activity leaves an organ's label as it is."""
         outer, self._tissue = self._tissue, TISSUES[tissue]
         yield
         self._tissue = outer
 
     @contextmanager
     def sparing(self, voxels: np.ndarray) -> Iterator[None]:
-        """What is painted meanwhile leaves the voxels of this mask as they are, and so moulds itself to them."""
+        """Keep the voxels of a mask unchanged inside this block, so that what is painted moulds itself to them."""
         values, tissues = self.values[voxels], self.tissues[voxels]
         yield
         self.values[voxels], self.tissues[voxels] = values, tissues
@@ -75,7 +75,7 @@ class Canvas:
         grain_mm: float = 8.0,
         brighten: bool = False,
     ) -> None:
-        """An ellipsoid with a lumpy surface. It covers what is there; with `brighten`, only what is colder."""
+        """Paint an ellipsoid with a lumpy surface. It covers what is there or, with `brighten`, only what is colder."""
         radii = np.broadcast_to(np.asarray(radii, float), 3)
         axes = Rotation.from_euler("xyz", np.asarray(tilt_deg, float), degrees=True).as_matrix()
         reach = np.linalg.norm(axes * radii, axis=1) * (1 + 3 * lumpy) + self._voxel
@@ -86,13 +86,13 @@ class Canvas:
         _blob(self.values, *marks, self.grid.spacing_mm, at, reach, to_unit, shape, _field(), offset)
 
     def spot(self, center: ArrayLike, radii: ArrayLike, peak: float, tilt_deg: ArrayLike = (0, 0, 0)) -> None:
-        """A small structure whose value after the blur is about `peak`."""
+        """Paint a small structure whose value after the blur is about `peak`."""
         radii = np.maximum(np.broadcast_to(np.asarray(radii, float), 3), 0.7 * self._voxel)
         recovery = math.prod(math.erf(0.8 * radius / (math.sqrt(2) * self._sigma)) for radius in radii)
         self.blob(center, radii, peak / recovery, tilt_deg=tilt_deg, lumpy=0.08, brighten=True)
 
     def tube(self, path: np.ndarray, radius: ArrayLike, value: ArrayLike, *, brighten: bool = True) -> None:
-        """A tube along (n, 3) points, whose radius and value after the blur may vary from point to point."""
+        """Paint a tube along (n, 3) points. Its radius and its value after the blur may vary from point to point."""
         radii = np.maximum(np.broadcast_to(np.asarray(radius, float), len(path)), 0.6 * self._voxel)
         values = np.asarray(value) / (1 - np.exp(-0.5 * (radii / self._sigma) ** 2))
         marks = self.tissues, self._tissue
@@ -108,7 +108,10 @@ class Canvas:
     def solid(
         self, depth: Image, value: float, texture: float, grain_mm: float, rim: tuple[float, float] | None = None
     ) -> None:
-        """A shape, given as the mm below its surface. Below `rim[0]` mm, it has the share `rim[1]` of its value."""
+        """Paint a shape that is given as each voxel's depth below its surface.
+
+        Deeper than `rim[0]` mm, the shape has the share `rim[1]` of its value.
+        """
         corners = self.grid.to_index(depth.grid.corners_mm())
         low, high = np.clip([corners.min(0), corners.max(0) + 1], 0, self.grid.shape).astype(int)
         if (high <= low).any():
@@ -126,7 +129,7 @@ class Canvas:
         part += np.clip(mm / self._voxel + 0.5, 0, 1) * (inside - part)
 
     def noise_at(self, voxels: np.ndarray, grain_mm: float) -> np.ndarray:
-        """A new smooth random field of about unit variance, at (n, 3) voxels."""
+        """Sample a new smooth random field of about unit variance at (n, 3) voxels."""
         return _read_all(_field(), voxels * (self.grid.spacing_mm / grain_mm) + self.rng.uniform(0, 64, 3))
 
     def mottle(self, strength: float, grain_mm: float) -> None:
@@ -136,7 +139,7 @@ class Canvas:
 
 @kernel
 def _read(field: np.ndarray, x: float, y: float, z: float) -> float:
-    """Linear interpolation in the periodic field, at coordinates above zero."""
+    """Interpolate the periodic field linearly, at coordinates above zero."""
     i, j, k = int(x), int(y), int(z)
     u, v, w = x - i, y - j, z - k
     i0, i1, j0, j1, k0, k1 = i & 63, (i + 1) & 63, j & 63, (j + 1) & 63, k & 63, (k + 1) & 63

@@ -1,4 +1,4 @@
-"""Simulated scans as a cohort that is made when it is loaded."""
+"""This module offers simulated scans as the cases of a cohort. Each scan is made when it is loaded."""
 
 from collections.abc import Iterable
 from functools import partial

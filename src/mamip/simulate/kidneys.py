@@ -1,4 +1,4 @@
-"""Kidneys: healthy, shrunken, transplanted or obstructed."""
+"""This module paints kidneys that are healthy, shrunken, transplanted or obstructed."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.real_organs import Placed
+from mamip.simulate.real_organs import FittedOrgan
 from mamip.simulate.tissues import TISSUES
 from mamip.simulate.uptake import Uptake
 
@@ -16,13 +16,15 @@ KIDNEY_RADII_MM = np.array([28.0, 27, 54])
 
 @dataclass(frozen=True, eq=False)
 class Kidney:
+    """A kidney holds the position, size and tilt with which it was painted."""
+
     side: int
     reference_mm: np.ndarray
-    """Its centre in the reference body."""
+    """This is the kidney's centre in the reference body."""
     center_mm: np.ndarray
     radii_mm: np.ndarray
     long_axis: np.ndarray
-    """The unit vector towards its upper pole."""
+    """This unit vector points towards the upper pole."""
 
     @property
     def pelvis_mm(self) -> np.ndarray:
@@ -60,7 +62,7 @@ def paint_drawn_kidney(
     return Kidney(side, center, at, radii, Rotation.from_euler("xyz", tilt, degrees=True).apply((0, 0, 1)))
 
 
-def paint_real_cortex(canvas: Canvas, uptake: Uptake, kidneys: Placed) -> None:
+def paint_real_cortex(canvas: Canvas, uptake: Uptake, kidneys: FittedOrgan) -> None:
     """Paint real kidneys with a thin, hot cortex."""
     rng = canvas.rng
     cortex = rng.uniform(4, 9), rng.uniform(0.15, 0.6)
@@ -69,7 +71,7 @@ def paint_real_cortex(canvas: Canvas, uptake: Uptake, kidneys: Placed) -> None:
 
 
 def paint_real_pelvis(
-    canvas: Canvas, body: Body, uptake: Uptake, center: np.ndarray, side: int, kidneys: Placed
+    canvas: Canvas, body: Body, uptake: Uptake, center: np.ndarray, side: int, kidneys: FittedOrgan
 ) -> Kidney:
     """Paint the urine in the pelvis and calyces of the real kidney that has this centre in the reference body."""
     rng = body.rng
@@ -84,7 +86,7 @@ def paint_real_pelvis(
     return Kidney(side, center, at, KIDNEY_RADII_MM, axis if axis[2] > 0 else -axis)
 
 
-def paint_transplant(canvas: Canvas, body: Body, uptake: Uptake, donor: Placed | None) -> Kidney:
+def paint_transplant(canvas: Canvas, body: Body, uptake: Uptake, donor: FittedOrgan | None) -> Kidney:
     """Paint a graft in an iliac fossa, usually the right. `donor` has real kidneys, of which it is one.
 
     A pelvic kidney is painted alike, but may lie anywhere from the fossa to the midline.

@@ -1,4 +1,4 @@
-"""Draws lesions, and plants them with the labels that a reader would draw."""
+"""This module draws lesions, and plants them with the labels that a reader would draw."""
 
 from dataclasses import dataclass, replace
 
@@ -23,26 +23,26 @@ BONE_SHARES = {
     "skull": 0.015,
 }
 _FILLED = 0.33
-"""Of its level before the blur, which leaves a bone about four fifths of that."""
+"""Disease that fills a bone is labelled from this share of its level before the blur. The blur leaves four fifths."""
 
 
 @dataclass(frozen=True)
-class Seed:
-    """A lesion before it is imaged."""
+class PlannedLesion:
+    """A planned lesion says where a lesion is to be planted, and how large and how hot it is to be."""
 
     site: Site
     center_mm: np.ndarray
     long_axis_mm: float
     suv_max: float
     sharpness: float = 1.0
-    """How many times narrower than the scanner's its blur is."""
+    """The lesion's blur is this many times narrower than the scanner's."""
     core: float = 0.0
-    """The size of its cold, necrotic core, as a share of its own."""
+    """The cold, necrotic core has this share of the lesion's size."""
     region: str | None = None
     shape: int | None = None
-    """The seed of its shape, where that must be the same in two scans."""
+    """This is the random seed of the lesion's shape, if that must be the same in two scans."""
     is_labelled: bool = True
-    """False for a faint peak that a reader would not call a lesion."""
+    """This is false for a faint peak that a reader would not call a lesion."""
 
 
 def lesion_count(rng: np.random.Generator, burden: Burden) -> int:
@@ -51,13 +51,15 @@ def lesion_count(rng: np.random.Generator, burden: Burden) -> int:
 
 
 def draw_size(rng: np.random.Generator) -> tuple[float, float]:
-    """Long axis and SUVmax: log-normal, with the paper's 13 ± 10 mm and 7.3 ± 10.4."""
-    size, own = rng.standard_normal(2)
-    return float(np.clip(10.3 * np.exp(0.68 * size), 4, 75)), min(4.2 * np.exp(1.05 * (0.4 * size + 0.917 * own)), 150)
+    """Draw a long axis and an SUVmax. Both are log-normal, with the paper's 13 ± 10 mm and 7.3 ± 10.4."""
+    size, independent = rng.standard_normal(2)
+    return float(np.clip(10.3 * np.exp(0.68 * size), 4, 75)), min(
+        4.2 * np.exp(1.05 * (0.4 * size + 0.917 * independent)), 150
+    )
 
 
-def draw_seed(body: Body, burden: Burden, avidity: float) -> Seed:
-    """`avidity` is the typical SUVmax of this patient's lesions when the burden is high."""
+def draw_lesion(body: Body, burden: Burden, avidity: float) -> PlannedLesion:
+    """Draw a lesion. `avidity` is the typical SUVmax of this patient's lesions when the burden is high."""
     rng = body.rng
     shares = {"high": (0.01, 0.05, 0.1, 0.82, 0.02), "many": (0.13, 0.33, 0.17, 0.33, 0.04)}
     site = SITES[rng.choice(5, p=shares.get(burden, (0.28, 0.42, 0.09, 0.19, 0.02)))]
@@ -76,7 +78,7 @@ def draw_seed(body: Body, burden: Burden, avidity: float) -> Seed:
         if site == "bone":
             region = str(rng.choice(list(BONE_SHARES), p=list(BONE_SHARES.values())))
             if body.torso and region in body.torso.bones_mm and (region != "limbs" or rng.random() < 0.5):
-                return Seed(
+                return PlannedLesion(
                     site, body.place(rng.choice(body.torso.bones_mm[region])), long_axis, suv_max, region=region
                 )
             curve = body.bones[region][rng.integers(len(body.bones[region]))]
@@ -84,18 +86,18 @@ def draw_seed(body: Body, burden: Burden, avidity: float) -> Seed:
             region, curve = body.node_chain(site == "regional_node")
         along = rng.uniform(0, len(curve) - 1)
         center = curve[int(along)] + along % 1 * (curve[int(along) + 1] - curve[int(along)]) + rng.normal(0, 5, 3)
-    return Seed(site, center, long_axis, suv_max, region=region)
+    return PlannedLesion(site, center, long_axis, suv_max, region=region)
 
 
-def as_mass(seed: Seed, rng: np.random.Generator) -> Seed:
-    """A bulky tumour in the lesion's place. One in four is necrotic."""
-    long_axis = rng.uniform(35, 55 if seed.site == "local" else 110)
+def as_mass(lesion: PlannedLesion, rng: np.random.Generator) -> PlannedLesion:
+    """Turn a lesion into a bulky tumour. One in four is necrotic."""
+    long_axis = rng.uniform(35, 55 if lesion.site == "local" else 110)
     core = rng.uniform(0.3, 0.7) * (rng.random() < 0.25)
-    return replace(seed, long_axis_mm=long_axis, suv_max=rng.lognormal(2.3, 0.6), core=core)
+    return replace(lesion, long_axis_mm=long_axis, suv_max=rng.lognormal(2.3, 0.6), core=core)
 
 
 class Planter:
-    """Adds lesions to a blurred image, and keeps their labels. Lesions whose labels overlap become one."""
+    """A planter adds lesions to a blurred image and keeps their labels. Lesions whose labels overlap become one."""
 
     def __init__(
         self, image: np.ndarray, scanner: Scanner, rng: np.random.Generator, min_suv: float, min_contrast: float
@@ -108,39 +110,39 @@ class Planter:
         self._windows: dict[int, list[tuple[slice, ...]]] = {}
         self.background = image.copy()
         self.last_dominated = np.empty((0, 3), int)
-        """The voxels of the last lesion that was planted: its label, and all where it gives most of the uptake."""
+        """These are the last planted lesion's voxels: its label, and all others where it gives most of the uptake."""
 
-    def plant(self, seed: Seed, may_merge: bool = False) -> bool:
+    def plant(self, lesion: PlannedLesion, may_merge: bool = False) -> bool:
         """Plant a lesion, unless it lies outside the body or would be too faint for a reader to call."""
         grid = self.scanner.grid
-        index = np.rint(grid.to_index(seed.center_mm)).astype(int)
+        index = np.rint(grid.to_index(lesion.center_mm)).astype(int)
         if (index < 0).any() or (index >= grid.shape).any():
             return False
         behind = self.background[tuple(index)]
-        if behind < 0.08 or seed.suv_max < max(self.min_suv, self.min_contrast * behind):
+        if behind < 0.08 or lesion.suv_max < max(self.min_suv, self.min_contrast * behind):
             return False
-        window, shape = self._render(seed)
+        window, shape = self._render(lesion)
         if shape.max() < 1e-3:
             return False
         shape /= shape.max()
         label = shape >= self.rng.uniform(0.40, 0.45)
         behind = max(behind, self.background[window][label].mean())
-        if seed.suv_max < self.min_contrast * behind or (not may_merge and self.labels[window][shape > 0.03].any()):
+        if lesion.suv_max < self.min_contrast * behind or (not may_merge and self.labels[window][shape > 0.03].any()):
             return False
-        own = shape * (seed.suv_max - behind)
-        self.image[window] = np.maximum(self.image[window], self.background[window] + own)
-        if seed.is_labelled:
-            self._label(window, label, seed.site, seed.region)
-        self.last_dominated = np.argwhere(label | (own >= self.background[window])) + [axis.start for axis in window]
+        added = shape * (lesion.suv_max - behind)
+        self.image[window] = np.maximum(self.image[window], self.background[window] + added)
+        if lesion.is_labelled:
+            self._label(window, label, lesion.site, lesion.region)
+        self.last_dominated = np.argwhere(label | (added >= self.background[window])) + [axis.start for axis in window]
         return True
 
     def fill(self, activity: np.ndarray, suv: float, site: Site) -> None:
-        """Disease of any shape, given as about 1 where it is. Each connected part becomes a lesion."""
+        """Plant disease of any shape, given as an activity of about 1. Each connected part becomes a lesion."""
         grid = self.scanner.grid
         blurred = self.scanner.blur(activity, grid.spacing_mm)
-        own = blurred * np.float32(suv)
-        shows = (blurred >= _FILLED) & (own > np.maximum(self.min_suv, (self.min_contrast - 1) * self.background))
-        np.maximum(self.image, self.background + own, out=self.image)
+        added = blurred * np.float32(suv)
+        shows = (blurred >= _FILLED) & (added > np.maximum(self.min_suv, (self.min_contrast - 1) * self.background))
+        np.maximum(self.image, self.background + added, out=self.image)
         for part in Region(grid, np.flatnonzero(shows)).parts():
             window = tuple(map(slice, part.voxels.min(0), part.voxels.max(0) + 1))
             self._label(window, part.boxed().values, site, None)
@@ -157,7 +159,7 @@ class Planter:
             del self.sites[other]
 
     def crop_round_largest(self) -> tuple[slice, ...]:
-        """A box with a margin round the largest lesion. Labels outside it are cleared."""
+        """Give a box with a margin round the largest lesion, and clear the labels outside it."""
         if not self.labels.any():
             return (slice(None),) * 3
         voxels = np.argwhere(self.labels == np.bincount(self.labels[self.labels > 0]).argmax())
@@ -169,31 +171,31 @@ class Planter:
         return window
 
     def finish(self) -> tuple[np.ndarray, dict[int, Site], dict[int, str]]:
-        """The labels counted from 1 without gaps, their sites, and the regions of those that have one."""
+        """Give the labels, numbered from 1 without gaps, with their sites and those body regions that are known."""
         left = [n for n in self.sites if any((self.labels[window] == n).any() for window in self._windows[n])]
         numbers = np.zeros(max(self.sites, default=0) + 1, np.uint16)
         numbers[left] = np.arange(1, len(left) + 1)
         regions = {number: region for number, n in enumerate(left, 1) if (region := self.regions[n])}
         return numbers[self.labels], {number: self.sites[n] for number, n in enumerate(left, 1)}, regions
 
-    def _render(self, seed: Seed) -> tuple[tuple[slice, ...], np.ndarray]:
-        """The blurred lesion, painted on a finer grid and sampled on the scan's."""
-        rng, grid = self.rng if seed.shape is None else np.random.default_rng(seed.shape), self.scanner.grid
-        radius = seed.long_axis_mm / 2
+    def _render(self, lesion: PlannedLesion) -> tuple[tuple[slice, ...], np.ndarray]:
+        """Paint and blur a lesion on a finer grid, and sample it in a window of the scan's grid."""
+        rng, grid = self.rng if lesion.shape is None else np.random.default_rng(lesion.shape), self.scanner.grid
+        radius = lesion.long_axis_mm / 2
         reach = 1.35 * radius + 1.5 * self.scanner.psf_fwhm_mm.max()
         step = max(1.5, radius / 9)
-        fine = Grid.aligned((int(2 * reach / step) + 1,) * 3, step, seed.center_mm - reach)
+        fine = Grid.aligned((int(2 * reach / step) + 1,) * 3, step, lesion.center_mm - reach)
         canvas = Canvas(fine, 0, rng)
         radii = np.maximum(radius * np.array([1, *rng.uniform(0.5, 1, 2)]), 1.5)
         texture = rng.uniform(0, 0.25) if radius > 6 else 0
         tilt = rng.uniform(-180, 180, 3)
-        canvas.blob(seed.center_mm, radii, 1, tilt_deg=tilt, lumpy=rng.uniform(0, 0.13), texture=texture, grain_mm=6)
-        if seed.core:
-            middle = seed.center_mm + rng.normal(0, 0.1 * radii.min(), 3)
-            canvas.blob(middle, radii * seed.core, rng.uniform(0.05, 0.4), tilt_deg=tilt, lumpy=0.15)
-        blurred = self.scanner.blur(canvas.values, fine.spacing_mm * seed.sharpness * rng.uniform(0.8, 1.1))
-        low = np.maximum(np.ceil(grid.to_index(seed.center_mm - reach)), 0).astype(int)
-        high = np.minimum(np.floor(grid.to_index(seed.center_mm + reach)) + 1, grid.shape).astype(int)
+        canvas.blob(lesion.center_mm, radii, 1, tilt_deg=tilt, lumpy=rng.uniform(0, 0.13), texture=texture, grain_mm=6)
+        if lesion.core:
+            middle = lesion.center_mm + rng.normal(0, 0.1 * radii.min(), 3)
+            canvas.blob(middle, radii * lesion.core, rng.uniform(0.05, 0.4), tilt_deg=tilt, lumpy=0.15)
+        blurred = self.scanner.blur(canvas.values, fine.spacing_mm * lesion.sharpness * rng.uniform(0.8, 1.1))
+        low = np.maximum(np.ceil(grid.to_index(lesion.center_mm - reach)), 0).astype(int)
+        high = np.minimum(np.floor(grid.to_index(lesion.center_mm + reach)) + 1, grid.shape).astype(int)
         offset = fine.to_index(grid.to_world(low))
         shape = affine_transform(blurred, grid.spacing_mm / step, offset, tuple(high - low), order=1)
         return tuple(map(slice, low, high)), shape

@@ -1,4 +1,4 @@
-"""What shows in the arms and legs: a dose that missed its vein, and metastases in the long bones."""
+"""This module paints what shows in the limbs: a dose that missed its vein, and metastases in the long bones."""
 
 from dataclasses import replace
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from mamip.simulate.body import SIDES, Body, curve_through
 from mamip.simulate.canvas import Canvas, wobble
-from mamip.simulate.lesions import Seed
+from mamip.simulate.lesions import PlannedLesion
 
 
 def paint_extravasation(canvas: Canvas, body: Body) -> tuple[np.ndarray, np.ndarray]:
-    """Paint a depot under the skin of an elbow or a wrist, and its drainage. Returns its centre and radii."""
+    """Paint a depot under the skin of an elbow or a wrist, and its drainage. Return its centre and radii."""
     rng = body.patient.shapes("extravasation")
     which, at_wrist = rng.integers(2), rng.random() < 0.25 and not body.arms_up
     arm = body.arms[which]
@@ -35,7 +35,7 @@ def paint_extravasation(canvas: Canvas, body: Body) -> tuple[np.ndarray, np.ndar
     return under_skin[site], size * np.array([1, 1, 2])
 
 
-def in_a_limb(lesion: Seed, body: Body, rng: np.random.Generator) -> Seed:
+def in_a_limb(lesion: PlannedLesion, body: Body, rng: np.random.Generator) -> PlannedLesion:
     """Move a lesion into a long bone, at any point from the shoulder to the wrist or from the hip to the ankle."""
     bone = body.bones["limbs"][rng.integers(len(body.bones["limbs"]))]
     along = rng.uniform(0.05, 1) * (len(bone) - 1)

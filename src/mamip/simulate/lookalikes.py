@@ -1,4 +1,4 @@
-"""Normal uptake that can pass for a lesion: the bowel, ganglia, and tracer outside the blood."""
+"""This module paints normal uptake that can pass for a lesion: the bowel, ganglia and spilt tracer."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from mamip.simulate.uptake import Uptake
 
 
 def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake, long_loops: bool) -> None:
-    """Duodenum, loops and spots of small bowel, and a faint colon."""
+    """Paint the duodenum, loops and spots of small bowel, and a faint colon."""
     rng = body.rng
 
     def loop(path: np.ndarray, suv: float | np.ndarray, patchy: float, radius: float) -> None:
@@ -28,7 +28,8 @@ def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake, long_loops: bool) ->
         path = body.path(np.clip(course, (-90, -80, 50), (110, 25, 260)))
         fading = np.exp(-np.linspace(0, rng.uniform(0.3, 2), len(path)))
         loop(path, uptake.bowel * rng.lognormal(-0.3, 0.3) * fading, rng.uniform(0.1, 0.3), rng.uniform(5, 10))
-    # centre and half-size of the space that the loops fill, their share of the uptake, and the most there are
+    # Each row holds the centre and half-size of a space that loops fill, their share of the uptake, and their largest
+    # number.
     for center, half, share, most in (
         ((62, -35, 190), (48, 42, 55), rng.uniform(0.5, 1.1), 6),
         ((0, -48, 120), (88, 34, 50), rng.uniform(0.15, 0.8), 7),
@@ -40,12 +41,12 @@ def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake, long_loops: bool) ->
             suv = uptake.bowel * share * rng.lognormal(-0.35, 0.35)
             loop(body.path(inside), suv, rng.uniform(0.35, 0.9), rng.uniform(5.5, 11))
         for _ in range(rng.poisson(0.6)):
-            place = body.place(center + half * rng.uniform(-0.85, 0.85, 3))
-            canvas.spot(place, rng.uniform((5, 5, 7), (8, 9, 16)), uptake.bowel * share, rng.uniform(-90, 90, 3))
+            position = body.place(center + half * rng.uniform(-0.85, 0.85, 3))
+            canvas.spot(position, rng.uniform((5, 5, 7), (8, 9, 16)), uptake.bowel * share, rng.uniform(-90, 90, 3))
 
 
 def paint_faint_foci(canvas: Canvas, body: Body, uptake: Uptake) -> None:
-    """Ganglia, reactive nodes and unspecific rib uptake."""
+    """Paint ganglia, reactive nodes and unspecific rib uptake."""
     rng = body.rng
     for center, radii, tilt, suv_max, often in (
         ((23, 14, 520), (3, 4, 9), (0, 0, 0), 2.1, 0.92),  # cervical
@@ -55,8 +56,8 @@ def paint_faint_foci(canvas: Canvas, body: Body, uptake: Uptake) -> None:
         if rng.random() < often:
             peak = suv_max * rng.lognormal(0, 0.2)
             for s in SIDES:
-                place = body.place(np.multiply(center, (s, 1, 1)), (2, 3, 4))
-                canvas.spot(place, radii, peak * rng.lognormal(-0.12, 0.18), np.multiply(tilt, (1, s, s)))
+                position = body.place(np.multiply(center, (s, 1, 1)), (2, 3, 4))
+                canvas.spot(position, radii, peak * rng.lognormal(-0.12, 0.18), np.multiply(tilt, (1, s, s)))
     if rng.random() < 0.35:  # dorsal root ganglia, in pairs
         peak = rng.uniform(0.8, 1.6)
         for height in (75, 108, 140, 175, 210, 500, 540, 558, 576):
@@ -72,7 +73,7 @@ def paint_faint_foci(canvas: Canvas, body: Body, uptake: Uptake) -> None:
 
 
 def paint_spills(canvas: Canvas, body: Body) -> None:
-    """The injection site with the vein above it, and urine on the skin."""
+    """Paint the injection site with the vein above it, and urine on the skin."""
     rng = body.rng
     if rng.random() < 0.35:
         arm = body.arms[rng.integers(2)]
@@ -84,5 +85,5 @@ def paint_spills(canvas: Canvas, body: Body) -> None:
             canvas.tube(vein, 3, rng.lognormal(0.6, 0.5) * rng.lognormal(0, 0.4, len(vein)))
     if rng.random() < 0.12 and not body.patient.has("conduit"):
         for _ in range(rng.integers(1, 3)):
-            place = body.place((0, -88, -105), (14, 8, 20))
-            canvas.spot(place, rng.uniform(3, (12, 5, 12)), rng.lognormal(1.8, 0.8))
+            position = body.place((0, -88, -105), (14, 8, 20))
+            canvas.spot(position, rng.uniform(3, (12, 5, 12)), rng.lognormal(1.8, 0.8))

@@ -1,4 +1,4 @@
-"""Real organs' shapes, from a folder of label maps. mamip ships none."""
+"""This module reads the shapes of real organs from a folder of label maps. mamip ships no such maps."""
 
 import re
 from dataclasses import dataclass
@@ -27,12 +27,12 @@ _TRIES = 40
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """One organ, in its patient's coordinates."""
+    """A shape is one real organ, in its patient's coordinates."""
 
     depth: Image
-    """In mm below its surface, and negative outside."""
+    """Each voxel holds its depth below the surface in mm, which is negative outside."""
     points_mm: np.ndarray
-    """(n, 3): a sample of its inside."""
+    """These (n, 3) points are a sample of the organ's inside."""
 
     @property
     def center_mm(self) -> np.ndarray:
@@ -40,13 +40,13 @@ class Shape:
 
 
 def patient_of(path: Path) -> str:
-    """A file's name, without the date that may end it."""
+    """Give a label map's patient, which is the file's name without the date that may end it."""
     return re.sub(r"_\d{4}-\d\d-\d\d$", "", stem(path.name))
 
 
 @cache
 def maps_in(folder: str, patients: Patients) -> list[Path]:
-    """A patient's part follows from the name alone, so that adding maps moves nobody."""
+    """List the label maps of some patients. A patient's part follows from the name, so adding maps moves nobody."""
     paths = sorted(path for path in Path(folder).rglob("*") if is_nifti(path.name))
     chosen = [p for p in paths if patients in ("all", fixed_part(patient_of(p)))]
     if not chosen:
@@ -56,7 +56,7 @@ def maps_in(folder: str, patients: Patients) -> list[Path]:
 
 
 def draw_organs(rng: np.random.Generator, maps: list[Path], *needed: str) -> dict[str, Shape]:
-    """The organs of one study that has those that are needed."""
+    """Draw a study that has the needed organs, and give all its organs."""
     for _ in range(_TRIES):
         if has_organs(path := maps[rng.integers(len(maps))], *needed):
             return _organs_in(path)

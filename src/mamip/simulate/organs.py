@@ -1,4 +1,4 @@
-"""The upper abdomen's organs and the glands, which take up PSMA tracers."""
+"""This module paints the organs of the upper abdomen and the glands, which take up PSMA tracers."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mamip.simulate.uptake import Uptake
 
 
 def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | None) -> None:
-    """Liver, gall bladder, spleen, stomach, pancreas and adrenal glands."""
+    """Paint the liver, gall bladder, spleen, stomach, pancreas and adrenal glands."""
     rng = body.rng
     lift = np.array([0, 0, rng.normal(0, 14)])  # of the diaphragm
     if real:
@@ -56,7 +56,7 @@ def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake, real: RealOr
 
 
 def paint_glands(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | None) -> None:
-    """The salivary, lacrimal and small glands of the head and throat."""
+    """Paint the salivary, lacrimal and small glands of the head and throat."""
     rng = body.rng
     shift = rng.normal(0, (2, 6, 8))
     drawn = 1.0
@@ -65,7 +65,7 @@ def paint_glands(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | 
         with canvas.marking("salivary_glands"):
             real.glands.paint(canvas, 1.4 * uptake.gland, rng.uniform(0.1, 0.35), rim=hollow)
         drawn = 0
-    # centre, radii, share of the parotid's uptake, its spread, and how often it shows
+    # Each row holds a centre, radii, a share of the parotid's uptake, its spread, and how often the gland shows.
     for center, radii, share, spread, often in (
         ((60, -20, 648), (12, 16, 25), 1.25, 0.1, drawn),  # parotid
         ((58, -48, 655), (5, 12, 6), 0.6, 0.4, 0.35),  # accessory parotid
@@ -84,14 +84,14 @@ def paint_glands(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | 
             peak, size = uptake.gland * share * rng.lognormal(0, spread), rng.lognormal(0, 0.13)
             for s in SIDES:
                 if rng.random() > 0.02:
-                    place = body.place(np.multiply(center, (s, 1, 1)) + shift, 2)
-                    own = size * rng.lognormal(0, 0.1, 3) * radii
+                    position = body.place(np.multiply(center, (s, 1, 1)) + shift, 2)
+                    gland_radii = size * rng.lognormal(0, 0.1, 3) * radii
                     with canvas.marking("salivary_glands" if share > 1 else "other_uptake"):
-                        canvas.spot(place, own, peak * rng.lognormal(0, 0.12), rng.normal(0, 12, 3))
+                        canvas.spot(position, gland_radii, peak * rng.lognormal(0, 0.12), rng.normal(0, 12, 3))
     with canvas.marking("other_uptake"):
         for _ in range(rng.poisson(7) if real else 0):  # the small glands of the mouth's and the nose's lining
-            place = body.place(np.array([0, -78, 648]) + shift, (14, 16, 20))
-            canvas.spot(place, rng.uniform(3, 8, 3), uptake.gland * rng.lognormal(-1.3, 0.4), rng.normal(0, 30, 3))
+            position = body.place(np.array([0, -78, 648]) + shift, (14, 16, 20))
+            canvas.spot(position, rng.uniform(3, 8, 3), uptake.gland * rng.lognormal(-1.3, 0.4), rng.normal(0, 30, 3))
     if rng.random() < 0.4:
         gullet = body.path([(0, spine_y(height) - 28, height) for height in (550, 480, 400, 345)], 3)
         canvas.tube(gullet, 6, uptake.blood * rng.uniform(0.7, 1.5))

@@ -1,4 +1,4 @@
-"""Who is scanned: his weight and proportions, and what surgery or disease has changed in him."""
+"""This module draws the patient: his weight and proportions, and what surgery or disease has changed in him."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,11 @@ import numpy as np
 from mamip.simulate.settings import VARIANTS, Settings, Variant
 
 _REFERENCE_KG = 75.0
-"""What the reference body weighs, by its volume."""
+"""The reference body has this weight, judged by its volume."""
 _USUAL_KG, _USUAL_M = 82.0, 1.76
-"""The man whom the usual SUVs and noise are taken to describe."""
+"""The usual SUVs and noise are taken to describe a man of this weight and height."""
 _WAIST_MM, _USUAL_FAT_MM = 140.0, 10.0
-"""The mean radius of the reference body's waist, and the fat that a man of the reference weight has on top of it."""
+"""The reference body's waist has this mean radius, and a man of the reference weight has this much fat on top."""
 _RIVALS: tuple[tuple[Variant, ...], ...] = (
     ("conduit", "neobladder", "prostatectomy"),
     ("conduit", "neobladder", "diverticulum"),
@@ -24,19 +24,19 @@ _RIVALS: tuple[tuple[Variant, ...], ...] = (
 
 @dataclass(frozen=True)
 class Patient:
-    """The default is the reference patient, who changes nothing in a scan."""
+    """A patient is the person who is scanned. The default is the reference patient, who changes nothing in a scan."""
 
     seed: int = 0
     variants: frozenset[Variant] = frozenset()
     weight_kg: float | None = None
     stretch: tuple[float, ...] = (1.0, 1.0, 1.0)
-    """The factors on the whole body, organs included: across, from front to back, and along it."""
+    """These factors stretch the whole body with its organs: across, from front to back, and along its length."""
     fat_mm: float | None = None
-    """What his weight adds to the radius of his waist, before the stretch."""
+    """His weight adds this much to the radius of his waist, before the stretch."""
 
     @classmethod
     def draw(cls, seed: int, settings: Settings) -> "Patient":
-        """Draw the patient of a scan. His generator is not the scan's, whose numbers therefore stay as they are."""
+        """Draw the patient of a scan. He has a separate random generator, so the scan's numbers stay as they are."""
         rng = np.random.default_rng((seed, 3))
         variants = _draw_variants(rng, dict(settings.variants))
         width, height = rng.uniform(*settings.width or (1, 1)), rng.uniform(*settings.height or (1, 1))
@@ -64,19 +64,22 @@ class Patient:
 
     @property
     def suv_factor(self) -> float:
-        """Fat takes up little, so SUVs follow the weight over the lean mass (Janmahasatian's formula for men)."""
+        """Give the factor on all SUVs.
+
+        Fat takes up little, so SUVs follow the weight over the lean mass (Janmahasatian's formula for men).
+        """
         if not self.weight_kg:
             return 1.0
         return (6680 + 216 * self.weight_kg / _USUAL_M**2) / (6680 + 216 * _USUAL_KG / _USUAL_M**2)
 
     @property
     def noise_factor(self) -> float:
-        """A heavier body absorbs more of its photons."""
+        """Give the factor on the noise. A heavier body absorbs more of its photons."""
         return (self.weight_kg / _USUAL_KG) ** 0.6 if self.weight_kg else 1.0
 
 
 def _draw_variants(rng: np.random.Generator, shares: dict[Variant, float]) -> frozenset[Variant]:
-    """Of two that exclude each other either may stay, but one that every scan is to have comes first."""
+    """Draw a patient's variants. Of two that exclude each other either may stay, unless every scan is to have one."""
     chances, kept = rng.random(len(VARIANTS)), set[Variant]()
     for number in sorted(rng.permutation(len(VARIANTS)), key=lambda n: shares.get(VARIANTS[n], 0) < 1):
         variant = VARIANTS[number]

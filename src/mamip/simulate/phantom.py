@@ -1,4 +1,4 @@
-"""Puts a body, its lesions and a scanner together."""
+"""This module puts a body, its lesions and a scanner together into one scan."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from mamip.simulate.background import paint_background
 from mamip.simulate.bladder import draw_relapse
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.lesions import Planter, Seed, as_mass, draw_seed, lesion_count
+from mamip.simulate.lesions import PlannedLesion, Planter, as_mass, draw_lesion, lesion_count
 from mamip.simulate.limbs import in_a_limb, paint_extravasation
 from mamip.simulate.organ_maps import maps_in
 from mamip.simulate.patient import Patient
@@ -31,32 +31,39 @@ from mamip.simulate.urinary import HotOrgan, UrinaryTract
 
 _TRIES_PER_LESION = 12
 _RELAPSING = 0.7
-"""After a prostatectomy, the chance that the first lesion lies at the bladder's neck."""
+"""After a prostatectomy, the first lesion lies at the bladder's neck with this chance."""
 _IN_MARROW = 0.7
-"""With drained organs, the chance that disease fills the bones."""
+"""With drained organs, disease fills the bones with this chance."""
 _IN_LIMBS = 0.35
-"""With lesions in the limbs, the share of those after the first that lie there too."""
+"""With lesions in the limbs, this share of those after the first lies there too."""
 
 
 @dataclass(frozen=True, eq=False)
 class Visit:
-    """What is given of a scan, because the patient has another."""
+    """A visit holds what is fixed in advance about a scan, because the patient has another one."""
 
     build: Body
     uptake: Uptake
     organs: Path | None
-    lesions: list[Seed]
-    """In the reference body."""
-    places_mm: list[np.ndarray] = field(default_factory=list)
-    """It is filled with where each of them lies on that day, whether it shows or not."""
+    lesions: list[PlannedLesion]
+    """The lesions' centres are given in the reference body."""
+    centers_mm: list[np.ndarray] = field(default_factory=list)
+    """`simulate` fills this with each lesion's centre on that day, whether it shows or not."""
     dominated: dict[int, np.ndarray] = field(default_factory=dict)
-    """It is filled, by position, with the voxels where each one that shows gives most of the uptake."""
+    """`simulate` fills this with the voxels where each visible lesion gives most of the uptake, by its index."""
 
 
 def simulate(
     seed: int, settings: Settings = PRESETS["standard"], lesions: int | None = None, visit: Visit | None = None
 ) -> LabelledStudy:
-    """One labelled scan, the same for the same seed and settings. The bladder lies near the world's origin."""
+    """Simulate one labelled scan, which is the same for the same seed and settings.
+
+    The bladder lies near the world's origin.
+
+    Example:
+        >>> labelled = simulate(7, PRESETS["standard"], lesions=3)
+        >>> labelled.pet, labelled.labels, labelled.sites
+    """
     rng = np.random.default_rng(seed)
     is_real = bool(settings.organs) and rng.random() < settings.real_share
     torsos = torsos_in(settings.torsos) if is_real and settings.torsos else []
@@ -123,7 +130,7 @@ def simulate(
 
 
 def _happens(rng: np.random.Generator, share: float) -> bool:
-    """What is switched off draws no number, so a new setting leaves the scans of the others as they were."""
+    """Draw whether something happens. A share of 0 draws no number, so a new setting leaves other scans unchanged."""
     return share > 0 and rng.random() < share
 
 
@@ -166,7 +173,7 @@ def _plant(planter: Planter, canvas: Canvas, body: Body, settings: Settings, cou
         anywhere = rng.random() < settings.anywhere
         bulky = _happens(rng, settings.bulky)
         for _ in range(_TRIES_PER_LESION):
-            lesion = draw_seed(body, burden, avidity)
+            lesion = draw_lesion(body, burden, avidity)
             if is_relapse:
                 lesion = draw_relapse(body, relapses)
             elif is_in_limb:
@@ -176,7 +183,7 @@ def _plant(planter: Planter, canvas: Canvas, body: Body, settings: Settings, cou
             if bulky:
                 lesion = as_mass(lesion, rng)
             elif anywhere and not is_relapse and not is_in_limb:
-                lesion = replace(lesion, site="visceral", region="other", center_mm=body.place(_any_place(rng)))
+                lesion = replace(lesion, site="visceral", region="other", center_mm=body.place(_any_position(rng)))
             if bare:
                 lesion = replace(lesion, long_axis_mm=rng.uniform(8, 50))
             if settings.sharp and _happens(rng, 0.5 if bare else settings.sharp):
@@ -186,14 +193,14 @@ def _plant(planter: Planter, canvas: Canvas, body: Body, settings: Settings, cou
 
 
 def _plant_given(planter: Planter, body: Body, visit: Visit) -> None:
-    for position, lesion in enumerate(visit.lesions):
-        visit.places_mm.append(body.place(lesion.center_mm, 1))
-        if planter.plant(replace(lesion, center_mm=visit.places_mm[-1]), may_merge=True):
-            visit.dominated[position] = planter.last_dominated
+    for index, lesion in enumerate(visit.lesions):
+        visit.centers_mm.append(body.place(lesion.center_mm, 1))
+        if planter.plant(replace(lesion, center_mm=visit.centers_mm[-1]), may_merge=True):
+            visit.dominated[index] = planter.last_dominated
 
 
-def _lies_in_its_tissue(lesion: Seed, canvas: Canvas) -> bool:
-    """Places are drawn for the reference body, and a real torso's bones and organs may lie otherwise."""
+def _lies_in_its_tissue(lesion: PlannedLesion, canvas: Canvas) -> bool:
+    """Tell whether a lesion lies in the right tissue, since a real torso's organs may lie elsewhere than drawn ones."""
     voxel = canvas.grid.nearest_voxels(lesion.center_mm)
     if not canvas.grid.contains(voxel):
         return False
@@ -203,8 +210,8 @@ def _lies_in_its_tissue(lesion: Seed, canvas: Canvas) -> bool:
     return (tissue == TISSUES["bone"]) == (lesion.site == "bone") and tissue not in (TISSUES["lungs"], TISSUES["liver"])
 
 
-def _any_place(rng: np.random.Generator) -> np.ndarray:
-    """A point in the reference trunk, or within 65 mm of the bladder."""
+def _any_position(rng: np.random.Generator) -> np.ndarray:
+    """Draw a point in the reference trunk, or within 65 mm of the bladder."""
     if rng.random() < 0.3:
         direction = rng.standard_normal(3)
         return direction / np.linalg.norm(direction) * rng.uniform(35, 65)

@@ -1,4 +1,4 @@
-"""What a scanner does to the activity: its grid, blur, scatter halo and noise."""
+"""This module simulates what a scanner does to the activity: its grid, blur, scatter halo and noise."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from mamip.simulate.streaks import streaky_noise
 _MOST_VOXELS = 30e6
 """A heavy, stretched body with its legs would take gigabytes on the finest grid, and so gets wider voxels."""
 _BAG_MM = 25.0
-"""The room that a bag of urine needs in the field of view."""
+"""A bag of urine needs this much room in the field of view."""
 
 
 def _with_limbs(body: Body, low: float, high: float) -> tuple[float, float]:
@@ -29,6 +29,8 @@ def _with_limbs(body: Body, low: float, high: float) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Scanner:
+    """A scanner has a grid, a point spread function and a kind of noise."""
+
     grid: Grid
     psf_fwhm_mm: np.ndarray
     psf_tail: float
@@ -78,7 +80,7 @@ class Scanner:
         return image
 
     def cool_around(self, image: np.ndarray, center: np.ndarray, radii: np.ndarray, depth: float) -> None:
-        """The cold halo that over-corrected scatter leaves in the slices of a hot organ."""
+        """Add the cold halo that over-corrected scatter leaves in the slices of a hot organ."""
         mm = (self.grid.affine[i, 3] + self.grid.spacing_mm[i] * np.arange(self.grid.shape[i]) for i in range(3))
         width = radii * (1, 1, 0.9) + (45, 45, 0)
         x, y, z = (np.exp(-0.5 * ((axis - c) / w) ** 2).astype(np.float32) for axis, c, w in zip(mm, center, width))
@@ -96,7 +98,7 @@ class Scanner:
             part += share * (smeared - part)
 
     def roughen_ends(self, image: np.ndarray, rng: np.random.Generator) -> None:
-        """The last slices see few counts, and come out as spikes. Some exports put empty slices beyond them."""
+        """Make the last slices spiky, as their few counts do. Like some exports, sometimes add empty slices beyond."""
         padded = rng.random() < 0.5
         for end in (image, image[..., ::-1]):
             empty = min(int(rng.integers(1, 8)), end.shape[2] // 4) if padded else 0
@@ -108,7 +110,7 @@ class Scanner:
             part *= np.exp(spread * np.minimum(noise / noise.std(), 3) - spread**2 / 2)
 
     def add_noise(self, image: np.ndarray, rng: np.random.Generator, streaks: bool = False) -> None:
-        """Correlated noise that grows with the signal, at the ends of the scan, and where beds overlap."""
+        """Add correlated noise that grows with the signal, at the ends of the scan, and where beds overlap."""
         sigma = self.psf_fwhm_mm * rng.uniform(0.65, 1.2) / FWHM_PER_SIGMA / self.grid.spacing_mm
         sigma[2] *= rng.uniform(0.6, 1.1)
         if streaks:

@@ -1,4 +1,4 @@
-"""The ranges that a simulated scan is drawn from."""
+"""The settings give the ranges from which a simulated scan is drawn."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -24,12 +24,17 @@ Variant = Literal[
 ]
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
 MIX: dict[Variant, float] = dict.fromkeys(VARIANTS, 0.07) | {"prostatectomy": 0.4, "drained": 0.04}
-"""The share of scans with each variant. Rare ones are far commoner than in a clinic, so that a model learns them."""
+"""This is the share of scans with each variant. Rare ones are far commoner than in a clinic, for a model to learn."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Each range is sampled evenly, and so is each tuple of choices."""
+    """The settings describe a population of scans. Each range and each tuple of choices is sampled uniformly.
+
+    Example:
+        >>> noisy = replace(PRESETS["standard"], liver_cov=(0.2, 0.3), burdens=("many",))
+        >>> labelled = simulate(0, noisy)
+    """
 
     tracers: tuple[Tracer, ...] = ("dcfpyl", "psma-11", "psma-11", "psma-1007")
     burdens: tuple[Burden, ...] = ("usual",) * 7 + ("none",)
@@ -38,74 +43,74 @@ class Settings:
         (2.04, 3.0),
         (1.65, 3.0),
     )
-    """In-plane voxel size and slice spacing. Fine grids are slow to simulate, and so are rare."""
+    """Each choice is an in-plane voxel size and a slice spacing. Fine grids are slow to simulate, and so are rare."""
     psf_fwhm_mm: Range = (4.5, 9.0)
     psf_tail: Range = (-0.3, 0.1)
-    """The weight of a second Gaussian, twice as wide. Below zero it gives the overshoot of resolution modelling."""
+    """A second Gaussian, twice as wide, has this weight. Below zero it gives the overshoot of resolution modelling."""
     liver_cov: Range = (0.04, 0.3)
-    """The noise's coefficient of variation at SUV 5."""
+    """This is the noise's coefficient of variation at SUV 5."""
     noise_power: Range = (0.6, 0.9)
     """The noise's standard deviation grows as the signal to this power."""
     skewed_noise: bool = True
-    """Log-normal noise, as iterative reconstruction gives; otherwise Gaussian."""
+    """If this is true, the noise is log-normal, as iterative reconstruction leaves it. Otherwise it is Gaussian."""
     calibration: Range = (0.8, 1.2)
     background: Range = (0.2, 0.65)
-    """The SUV of muscle."""
+    """This is the SUV of muscle."""
     body_scale: Range = (0.9, 1.12)
     deformed_mm: float = 0.0
-    """The most that a body's parts stray together from their usual places, as a standard deviation."""
+    """A body's parts shift together from their usual positions by at most this standard deviation."""
     partial_coverage: float = 0.15
-    """The share of scans that cover less than skull to thigh."""
+    """This share of scans covers less than skull to thigh."""
     min_suv: float = 2.0
     min_contrast: float = 2.5
     """A lesion's peak is at least `min_suv`, and this many times the uptake behind it."""
     anywhere: float = 0.0
-    """The share of lesions put at any place in the body, so that no place is learnt to be safe."""
+    """This share of lesions lies anywhere in the body, so that a model learns no position to be safe."""
     inserted: float = 0.0
-    """The share of scans whose lesions bring no noise of their own, so that smoothness is not learnt as a sign."""
+    """In this share of scans the lesions add no noise, so that a model does not learn smoothness as a sign."""
     sharp: float = 0.0
-    """The share of lesions that are hardly blurred."""
+    """This share of lesions is hardly blurred."""
     bulky: float = 0.0
-    """The share of lesions that are masses of 35 to 110 mm, so that size is not learnt as the sign of an organ."""
+    """This share of lesions are masses of 35 to 110 mm, so that a model does not take size for the sign of an organ."""
     bare: float = 0.0
-    """The share of scans that are even tissue without organs, as a physicist's phantom is."""
+    """This share of scans shows uniform tissue without organs, like a physicist's phantom."""
     odd_organs: float = 0.0
-    """The share of scans with a hot brain, and with a hot heart wall, so that an unexpected organ is not disease."""
+    """This share of scans has a hot brain, and as many a hot heart wall, so that an unexpected organ is no disease."""
     broken_ureters: float = 0.0
-    """The share of scans whose ureters are empty but for a few hot stretches, some as short as a node."""
+    """In this share of scans the ureters are empty but for a few hot stretches, some as short as a node."""
     smoothed: float = 0.0
-    """The share of scans that are smoothed at the end, as resampling or a viewer's export leaves them."""
+    """This share of scans is smoothed at the end, as resampling or a viewer's export leaves them."""
     organs: str | None = None
-    """A folder of organ label maps, whose shapes take the place of the drawn ones."""
+    """The organ label maps in this folder replace the drawn organs."""
     patients: Patients = "all"
-    """Whose maps are used."""
+    """Only the maps of these patients are used."""
     torsos: str | None = None
-    """A folder of whole-torso label maps, whose bones, vessels and bowel take the place of the drawn ones."""
+    """The whole-torso label maps in this folder replace the drawn bones, vessels and bowel."""
     real_share: float = 1.0
-    """The share of scans that take their anatomy from the maps."""
+    """This share of scans takes its anatomy from the maps."""
     unlike_psma: float = 0.0
-    """The share of scans with faint organs and a hot brain, so that a tumour is found without PSMA's pattern too."""
+    """This share of scans has faint organs and a hot brain, so that a tumour is found without PSMA's pattern too."""
     cropped: float = 0.0
-    """The share of scans that are cut down to a box round their largest lesion."""
+    """This share of scans is cut down to a box round the largest lesion."""
     streaks: float = 0.0
-    """The share of scans whose noise comes from back-projection, and so has streaks along the body's longest chords."""
+    """In this share of scans the noise comes from back-projection, with streaks along the body's longest chords."""
     breathing: float = 0.0
-    """The share of scans whose diaphragm is smeared from head to foot."""
+    """In this share of scans the diaphragm is smeared from head to foot."""
     rough_ends: float = 0.0
-    """The share of scans whose last slices are very noisy. Half of them have empty slices beyond those."""
+    """In this share of scans the last slices are very noisy. Half of them have empty slices beyond those."""
     spreading: float = 0.0
-    """The share of scans with liver metastases, bone disease in the bone's shape, chains of nodes or an uneven mass."""
+    """This share of scans has liver metastases, disease that fills bones, chains of nodes or an uneven mass."""
     weight_kg: Range | None = None
-    """The patients' weight, which sets their girth in place of `body_scale`, and moves their SUVs and their noise."""
+    """The weight sets a patient's girth instead of `body_scale`, and changes his SUVs and his noise."""
     width: Range | None = None
     height: Range | None = None
-    """Factors that stretch the whole body with its organs, across and along it, whatever it weighs."""
+    """`width` and `height` are factors that stretch the whole body with its organs, whatever it weighs."""
     variants: tuple[tuple[Variant, float], ...] = ()
-    """What surgery or disease has changed, each with the share of scans that have it."""
+    """Each entry names a change by surgery or disease, and the share of scans that have it."""
     coverage_mm: Range | None = None
-    """From where to where the scan reaches, above the bladder; by default as scans usually do."""
+    """The scan reaches between these heights above the bladder. By default it covers what scans usually do."""
     shape: tuple[int, int, int] | None = None
-    """A fixed matrix; by default the grid is fitted to the body."""
+    """This fixes the matrix. By default the grid is fitted to the body."""
 
 
 PRESETS = {
@@ -142,6 +147,6 @@ def with_every_body(settings: Settings) -> Settings:
 def with_real_organs(
     settings: Settings, organs: str, patients: Patients = "all", torsos: str | None = None
 ) -> Settings:
-    """The anatomy of the label maps in one or two folders, deformed, and with it the faults of a real scanner."""
+    """Add the deformed anatomy of the label maps in one or two folders, and the artefacts of a real scanner."""
     faults = replace(settings, streaks=0.5, breathing=0.4, rough_ends=0.4)
     return replace(faults, organs=organs, patients=patients, torsos=torsos, deformed_mm=max(settings.deformed_mm, 8))

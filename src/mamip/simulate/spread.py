@@ -1,4 +1,4 @@
-"""Disease that takes the shape of where it grows: in the liver, along bones and chains of nodes, and in lobes."""
+"""This module plants disease that takes the shape of its host: the liver, bones, chains of nodes, or lobes."""
 
 from collections.abc import Iterator
 
@@ -7,17 +7,17 @@ import numpy as np
 from mamip.domain.place import Site
 from mamip.simulate.body import Body
 from mamip.simulate.canvas import Canvas
-from mamip.simulate.lesions import Planter, Seed
+from mamip.simulate.lesions import PlannedLesion, Planter
 from mamip.simulate.tissues import TISSUES
 
 _BONE_MM = {"spine": 42, "pelvis": 36, "sternum": 26, "ribs": 18, "shoulders": 20, "limbs": 32}
-"""How wide disease gets that fills a bone."""
+"""Disease that fills a bone becomes this wide."""
 _LEAST_CONTRAST = 1.8
 """A reader calls a large lesion at a lower contrast than a small one."""
 
 
 def spread(planter: Planter, canvas: Canvas, body: Body, liver_suv: float) -> None:
-    """Plant one or more of the four kinds."""
+    """Plant one or more of liver metastases, disease along bones, chains of nodes and an uneven mass."""
     rng = body.rng
     kinds = rng.random(4) < 0.2
     kinds[rng.integers(4)] = True
@@ -26,8 +26,8 @@ def spread(planter: Planter, canvas: Canvas, body: Body, liver_suv: float) -> No
         kinds[1] = False
         fill_marrow(planter, canvas)
     liver_mm = canvas.grid.to_world(np.argwhere(canvas.tissues[::2, ::2, ::2] == TISSUES["liver"]) * 2)
-    for seed in _seeds(body, kinds, liver_mm, liver_suv):
-        planter.plant(seed, may_merge=True)
+    for lesion in _planned_lesions(body, kinds, liver_mm, liver_suv):
+        planter.plant(lesion, may_merge=True)
 
 
 def fill_marrow(planter: Planter, canvas: Canvas) -> None:
@@ -36,7 +36,7 @@ def fill_marrow(planter: Planter, canvas: Canvas) -> None:
 
 
 def _diseased_marrow(canvas: Canvas) -> np.ndarray:
-    """From a few patches to the whole skeleton."""
+    """Draw the activity of diseased marrow, from a few patches to the whole skeleton."""
     rng, voxels = canvas.rng, np.argwhere(canvas.tissues == TISSUES["bone"])
     voxels = voxels[canvas.noise_at(voxels, rng.uniform(18, 70)) > rng.uniform(-2, 1.3)]
     activity = np.zeros(canvas.grid.shape, np.float32)
@@ -44,7 +44,7 @@ def _diseased_marrow(canvas: Canvas) -> np.ndarray:
     return activity
 
 
-def _seeds(body: Body, kinds: np.ndarray, liver_mm: np.ndarray, liver_suv: float) -> Iterator[Seed]:
+def _planned_lesions(body: Body, kinds: np.ndarray, liver_mm: np.ndarray, liver_suv: float) -> Iterator[PlannedLesion]:
     rng = body.rng
     if kinds[0] and len(liver_mm):
         yield from _in_the_liver(rng, liver_mm, liver_suv)
@@ -64,8 +64,8 @@ def _seeds(body: Body, kinds: np.ndarray, liver_mm: np.ndarray, liver_suv: float
         yield from _uneven_mass(body)
 
 
-def _uneven_mass(body: Body) -> Iterator[Seed]:
-    """Several lobes of different uptake: a whole prostate, or a tumour in the trunk's wall or a thigh."""
+def _uneven_mass(body: Body) -> Iterator[PlannedLesion]:
+    """Plan several lobes of different uptake: a whole prostate, or a tumour in the trunk's wall or a thigh."""
     rng, suv = body.rng, body.rng.lognormal(2.1, 0.5)
     if is_prostate := rng.random() < 0.3:
         center, width = body.place((0, 22, -38), 3), rng.uniform(28, 50)
@@ -80,24 +80,28 @@ def _uneven_mass(body: Body) -> Iterator[Seed]:
         core = rng.uniform(0.3, 0.7) * (not is_prostate and rng.random() < 0.25)
         site: Site = "local" if is_prostate else "visceral"
         size, region = width * rng.uniform(0.6, 1.1), "prostate" if is_prostate else "other"
-        yield Seed(site, lobe, size, suv * rng.lognormal(0, 0.3), core=core, region=region)
+        yield PlannedLesion(site, lobe, size, suv * rng.lognormal(0, 0.3), core=core, region=region)
 
 
-def _in_the_liver(rng: np.random.Generator, liver_mm: np.ndarray, liver_suv: float) -> Iterator[Seed]:
+def _in_the_liver(rng: np.random.Generator, liver_mm: np.ndarray, liver_suv: float) -> Iterator[PlannedLesion]:
     middle = liver_mm.mean(0)
     for _ in range(rng.geometric(0.45)):
         long_axis = rng.uniform(20, 130)
         center = middle + (rng.choice(liver_mm) - middle) * (1 - long_axis / 150)
         core = rng.uniform(0.3, 0.7) * (long_axis > 50 and rng.random() < 0.3)
-        yield Seed("visceral", center, long_axis, liver_suv * (1 + rng.lognormal(0.7, 0.55)), core=core, region="liver")
+        yield PlannedLesion(
+            "visceral", center, long_axis, liver_suv * (1 + rng.lognormal(0.7, 0.55)), core=core, region="liver"
+        )
 
 
 def _along(
     rng: np.random.Generator, curve: np.ndarray, share: float, width_mm: float, suv: float, site: Site, region: str
-) -> Iterator[Seed]:
-    """Over a share of the curve's length."""
+) -> Iterator[PlannedLesion]:
+    """Plan overlapping lesions along a share of a curve's length."""
     along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1))]
     first, level = rng.uniform(0, 1 - share) * along[-1], suv * rng.lognormal(0, 0.25)
     for mm in np.arange(first, first + share * along[-1], 0.55 * width_mm):
         center = np.array([np.interp(mm, along, axis) for axis in curve.T]) + rng.normal(0, width_mm / 14, 3)
-        yield Seed(site, center, width_mm * rng.uniform(1, 1.35), level * rng.lognormal(0, 0.18), region=region)
+        yield PlannedLesion(
+            site, center, width_mm * rng.uniform(1, 1.35), level * rng.lognormal(0, 0.18), region=region
+        )

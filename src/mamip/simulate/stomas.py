@@ -1,4 +1,4 @@
-"""Urine that is led out through the skin or the bowel: ileal conduits, nephrostomies and fistulas, with their bags."""
+"""This module paints urine that leaves by the skin or the bowel: ileal conduits, nephrostomies, fistulas and bags."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _BAG_VOXEL_MM = 4.0
 
 
 def conduit_inlet(patient: Patient) -> np.ndarray:
-    """Give the place in the reference body where the ureters join the conduit, in front of the promontory."""
+    """Give the position in the reference body where the ureters join the conduit, in front of the promontory."""
     return patient.shapes("conduit").normal((-22, -12, 104), (9, 5, 12))
 
 

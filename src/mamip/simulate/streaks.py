@@ -1,4 +1,4 @@
-"""Noise as a reconstruction leaves it: each ray's own, filtered, and smeared back along that ray."""
+"""This module makes noise as a reconstruction leaves it: drawn for each ray, filtered, and back-projected."""
 
 import numpy as np
 
@@ -8,17 +8,17 @@ from mamip.plumbing.jit import kernel
 
 _ANGLES = 40
 _ATTENUATION_PER_MM = 0.0096
-"""Of water, at 511 keV."""
+"""This is the attenuation coefficient of water at 511 keV."""
 
 
 def streaky_noise(pet: Image, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Of unit variance in the body, with a grain of about `sigma` voxels. The more a ray is attenuated, the noisier."""
+    """Draw noise of unit variance in the body, with a grain of about `sigma` voxels. Attenuated rays are noisier."""
     (nx, ny, nz), pixel_mm = pet.grid.shape, pet.grid.spacing_mm[0]
     body, bins = (pet.values[..., ::4] > 0.1).mean(2), int(np.hypot(nx, ny)) + 3
     x, y = np.indices((nx, ny)) - np.array([nx, ny])[:, None, None] / 2
     angles = (np.arange(_ANGLES) + rng.random(_ANGLES)) * np.pi / _ANGLES
     rays = np.stack([x * np.cos(angle) + y * np.sin(angle) + bins / 2 for angle in angles]).astype(np.int64)
-    chords_mm = np.stack([np.bincount(own.ravel(), body.ravel(), bins) for own in rays]) * pixel_mm
+    chords_mm = np.stack([np.bincount(ray.ravel(), body.ravel(), bins) for ray in rays]) * pixel_mm
     white = rng.standard_normal((_ANGLES, bins, nz), np.float32)
     ramp = white - smooth(white, np.array([0, 2.5 * sigma[0] + 0.5, 0]))
     ramp *= np.exp(rng.uniform(0.15, 0.5) * _ATTENUATION_PER_MM * chords_mm)[..., None].astype(np.float32)

@@ -1,4 +1,4 @@
-"""What each voxel of a simulated body is made of, and how a CT shows that."""
+"""This module says what each voxel of a simulated body is made of, and how a CT shows that."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _FAINTEST_EXCRETED_SUV = 1.5
 
 
 def organs_in(tissues: np.ndarray, normal_suv: np.ndarray) -> np.ndarray:
-    """The organs' labels, and that of what is excreted where it shows. A dilated pelvis belongs to its kidney."""
+    """Give the labels of the organs, and of excreted activity where it shows. A dilated pelvis counts as kidney."""
     shows = (tissues < EXCRETED) | ((tissues == EXCRETED) & (normal_suv > _FAINTEST_EXCRETED_SUV))
     organs = tissues * shows
     organs[tissues == TISSUES["collecting_system"]] = ORGAN_LABELS["kidneys"]
@@ -27,7 +27,7 @@ def organs_in(tissues: np.ndarray, normal_suv: np.ndarray) -> np.ndarray:
 
 
 def ct_of(tissues: Image, lesions: np.ndarray, sites: dict[int, Site], seed: int) -> Image:
-    """On the PET's grid. Half of the bone lesions are sclerotic, and the other lesions are soft tissue."""
+    """Simulate a CT on the PET's grid. Half of the bone lesions are sclerotic, and other lesions are soft tissue."""
     rng = np.random.default_rng((seed, 1))
     hu = np.array([_HU.get(name, _SOFT_HU) for name in TISSUES], np.float32)[tissues.values]
     is_bone = tissues.values == TISSUES["bone"]

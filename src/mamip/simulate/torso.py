@@ -1,4 +1,4 @@
-"""Real bones, vessels and bowel, from a folder of whole-torso label maps. mamip ships none."""
+"""This module reads real bones, vessels and bowel from whole-torso label maps. mamip ships no such maps."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -27,25 +27,27 @@ _STRUCTURES = BONES | {
     "small_bowel": ("small_bowel",),
     "colon": ("colon",),
 }
-"""How TotalSegmentator's names for each begin."""
+"""TotalSegmentator's names for each structure begin with these words."""
 STRUCTURES = {name: number for number, name in enumerate(_STRUCTURES, 1)}
 _HIPS = (0, 32, 38)
-"""The middle of both hip bones in the reference body."""
+"""This is the middle of both hip bones in the reference body."""
 _GRID = Grid.aligned((180, 150, 350), 2, (-179, -140, -110))
 _UNSEEN = 255
 
 
 @dataclass(frozen=True, eq=False)
 class Torso:
+    """A torso holds one real patient's bones, vessels, muscles and bowel, moved into the reference body."""
+
     labels: Image
-    """`STRUCTURES` in the reference body."""
+    """The labels are those of `STRUCTURES`."""
     bones_mm: dict[str, np.ndarray]
-    """(n, 3) points in each part of the skeleton."""
+    """This gives (n, 3) points in each part of the skeleton."""
 
 
 @cache
 def torsos_in(folder: str) -> list[Torso]:
-    """One for each map. Where it ends, the others go on."""
+    """Read a torso from each label map in a folder. Where one map ends, the others continue it."""
     names = names_beside(Path(folder))
     maps = [_in_reference_body(path, names) for path in maps_in(folder, "all")]
     torsos = []
@@ -59,13 +61,15 @@ def torsos_in(folder: str) -> list[Torso]:
 
 
 def _in_reference_body(path: Path, names: dict[int, str]) -> np.ndarray:
-    own = read_map(path)
-    hips = np.argwhere(np.isin(own.values[::2, ::2, ::2], [n for n, name in names.items() if name.startswith("hip")]))
+    labels = read_map(path)
+    hips = np.argwhere(
+        np.isin(labels.values[::2, ::2, ::2], [n for n, name in names.items() if name.startswith("hip")])
+    )
     if not len(hips):
         raise Refusal(f"the label map {path} has no hip bones, by which it is placed. Leave it out.")
-    structure = np.zeros(max(*names, own.values.max()) + 1, np.uint8)
+    structure = np.zeros(max(*names, labels.values.max()) + 1, np.uint8)
     for kind, beginnings in _STRUCTURES.items():
         structure[[n for n, name in names.items() if name.startswith(beginnings)]] = STRUCTURES[kind]
-    affine = own.grid.affine.copy()
-    affine[:3, 3] += _HIPS - own.grid.to_world(2 * hips.mean(0))
-    return Image(structure[own.values], Grid(own.grid.shape, affine)).resample(_GRID, "nearest", _UNSEEN).values
+    affine = labels.grid.affine.copy()
+    affine[:3, 3] += _HIPS - labels.grid.to_world(2 * hips.mean(0))
+    return Image(structure[labels.values], Grid(labels.grid.shape, affine)).resample(_GRID, "nearest", _UNSEEN).values

@@ -1,4 +1,4 @@
-"""How much tracer one patient's organs take up."""
+"""This module draws how much tracer one patient's organs take up."""
 
 from dataclasses import dataclass, replace
 
@@ -6,20 +6,20 @@ import numpy as np
 
 from mamip.simulate.settings import Tracer
 
-# The median SUV of liver, spleen, renal cortex, salivary glands, small bowel, urine and blood
+# These are the median SUVs of liver, spleen, renal cortex, salivary glands, small bowel, urine and blood.
 _MEDIANS = {
     "dcfpyl": (5.5, 4.0, 22, 9.5, 6, 30, 1.3),
     "psma-11": (5.2, 7.3, 36, 12, 8, 22, 1.4),
     "psma-1007": (11.2, 10.7, 15, 14, 7, 3, 2.0),
 }
 _FAINT = (2.3, 2.0, 4, 1.8, 2.5, 20, 1.6)
-"""The same with a tracer such as FDG."""
+"""These are the same medians with a tracer such as FDG."""
 _SPREADS = (0.3, 0.4, 0.35, 0.35, 0.5, 0.85, 0.25)
 
 
 @dataclass(frozen=True)
 class Uptake:
-    """One patient's SUVs."""
+    """An uptake holds the SUVs of one patient's normal tissues."""
 
     tracer: Tracer
     muscle: float

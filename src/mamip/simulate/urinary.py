@@ -1,4 +1,4 @@
-"""The urinary tract from the kidneys to the urethra, and the genitals."""
+"""This module paints the urinary tract from the kidneys to the urethra, and the genitals."""
 
 from dataclasses import dataclass, replace
 
@@ -14,20 +14,22 @@ from mamip.simulate.tissues import TISSUES
 from mamip.simulate.uptake import Uptake
 
 HotOrgan = tuple[np.ndarray, np.ndarray]
-"""The centre and the radii of something that is hot enough to have a cold halo."""
+"""A hot organ is given by its centre and its radii, and is hot enough to have a cold halo."""
 
 
 @dataclass(eq=False)
 class UrinaryTract:
+    """A urinary tract paints one patient's kidneys, ureters, bladder and urethra on a canvas."""
+
     canvas: Canvas
     body: Body
     uptake: Uptake
     real: RealOrgans | None
     broken: bool
-    """Whether the ureters are empty but for a few hot stretches."""
+    """If this is true, the ureters are empty but for a few hot stretches."""
 
     def paint(self) -> list[HotOrgan]:
-        """Paint it all, as the patient's variants have it."""
+        """Paint the whole tract with the patient's variants, and return its hot organs."""
         canvas, body, patient, rng = self.canvas, self.body, self.body.patient, self.body.rng
         radii = np.array([33, 34, 25]) * rng.lognormal(0, 0.22) * rng.lognormal(0, 0.12, 3)
         center = body.place((0, 0, radii[2] - 25), (3, 4, 2))
@@ -73,7 +75,7 @@ class UrinaryTract:
         return SIDES if rng.random() < 0.3 else (int(rng.choice(SIDES)),)
 
     def _paint_kidneys(self, bladder_radii: np.ndarray) -> list[Kidney]:
-        """Paint each kidney with its ureter. Beside a graft, the patient's own are shrunken and make no urine."""
+        """Paint each kidney with its ureter. Beside a graft, the native kidneys are shrunken and make no urine."""
         canvas, body, real, rng = self.canvas, self.body, self.real, self.body.rng
         missing = rng.choice(SIDES) if rng.random() < 0.05 else 0
         drop = rng.normal(0, (0, 8, 12))
@@ -113,7 +115,7 @@ class UrinaryTract:
         return graft
 
     def _inlet(self) -> np.ndarray | None:
-        """Give the place in the reference body where the ureters end in bowel, if they do."""
+        """Give the position in the reference body where the ureters end in bowel, if they do."""
         patient = self.body.patient
         if patient.has("conduit"):
             return stomas.conduit_inlet(patient)
@@ -185,7 +187,7 @@ class UrinaryTract:
             canvas.tube(funnel, (15, 4), self.uptake.urine * 0.8)
 
     def _paint_urethra(self) -> None:
-        """Paint it with the blood round it, and the testes."""
+        """Paint the urethra with the blood round it, and the testes."""
         canvas, body, uptake, rng = self.canvas, self.body, self.uptake, self.body.rng
         urethra = body.path([(0, 12, -22), (0, 17, -52), (0, 12, -76), (0, -30, -80), (0, -75, -95)], (1, 3, 3))
         carries_urine = not body.patient.has("conduit")

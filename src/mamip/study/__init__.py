@@ -1,1 +1,1 @@
-"""The paper's comparison of methods: many of them, trained and scored on one split."""
+"""This package repeats the paper's comparison, in which many methods are trained and scored on one split."""

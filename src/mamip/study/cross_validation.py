@@ -1,4 +1,4 @@
-"""`mamip train --fold all`: a model for each fold, their pooled scores, and the folds as one ensemble."""
+"""`mamip train --fold all` trains a model for each fold, pools their scores, and joins them in an ensemble."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mamip.datasets.cohort import Cohort
-from mamip.datasets.split import Split, own_folds
+from mamip.datasets.split import Split, predefined_folds
 from mamip.detection.pipeline import Pipeline
 from mamip.evaluate.matching import Matching
 from mamip.evaluate.scoring import Prediction, Reference, Row
@@ -31,8 +31,11 @@ _FOLDS = Table(
 
 
 def cross_validate(cohort: Cohort, out: Path, options: TrainingOptions, folds: int, cache: Path) -> Model:
-    """On a cohort that has been checked. No fold's held-out patients bear on its model or its thresholds."""
-    folds = len(own_folds(cohort.cases)) or folds
+    """Train and score every fold of a checked cohort, and return their ensemble.
+
+    A fold's held-out patients have no influence on its model or its thresholds.
+    """
+    folds = len(predefined_folds(cohort.cases)) or folds
     splits = [Split.of_fold(cohort.cases, fold, folds, options.seed) for fold in range(folds)]
     _refuse_another_job(out, digest([case.fingerprint for case in cohort.cases], options.identity, folds))
     for fold, split in enumerate(splits):
@@ -71,7 +74,7 @@ def _pool(cohort: Cohort, members: list[Model], splits: list[Split], leaked: set
             scored.append(evaluation.add(Prediction.of(pipeline(truth.study)), truth))
             scored[-1].scan["fold"] = fold
         rows.append(row_of(f"fold {fold}", summarise(scored)))
-    warnings = [SIMULATED] * cohort.simulated
+    warnings = [SIMULATED] if cohort.simulated else []
     if unchecked := len(cohort.teachers(cohort.cases)):
         warnings.append(f"{unchecked} scans are unreviewed: their figures show agreement, and not accuracy.")
     if leaked:
@@ -80,7 +83,7 @@ def _pool(cohort: Cohort, members: list[Model], splits: list[Split], leaked: set
         )
     metrics = evaluation.metrics([], warnings)
     known = {key: [row[key] for row in rows if row[key] is not None] for key in _SPREAD}
-    spread = {key: float(np.std(own, ddof=1)) if len(own) > 1 else None for key, own in known.items()}
+    spread = {key: float(np.std(values, ddof=1)) if len(values) > 1 else None for key, values in known.items()}
     rows = [*rows, row_of(POOLED, metrics), {"method": "SD of the folds", **spread}]
     table = _FOLDS.write(rows, out / POOLED, " ".join(warnings))
     evaluation.write(metrics | {"folds": rows}, real(out).name, out / POOLED, [table] if table else [])
@@ -88,13 +91,13 @@ def _pool(cohort: Cohort, members: list[Model], splits: list[Split], leaked: set
 
 
 def _ensemble(members: list[Model], out: Path, data: str, figures: dict[str, Row]) -> Model:
-    """Its members give calibrated scores, so its own thresholds are the means of theirs."""
-    first, own = members[0].card, [member.card.thresholds for member in members]
+    """Make the ensemble's card. The members give calibrated scores, so its thresholds are the means of theirs."""
+    first, tuned = members[0].card, [member.card.thresholds for member in members]
     lifts = {
-        lift: LiftTuning(threshold=0, min_score=round(float(np.mean([one.of(lift).min_score for one in own])), 3))
+        lift: LiftTuning(threshold=0, min_score=round(float(np.mean([one.of(lift).min_score for one in tuned])), 3))
         for lift in first.thresholds.lifts
     }
-    thresholds = Thresholds(lifts=lifts, outline=round(float(np.mean([one.outline for one in own])), 2))
+    thresholds = Thresholds(lifts=lifts, outline=round(float(np.mean([one.outline for one in tuned])), 2))
     after = first.training.data.partition(", after ")[1:]
     training = first.training.model_copy(update={"data": f"{data}, in {len(members)} folds{''.join(after)}"})
     changes = {"thresholds": thresholds, "training": training, "validation": figures, "folds": len(members)}

@@ -1,10 +1,10 @@
-"""How long a method will take, from one timed training step of its network on this machine."""
+"""This module estimates how long a method will take by timing one training step on this machine."""
 
 import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,18 +14,23 @@ from mamip.train.options import Schedule, TrainingOptions
 
 _BODY_MM = (480, 330, 900)
 _FORWARD_SHARE = 0.3
-"""Of a training step's time."""
+"""The forward pass takes this share of a training step's time."""
 _START_S, _READ_S = 25, 1.5
-"""Starting two processes; and reading, lifting and outlining a scan."""
+"""These are the seconds to start two processes, and to read, lift and outline one scan."""
 _SCAN_PASSES = 2
-"""Over each validation scan: one to choose thresholds, one to report."""
+"""Each validation scan is read twice: once to choose the thresholds, and once for the report."""
 _TIMED_BATCH, _ANATOMY_STEP_S = 2, 0.4
-Seconds = tuple[float, float]
-"""For the whole training, and for the network's pass over one scan."""
+
+
+class Seconds(NamedTuple):
+    """These are the estimated times of the whole training and of the network's pass over one scan."""
+
+    training: float
+    one_scan: float
 
 
 def estimate_seconds(options: TrainingOptions, train: int, validation: int, test: int) -> float:
-    """An upper estimate: early stopping may end a training sooner."""
+    """Estimate the time to train and score a method. Early stopping may end the training sooner."""
     training, one_scan = options.architecture.call("estimate", options, train)
     return _START_S + training + (_SCAN_PASSES * validation + test) * (_READ_S + one_scan)
 
@@ -35,7 +40,7 @@ def compact_seconds(options: TrainingOptions, scans: int) -> Seconds:
     from mamip.train.compact import CompactTask
 
     training, one_scan = _on_views(CompactTask(options, scans))
-    return training + _ANATOMY_STEP_S * math.prod(fine_tuning(options, scans)), one_scan
+    return Seconds(training + _ANATOMY_STEP_S * math.prod(fine_tuning(options, scans)), one_scan)
 
 
 def box_detector_seconds(options: TrainingOptions, scans: int) -> Seconds:
@@ -62,7 +67,7 @@ def retinanet_seconds(options: TrainingOptions, scans: int) -> Seconds:
 
 
 def nnunet_seconds(options: TrainingOptions, scans: int) -> Seconds:
-    """It has no network before it has planned. MONAI's SegResNet costs about as much for a voxel."""
+    """Estimate nnU-Net, which has no network until it has planned, by SegResNet, which costs as much per voxel."""
     from mamip.models.volumes.networks.running import build_segmenter
     from mamip.train.nnunet import nnunet_steps
 
@@ -71,7 +76,7 @@ def nnunet_seconds(options: TrainingOptions, scans: int) -> Seconds:
         build_segmenter("segresnet", options.size), replace(options, epochs=epochs, steps=steps)
     )
     larger_patches = 2.4 if options.size == "paper" else 1
-    return larger_patches * training, one_scan
+    return Seconds(larger_patches * training, one_scan)
 
 
 def _on_views(task: BoxTask) -> Seconds:
@@ -93,7 +98,7 @@ def _on_volumes(network: Any, options: TrainingOptions) -> Seconds:
 
 
 def _scaled(item_seconds: float, schedule: Schedule, items_per_scan: float) -> Seconds:
-    return (
+    return Seconds(
         schedule.epochs * schedule.steps * schedule.batch * item_seconds,
         items_per_scan * item_seconds * _FORWARD_SHARE,
     )

@@ -1,4 +1,4 @@
-"""What a benchmark is asked to do. It is stored in the output folder, where each method's processes read it."""
+"""An experiment says what a benchmark is to do. Each method's processes read it from the output folder."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -19,7 +19,7 @@ BUNDLED_METHOD = "bundled"
 
 
 def is_folder(method: str) -> bool:
-    """A model folder stands among the methods as its whole path."""
+    """Tell whether a method is a model folder, which stands among the methods as its absolute path."""
     return Path(method).is_absolute()
 
 
@@ -29,7 +29,7 @@ def method_architecture(method: str) -> Architecture:
 
 
 def expand_methods(text: str) -> list[str]:
-    """Names, groups, published models and model folders, separated by commas."""
+    """Expand a comma-separated list of names, groups, published models and model folders into single methods."""
     names = []
     for word in filter(None, (part.strip() for part in text.split(","))):
         if group := [entry.name for entry in architectures() if word.lower() in entry.groups]:
@@ -48,7 +48,7 @@ def expand_methods(text: str) -> list[str]:
 
 
 class Experiment(BaseModel):
-    """Everything that bears on a result. Methods can be added to it later; these cannot change."""
+    """An experiment holds every setting that affects a result. Methods can be added later, but these cannot change."""
 
     format: Literal[1] = 1
     cohort: str
@@ -65,7 +65,7 @@ class Experiment(BaseModel):
     seed: int = 0
     split: Split | None = None
     cases: dict[str, str] = {}
-    """Each usable case's fingerprint, by name."""
+    """This maps the name of each usable case to its fingerprint."""
 
     @classmethod
     def load(cls, out: Path) -> Self:
@@ -73,11 +73,11 @@ class Experiment(BaseModel):
 
     def training_options(self, method: str) -> TrainingOptions:
         recipe = self.recipe if architecture(method).takes_backbone else None
-        own = self.model_dump(include={"size", "pretrained", "epochs", "steps", "seed", "ct"})
-        return TrainingOptions(method, recipe=recipe, **own)
+        settings = self.model_dump(include={"size", "pretrained", "epochs", "steps", "seed", "ct"})
+        return TrainingOptions(method, recipe=recipe, **settings)
 
     def recipe_for(self, kind: Architecture) -> Recipe:
-        """A 3D network has no use for the lift, and one that draws its own outlines none for an outliner."""
+        """Keep the settings that apply: a 3D network needs no lift, and a segmentation network no outliner."""
         if kind.uses_views:
             return self.reading
         outlining = {} if kind.draws_outlines else self.reading.model_dump(include={"outline", "medsam"})
@@ -85,14 +85,14 @@ class Experiment(BaseModel):
 
 
 class Entry(BaseModel):
-    """One row: a method to train, a trained model, predictions made elsewhere, or an ablation of a method."""
+    """An entry is one row of the results: a method to train, a trained model, outside predictions or an ablation."""
 
     name: str
     kind: Literal["trained", "bundled", "model", "external", "ablation"]
     source: str = ""
-    """A model's or an external row's folder, or the name of the method that an ablation varies."""
+    """The source is the folder of a model or of outside predictions, or the method that an ablation varies."""
     digest: str = ""
-    """Of a model's folder, so that a row is scored again when its model has changed."""
+    """The digest of a model's folder makes sure that its row is scored again when the model has changed."""
     changes: dict[str, str | int] = {}
 
     def folder(self, out: Path) -> Path:

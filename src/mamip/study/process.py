@@ -1,6 +1,6 @@
-"""One step of one method, in a process of its own: python -m mamip.study.process OUT NAME train|score
+"""`python -m mamip.study.process OUT NAME train|score` runs one step of one method.
 
-A process for each keeps a crash from stopping the others, and makes its peak memory its own.
+Each step has a separate process, so that a crash stops no other method and its peak memory can be measured.
 """
 
 import json
@@ -35,12 +35,15 @@ from mamip.store.cohort import find_predictions, open_cohort
 from mamip.study.experiment import BUNDLED_METHOD, Entry, Experiment, is_folder, method_folder
 
 _NOT_PARAMETERS = re.compile(r"running_(mean|var)$|num_batches_tracked$|_index$|all_modules|^decoder\.encoder\.")
-"""Buffers, and the second names under which nnU-Net stores its layers."""
+"""These tensors are buffers, or the second names under which nnU-Net stores its layers."""
 Predictor = Callable[[Case, Reference], Prediction]
 
 
-class _Watch(threading.Thread):
-    """Keeps the time spent and the peak memory on disk, so that they add up over kills. Ends with its parent."""
+class _ResourceMonitor(threading.Thread):
+    """This thread records the time spent and the peak memory on disk, so that they add up over restarts.
+
+    It also ends the process when the parent process has gone.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(daemon=True)
@@ -50,12 +53,12 @@ class _Watch(threading.Thread):
         self.start()
 
     def run(self) -> None:
-        own = psutil.Process()
+        process = psutil.Process()
         for tick in range(sys.maxsize):
             time.sleep(0.05)
-            self.peak_mb = max(self.peak_mb, own.memory_info().rss / 2**20)
-            if tick % 10 == 0 and (not self.parent.is_running() or own.ppid() != self.parent.pid):
-                for child in own.children(recursive=True):
+            self.peak_mb = max(self.peak_mb, process.memory_info().rss / 2**20)
+            if tick % 10 == 0 and (not self.parent.is_running() or process.ppid() != self.parent.pid):
+                for child in process.children(recursive=True):
                     child.kill()
                 os._exit(1)
             if tick % 100 == 0:
@@ -103,7 +106,7 @@ def _external(
             model = model.with_card(thresholds=tune_finder(model, validation))
         return partial(_predicted, Pipeline(model, experiment.recipe_for(IMPORTED))), set()
     paired = dict(zip((case.name for case in cases), pair_up(list(map(Expected.of, cases)), find_predictions(folder))))
-    if lacking := [name for name, own in paired.items() if own is None]:
+    if lacking := [name for name, prediction in paired.items() if prediction is None]:
         raise Refusal(f"{folder} has no prediction for {len(lacking)} test scans, such as {lacking[0]}.")
     found = {name: predicted for name, predicted in paired.items() if predicted}
     makers = {predicted.model for predicted in found.values() if predicted.model}
@@ -164,14 +167,14 @@ def _leaks(entry: Entry, model: ModelInfo, cases: list[Case]) -> list[str]:
 
 def main(out: Path, name: str, step: str) -> None:
     folder = method_folder(out, name)
-    watch = _Watch(folder / f"{step}.json")
+    monitor = _ResourceMonitor(folder / f"{step}.json")
     try:
         {"train": train_step, "score": score_step}[step](
             Experiment.load(out), Entry.model_validate_json((folder / "entry.json").read_bytes()), out
         )
     except Refusal as error:
         sys.exit(one_line(error))
-    watch.note()
+    monitor.note()
 
 
 if __name__ == "__main__":

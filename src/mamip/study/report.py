@@ -1,4 +1,4 @@
-"""A benchmark's result: one page, and its tables as CSV and LaTeX."""
+"""This module writes a benchmark's result as one page, and its tables as CSV and LaTeX."""
 
 import json
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ def _read(folder: Path) -> _Method:
 
 
 def _compare(methods: list[_Method]) -> None:
-    """Paired bootstrap: each method and the best one, on the same samples of patients."""
+    """Compare each method with the best one by a paired bootstrap, on the same samples of patients."""
     done = [(method.row, resampled(method.metrics["scans"])) for method in methods if method.metrics]
     for key in ("f1", "dice") if done else ():
         best = max(done, key=lambda pair: pair[0][key] or 0)[1]
@@ -72,7 +72,7 @@ def _compare(methods: list[_Method]) -> None:
 
 
 def write_results(experiment: Experiment, cohort: Cohort, out: Path, first: list[str]) -> list[Row]:
-    """Every method in the folder gets a row, those named in `first` at the top."""
+    """Write a row for every method in the folder, with those named in `first` at the top."""
     others = sorted(path.parent for path in out.glob("methods/*/entry.json"))
     everything = list(map(_read, dict.fromkeys([*(method_folder(out, name) for name in first), *others])))
     methods, ablations = ([one for one in everything if one.is_ablation == wanted] for wanted in (False, True))
@@ -82,7 +82,7 @@ def write_results(experiment: Experiment, cohort: Cohort, out: Path, first: list
     leaks = [method.row["warning"] for method in methods if method.row.get("warning")]
     note = " ".join(filter(None, (caveat, *leaks)))
     wanted = [*((table, methods) for table in (*PAPERS_TABLES, _COST)), (_ABLATIONS, ablations)]
-    tables = [shown for table, own in wanted if (shown := table.write([one.row for one in own], out, note))]
+    tables = [shown for table, group in wanted if (shown := table.write([one.row for one in group], out, note))]
     done = {method.row["method"]: method.metrics for method in methods if method.metrics}
     plots: object = bool(done) and {
         "cost": figures.cost_plot([method.row for method in methods if method.row.get("seconds_per_scan")]),

@@ -1,4 +1,4 @@
-"""`mamip benchmark`: every method on one patient split, each scored once on the test set."""
+"""`mamip benchmark` trains every method on one split of the patients, and scores each once on the test set."""
 
 import re
 import subprocess
@@ -38,7 +38,7 @@ def benchmark(
     estimate_only: bool = False,
     workers: Workers | None = None,
 ) -> list[Row]:
-    """Returns a row for each method and ablation. Run again, it does only what is unfinished or failed."""
+    """Return a row for each method and ablation. A second run does only what is unfinished or has failed."""
     out, workers = Path(out).resolve(), workers or Workers()
     entries = list(map(_entry, methods))
     if len({entry.name for entry in entries}) < len(entries):
@@ -46,9 +46,7 @@ def benchmark(
     taken = {BUNDLED_METHOD, *(entry.name for entry in entries), *(kind.name for kind in architectures() if kind.train)}
     for name, folder in (predictions or {}).items():
         if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() in taken or not folder.is_dir():
-            raise Misuse(
-                f"`predictions=` {name}={folder} needs a name of its own, in letters and digits, and a folder."
-            )
+            raise Misuse(f"`predictions=` {name}={folder} needs a unique name, in letters and digits, and a folder.")
         entries.append(Entry(name=name, kind="external", source=str(folder.resolve())))
     ablations = _ablations(experiment, methods, ablate)
     experiment, cohort = _prepare(experiment, out, skip_broken)
@@ -153,7 +151,7 @@ def _failed(entry: Entry, reason: str, out: Path) -> tuple[str, str]:
 
 
 def run_entry(entry: Entry, out: Path) -> tuple[str, str]:
-    """Returns the entry's name, and why it failed if it did."""
+    """Train and score one entry. Return its name and the reason for a failure, which is empty if it succeeded."""
     folder = entry.folder(out)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"), (folder / "log.txt").open("a", encoding="utf-8") as log:
@@ -163,7 +161,7 @@ def run_entry(entry: Entry, out: Path) -> tuple[str, str]:
             (folder / stale).unlink(missing_ok=True)
         write_text(folder / "entry.json", entry.model_dump_json())
         untrained = entry.kind == "trained" and not (folder / "model" / "model.json").exists()
-        for step in ["train"] * untrained + ["score"]:
+        for step in ["train", "score"] if untrained else ["score"]:
             command = [sys.executable, "-m", "mamip.study.process", str(out), entry.name, step]
             status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT).returncode
             if status:

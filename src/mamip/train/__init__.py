@@ -1,1 +1,1 @@
-"""Training and fine-tuning. Needs the `train` extra."""
+"""This package trains and fine-tunes models. It needs the `train` extra."""

@@ -1,4 +1,7 @@
-"""Trains the anatomy network. A cohort without organ labels teaches it disease, and it keeps what it knew of organs."""
+"""This module trains the anatomy network.
+
+From a cohort without organ labels it learns disease, and keeps what it knew of organs.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -27,14 +30,16 @@ from mamip.train.options import TrainingOptions
 
 _HOT_SUV, _COLD_SHARE = 1.8, 0.12
 """The loss takes every cell with a hot voxel, and this share of the body's others."""
-_PLACE_WEIGHT, _AWRY_WEIGHT, _DISEASE_WEIGHT = 2.0, 0.1, 3.0
+_POSITION_WEIGHT, _ORIENTATION_WEIGHT, _DISEASE_WEIGHT = 2.0, 0.1, 3.0
 _MOST_VALIDATED = 30
 _RATE, _FINE_RATE = 3e-3, 2e-4
 _EPOCHS, _STEPS = 3, 200
-"""The most, in fine-tuning."""
+"""Fine-tuning takes at most this many epochs, and this many steps in each."""
 
 
 class AnatomyTask(Task):
+    """This task teaches the organs, the disease, each cell's position in the body, and the body's orientation."""
+
     figure = "validation Dice of organs and disease"
     network: Any
 
@@ -42,7 +47,7 @@ class AnatomyTask(Task):
         return Muon(self.network, self.schedule.learning_rate)
 
     def rate_factor(self, progress: float) -> float:
-        """With two bodies in a batch the gradients are noisy, so much of the run goes at a low rate."""
+        """Lower the rate early, since the gradients are noisy with only two bodies in a batch."""
         return min(1, 0.01 + 2.15 * (1 - progress) ** 2)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
@@ -54,16 +59,21 @@ class AnatomyTask(Task):
         missed = 1 - (2 * shared + 30) / (both + 30)
 
         in_body = (F.avg_pool3d(batch["suv"][:, None].clamp(max=AIR_SUV), PLACE_CELL) / AIR_SUV) ** 2
-        place, awry, cells = batch["place"], batch["awry"], cells.float()
-        astray = F.smooth_l1_loss(cells[:, :3], place.nan_to_num(), reduction="none", beta=0.05) * place.isfinite()
-        said = (cells[:, 3:] * in_body).sum((2, 3, 4)) / (in_body.sum((2, 3, 4)) + 1)
-        misjudged = F.binary_cross_entropy_with_logits(said, awry.nan_to_num(), reduction="none") * awry.isfinite()
+        position, misoriented, cells = batch["place"], batch["awry"], cells.float()
+        position_error = (
+            F.smooth_l1_loss(cells[:, :3], position.nan_to_num(), reduction="none", beta=0.05) * position.isfinite()
+        )
+        orientation_logit = (cells[:, 3:] * in_body).sum((2, 3, 4)) / (in_body.sum((2, 3, 4)) + 1)
+        orientation_error = (
+            F.binary_cross_entropy_with_logits(orientation_logit, misoriented.nan_to_num(), reduction="none")
+            * misoriented.isfinite()
+        )
         return (
             voxelwise / (len(organs) + 20_000)
             + 0.5 * missed[1:-1].mean()
             + 0.2 * missed[-1]
-            + _PLACE_WEIGHT * (astray.mean(1, True) * in_body).sum() / (in_body.sum() + 1)
-            + _AWRY_WEIGHT * misjudged.mean()
+            + _POSITION_WEIGHT * (position_error.mean(1, True) * in_body).sum() / (in_body.sum() + 1)
+            + _ORIENTATION_WEIGHT * orientation_error.mean()
         )
 
     def predict_batch(self, batch: dict[str, Tensor]) -> list[Any]:
@@ -79,7 +89,7 @@ class AnatomyTask(Task):
         return self.network.features(batch["suv"], batch["ct"] / 255 if self.network.takes_ct else None)
 
     def _voxels(self, features: Tensor, batch: dict[str, Tensor], cold_share: float) -> tuple[Tensor, ...]:
-        """The logits of organs and of disease in a sample of the voxels, and the truth of both."""
+        """Give the logits of organs and of disease in a sample of the voxels, and the truth of both."""
         highest = in_cells(batch["suv"]).amax(4)
         share = cold_share * torch.where(highest > AIR_SUV, 1, 0.15)
         chosen = ((highest > _HOT_SUV) | (torch.rand_like(highest) < share)) & (batch["awry"] == 0)[..., None, None]
@@ -89,7 +99,7 @@ class AnatomyTask(Task):
 
 
 def _overlaps(organs: Tensor, disease: Tensor, true_organs: Tensor, true_disease: Tensor) -> tuple[Tensor, Tensor]:
-    """For each class and for disease: what is shared with the truth, and the sum of both."""
+    """Give for each class and for disease the overlap with the truth, and the sum of prediction and truth."""
     shared = organs.new_zeros(CLASSES).index_add(0, true_organs, organs.gather(1, true_organs[:, None])[:, 0])
     both = organs.sum(0) + torch.bincount(true_organs, minlength=CLASSES)
     return (
@@ -99,7 +109,7 @@ def _overlaps(organs: Tensor, disease: Tensor, true_organs: Tensor, true_disease
 
 
 def train_anatomy(job: TrainingJob) -> AnatomyTask:
-    """It starts as the base model's, or else as the bundled one's."""
+    """Train the anatomy network, starting from that of the base model or else of the bundled model."""
     say("Training the anatomy network.")
     options, base = job.options, job.options.base_model
     torch.manual_seed(options.seed)
@@ -112,7 +122,7 @@ def train_anatomy(job: TrainingJob) -> AnatomyTask:
         source = base.folder if base and base.card.surveys else BUNDLED
         load_weights(network, source, "anatomy", new_channel=network.takes_ct)
         surveyor = Surveyor(source, bool(base and surveys_ct(base.card.inputs)))
-        train, validation = ([_with_organs(path, surveyor, job) for path in own] for own in (train, validation))
+        train, validation = ([_with_organs(path, surveyor, job) for path in paths] for paths in (train, validation))
     epochs, steps = options.new_anatomy or fine_tuning(options, len(train))
     rate = _RATE if options.new_anatomy else _FINE_RATE
     schedule = options.fixed_schedule(
@@ -132,12 +142,12 @@ def train_anatomy(job: TrainingJob) -> AnatomyTask:
 
 
 def fine_tuning(options: TrainingOptions, scans: int) -> tuple[int, int]:
-    """Its epochs, and the steps in each."""
+    """Give the number of epochs of a fine-tuning, and the number of steps in each."""
     return min(options.epochs or _EPOCHS, _EPOCHS), min(options.steps or _STEPS, scans, _STEPS)
 
 
 def _with_organs(cached: Path, surveyor: Surveyor, job: TrainingJob) -> Path:
-    """A cached body with known organs, or a copy of it with those that the network sees before it is fine-tuned."""
+    """Give a cached body with organ labels. If it has none, a copy gets those that the base network predicts."""
     path = job.scratch / cached.name
     with np.load(cached) as stored:
         if "organs" in stored:

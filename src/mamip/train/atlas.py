@@ -1,4 +1,4 @@
-"""Writes the atlas of where lesions lie in the reference body: python -m mamip.train.atlas ORGANS TORSOS
+"""`python -m mamip.train.atlas ORGANS TORSOS` writes the atlas of where lesions lie in the reference body.
 
 Most of it comes from the simulator's lesions. The liver and the lungs have the shapes of the training patients'
 organs. What the label maps lack is drawn here: the head, the neck, the limbs and the rarer chains of nodes.
@@ -15,7 +15,7 @@ import numpy as np
 from mamip.clinical.atlas import ATLAS
 from mamip.plumbing.files import write_text
 from mamip.simulate.body import Body, curve_through
-from mamip.simulate.lesions import draw_seed
+from mamip.simulate.lesions import draw_lesion
 from mamip.simulate.organ_maps import maps_in
 from mamip.simulate.real_organs import RealOrgans
 from mamip.simulate.torso import torsos_in
@@ -28,7 +28,7 @@ _ORGAN_SHARES = {"liver": 0.012, "lung": 0.022}
 
 
 class Lesions(NamedTuple):
-    """Some lesions of one region in the reference body, and their share of all lesions."""
+    """These are some lesions of one region in the reference body, with their share of all lesions."""
 
     region: str
     share: float
@@ -36,7 +36,7 @@ class Lesions(NamedTuple):
 
 
 class Course(NamedTuple):
-    """A line on the left of the reference body along which a share of all lesions lies."""
+    """A course is a line on the left of the reference body, along which a share of all lesions lies."""
 
     region: str
     share: float
@@ -82,7 +82,7 @@ def _simulated(torsos: str) -> Iterator[Lesions]:
     real = torsos_in(torsos)
     for seed in range(_BODIES):
         body = Body(np.random.default_rng(seed), (1, 1), torso=real[seed % len(real)])
-        lesions = [draw_seed(body, "many", 1) for _ in range(_LESIONS_EACH)]
+        lesions = [draw_lesion(body, "many", 1) for _ in range(_LESIONS_EACH)]
         for lesion, point_mm in zip(lesions, body.to_reference(np.array([x.center_mm for x in lesions]))):
             if lesion.region not in _ORGAN_SHARES:
                 yield Lesions(str(lesion.region), 1 / (_BODIES * _LESIONS_EACH), point_mm[None])

@@ -1,4 +1,4 @@
-"""Whole bodies in coarse voxels, for the anatomy network: cached on disk, and served cropped and changed."""
+"""This module caches whole bodies in coarse voxels, and serves them cropped and augmented to the anatomy network."""
 
 from collections.abc import Container
 from pathlib import Path
@@ -26,17 +26,17 @@ from mamip.models.compact.coarse import (
 Sample = dict[str, np.ndarray]
 BATCH = 2
 """PyTorch's fast 3D convolutions on a CPU need more than one volume."""
-_MIRRORED, _AWRY, _SLABS, _BOXES = 0.12, 0.07, 0.3, 0.15
-"""Shares of the samples."""
+_MIRRORED, _MISORIENTED, _SLABS, _BOXES = 0.12, 0.07, 0.3, 0.15
+"""These shares of the samples are mirrored, misoriented, cut to a slab, and cut to a box."""
 _TURNS = (((0, 1, 2), (2,)), ((0, 1, 2), (1,)), ((0, 1, 2), (1, 2)), ((0, 2, 1), ()), ((2, 1, 0), ()), ((1, 0, 2), ()))
-"""The orders and flips of the axes that a wrong header gives."""
+"""A wrong header gives one of these orders and flips of the axes."""
 _LIKE_SIZE = 24
 """So many bodies that follow each other in size may share a batch."""
 _VOLUMES = ("suv", "disease", "organs", "ct")
 
 
 def coarse_body(labelled: LabelledStudy, ct_over_air: Image | None = None) -> Sample:
-    """The SUV, each voxel's share of disease and any CT in 255ths, and the anatomy where it is known."""
+    """Give a scan's SUV, each voxel's share of disease and any CT in 255ths, and its anatomy if that is known."""
     suv = coarse(labelled.pet.without_air)
     disease = Image((labelled.labels.values > 0).astype(np.float32), labelled.pet.grid).resample(suv.grid, "mean")
     body = {
@@ -52,13 +52,13 @@ def coarse_body(labelled: LabelledStudy, ct_over_air: Image | None = None) -> Sa
 def coarse_anatomy(anatomy: Anatomy, grid: Grid) -> Sample:
     cells = place_grid(grid)
     centers_mm = cells.points_mm()
-    places = anatomy.places(centers_mm) if anatomy.place else np.full(centers_mm.shape, np.nan)
-    place = ((places - PLACE_ZERO_MM) / PLACE_UNIT_MM).T.reshape(3, *cells.shape).astype(np.float32)
-    return {"organs": anatomy.organs.resample(grid, "nearest").values, "place": place}
+    positions_mm = anatomy.places(centers_mm) if anatomy.place else np.full(centers_mm.shape, np.nan)
+    position = ((positions_mm - PLACE_ZERO_MM) / PLACE_UNIT_MM).T.reshape(3, *cells.shape).astype(np.float32)
+    return {"organs": anatomy.organs.resample(grid, "nearest").values, "place": position}
 
 
 class Bodies(Dataset[Sample]):
-    """In order, or drawn at random with the index as the seed.
+    """This data set serves bodies in order or, with `augment`, at random with the index as the seed.
 
     The samples of one batch are of like size and are cropped alike, so that little time goes to padding.
     """
@@ -77,11 +77,11 @@ class Bodies(Dataset[Sample]):
         body |= {"suv": body["suv"].astype(np.float32), "awry": np.zeros(1, np.float32)}
         if not self.augment:
             return body
-        if (kind := shared.random()) < _AWRY:
+        if (kind := shared.random()) < _MISORIENTED:
             axes, flips = _TURNS[int(shared.integers(len(_TURNS)))]
-            body = _awry(body, axes, flips, rng)
+            body = _misoriented(body, axes, flips, rng)
         else:
-            body = _cropped(body, *_window(body, kind - _AWRY, shared, rng))
+            body = _cropped(body, *_window(body, kind - _MISORIENTED, shared, rng))
         if rng.random() < _MIRRORED:
             body |= {name: np.flip(body[name], -3) for name in (*_volumes(body), "place")}
             body["place"] = body["place"] * np.array([-1, 1, 1], np.float32)[:, None, None, None]
@@ -102,7 +102,7 @@ def _volumes(body: Container[str]) -> list[str]:
 def _window(
     body: Sample, kind: float, shared: np.random.Generator, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first voxel and the shape of a box round some uptake, of a slab, or of nearly all."""
+    """Draw the first voxel and the shape of a box round some uptake, of a slab, or of nearly the whole body."""
     whole = np.array(body["suv"].shape)
     first, shape = rng.integers(-1, 2, 3) * (1, 1, -3) - (0, 0, 3), whole.copy()
     if kind < _BOXES:
@@ -120,25 +120,27 @@ def _cropped(body: Sample, first: np.ndarray, shape: np.ndarray) -> Sample:
     grid = Grid.aligned(body["suv"].shape, VOXEL_MM)
     part = grid.part(shape, first=first)
     voxels = {name: Image(body[name], grid).resample(part, "nearest").values for name in _volumes(body)}
-    # Places go on in a straight line beyond the edge.
-    cells, places = place_grid(grid), np.pad(body["place"], [(0, 0), *[(2, 2)] * 3], "reflect", reflect_type="odd")
-    cells = cells.part(places.shape[1:], first=(-2, -2, -2))
+    # Positions continue in a straight line beyond the edge.
+    cells, positions = place_grid(grid), np.pad(body["place"], [(0, 0), *[(2, 2)] * 3], "reflect", reflect_type="odd")
+    cells = cells.part(positions.shape[1:], first=(-2, -2, -2))
     return (
-        body | voxels | {"place": np.stack([Image(axis, cells).resample(place_grid(part)).values for axis in places])}
+        body
+        | voxels
+        | {"place": np.stack([Image(axis, cells).resample(place_grid(part)).values for axis in positions])}
     )
 
 
-def _awry(body: Sample, axes: tuple[int, ...], flips: tuple[int, ...], rng: np.random.Generator) -> Sample:
-    """A scan that is too short to tell is neither awry nor right."""
+def _misoriented(body: Sample, axes: tuple[int, ...], flips: tuple[int, ...], rng: np.random.Generator) -> Sample:
+    """Turn a body as a wrong header would. One that is too short to tell is labelled neither wrong nor right."""
     is_clear = body["suv"].shape[2] * VOXEL_MM > 400 and body["organs"].any()
     flips = tuple(np.flatnonzero(rng.random(3) < 0.5)) if axes != (0, 1, 2) else flips
     turned = {name: np.flip(body[name].transpose(axes), flips) for name in _volumes(body)}
-    place = np.full((3, *(np.array(turned["suv"].shape) // PLACE_CELL)), np.nan, np.float32)
-    return turned | {"place": place, "awry": np.array([1 if is_clear else np.nan], np.float32)}
+    position = np.full((3, *(np.array(turned["suv"].shape) // PLACE_CELL)), np.nan, np.float32)
+    return turned | {"place": position, "awry": np.array([1 if is_clear else np.nan], np.float32)}
 
 
 def collate(samples: list[Sample]) -> dict[str, Tensor]:
-    """Smaller volumes get air beside and below them."""
+    """Stack samples into a batch, padding the smaller volumes with air beside and below them."""
 
     def padded(name: str) -> np.ndarray:
         shape = np.max([sample[name].shape for sample in samples], 0)

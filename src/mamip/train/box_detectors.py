@@ -1,4 +1,4 @@
-"""Trains one of the paper's 16 detectors."""
+"""This module trains one of the paper's 16 detectors."""
 
 import math
 from typing import Any
@@ -20,6 +20,8 @@ _CROP_MM = {"paper": 384, "small": 288, "tiny": 192}
 
 
 class BoxDetectorTask(BoxTask):
+    """This task trains one of the paper's detectors with that detector's loss and optimiser."""
+
     def __init__(self, network: Any, options: TrainingOptions, scans: int) -> None:
         spec, size = DETECTORS[options.architecture.name], network.options["size"]
         batch = options.batch or (min(spec.batch, 16) if size == "paper" else 8)
@@ -49,7 +51,7 @@ class BoxDetectorTask(BoxTask):
         return self.network.optimiser(self.schedule.learning_rate)
 
     def rate_factor(self, progress: float) -> float:
-        """At the paper's size, the usual schedule of 12 epochs: a tenth after the 8th, and again after the 11th."""
+        """At the paper's size, divide the rate by ten after 8 of 12 epochs, and again after 11."""
         if self.network.options["size"] != "paper":
             return super().rate_factor(progress)
         return 0.1 ** ((progress >= 8 / 12) + (progress >= 11 / 12))

@@ -1,4 +1,4 @@
-"""`mamip train`: checks a cohort, splits it, and trains on it."""
+"""`mamip train` checks a cohort, splits it, and trains on it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from mamip.train.views_data import cached_fact
 
 
 def train_cohort(cohort: Cohort, out: Path, options: TrainingOptions, split: Split, cache: Path) -> Model:
-    """On a cohort that has been checked. The test patients' files are not opened."""
+    """Train a model on a cohort that has been checked. The test patients' files are not opened."""
     claim(out)
     if options.base_model and (earlier := Split.load(options.base_model.folder)):
         split = split.model_copy(update={"earlier": earlier.seen()})
@@ -44,9 +44,9 @@ def described(cohort: Cohort, cases: list[Case]) -> str:
 
 def say_split(cohort: Cohort, split: Split, options: TrainingOptions, cache: Path) -> None:
     for part in PARTS:
-        own = split.cases(cohort.cases, part)
-        lesions = sum(cached_fact([cached_views(case, options, cache) for case in own], "lesions"))
-        say(f"{part}: {len(getattr(split, part))} patients, {len(own)} scans, {lesions} lesions")
+        cases = split.cases(cohort.cases, part)
+        lesions = sum(cached_fact([cached_views(case, options, cache) for case in cases], "lesions"))
+        say(f"{part}: {len(getattr(split, part))} patients, {len(cases)} scans, {lesions} lesions")
 
 
 def claim(out: Path) -> None:

@@ -1,4 +1,4 @@
-"""Trains the compact model: its detector, its anatomy network, and then its rechecker on their candidates."""
+"""This module trains the compact model: its detector, its anatomy network, and then its rechecker."""
 
 import math
 from dataclasses import replace
@@ -30,13 +30,15 @@ from mamip.train.options import TrainingOptions
 from mamip.train.rechecker import Pairs, fit_rechecker
 
 _ROUNDS, _FINE_TUNING = ((4, 3e-3), (14, 3e-3)), (12, 5e-4)
-"""The rechecker's epochs and learning rates."""
+"""These are the rechecker's epochs and learning rates, in its two rounds and in fine-tuning."""
 _PAIRS = 64
 _MIN_CANDIDATES = 150
 """With fewer true or false candidates than this, a rechecker is not trained from scratch."""
 
 
 class CompactTask(BoxTask):
+    """This task trains the compact model's 2D detector."""
+
     def __init__(self, options: TrainingOptions, scans: int) -> None:
         network = CompactNetwork(2 + options.takes_ct).to(memory_format=torch.channels_last)
         if base := options.base_model:
@@ -75,9 +77,10 @@ def train_detector(job: TrainingJob) -> CompactTask:
 
 
 def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
-    """Two rounds: on the detector's hardest candidates, and then also on those that fool the first round's network.
+    """Train the rechecker on the detector's hardest candidates, and then also on those that fool the first round.
 
-    Fine-tuning has a network already, and so has the second round alone. One that asks no anatomy network is not kept.
+    Fine-tuning starts from a trained rechecker, and so has only the second round. A rechecker that does not use the
+    anatomy network is replaced.
     """
     data, options, base = job.data, job.options, job.options.base_model
     torch.manual_seed(options.seed)

@@ -1,4 +1,4 @@
-"""Loss curves, as a table and a picture."""
+"""This module writes the loss curves as a table and a picture."""
 
 from pathlib import Path
 

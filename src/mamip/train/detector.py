@@ -1,4 +1,4 @@
-"""Trains a 2D detector on cached views."""
+"""This module trains a 2D detector on cached views."""
 
 import math
 from functools import partial
@@ -15,12 +15,12 @@ from mamip.train.options import Schedule, TrainingOptions
 from mamip.train.views_data import Crops, WholeViews, collate
 
 _LOOSE_IOUS = (0.2, 0.35, 0.5)
-"""For views of 3 mm pixels, where most boxes are 3 to 5 pixels wide. Finer views use COCO's."""
+"""These thresholds suit views of 3 mm pixels, where most boxes are 3 to 5 pixels wide. Finer views use COCO's."""
 Batch = tuple[Tensor, list[Tensor]]
 
 
 class BoxTask(Task):
-    """`crop_mm` is the side of a training crop, and `validation_views` the most views that are validated on."""
+    """A box task trains a detector on crops of `crop_mm`, and validates it on at most `validation_views` views."""
 
     figure = "validation box mAP"
     network: Any

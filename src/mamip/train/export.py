@@ -1,4 +1,4 @@
-"""Writes the compact networks into a model folder, as safetensors and ONNX."""
+"""This module writes the compact networks into a model folder, as safetensors and ONNX."""
 
 import warnings
 from pathlib import Path

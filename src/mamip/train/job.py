@@ -1,4 +1,4 @@
-"""What a family's training function is given and gives back, and the steps round it that all families share."""
+"""This module defines what a family's training function takes and returns, and the steps that all families share."""
 
 import shutil
 from dataclasses import dataclass, field, replace
@@ -27,50 +27,54 @@ _MOST_CALIBRATED = 40
 
 @dataclass(frozen=True)
 class TrainingData:
+    """The training data are the cases to learn from and to validate on, with what the card is to say of them."""
+
     train: list[Case]
     validation: list[Case]
     cache: Path
     description: str
-    """In words, for the model's card."""
+    """The description goes into the model's card."""
     simulated: bool
     split: Split | None = None
     recheck: tuple[list[Case], list[Case]] | None = None
-    """Other cases for the rechecker's two rounds: the detector is too sure of those it has seen."""
+    """The rechecker's two rounds may use other cases, since the detector is too sure of those that it has seen."""
     cohorts: tuple[str, ...] = ()
-    """The marks of the public cohorts that reach the model through whatever labelled these cases."""
+    """These marks name the public cohorts that reach the model through whatever labelled the cases."""
 
 
 @dataclass(frozen=True)
 class TrainingJob:
+    """A training job is what a family's training function is given."""
+
     data: TrainingData
     options: TrainingOptions
     scratch: Path
-    """For checkpoints. After a kill, the same data and options find it as it was left."""
+    """Checkpoints go here. After an interruption, the same data and options find this folder as it was left."""
 
     @property
     def folder(self) -> Path:
-        """For the weights. Its files become the model's."""
+        """Give the folder for the weights. Its files become the model's."""
         return self.scratch / "model"
 
     def cached(self, cases: list[Case]) -> list[Path]:
-        """Each case's views, boxes and facts."""
+        """Give the file with each case's views, boxes and facts, and make those that are not cached yet."""
         return track_map(partial(cached_views, options=self.options, cache=self.data.cache), cases, "Projecting")
 
 
 @dataclass(frozen=True)
 class Trained:
-    """What goes into the card, beside the weights in the job's folder."""
+    """A training function returns this. It goes into the card, beside the weights in the job's folder."""
 
     options: dict[str, Any] = field(default_factory=dict)
-    """Whatever the family needs to build its network again."""
+    """The options hold whatever the family needs to build its network again."""
     inputs: Inputs = field(default_factory=dict)
-    """Where they are not the architecture's usual ones."""
+    """The inputs are given only where they differ from the architecture's usual ones."""
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     history: dict[str, History] = field(default_factory=dict)
     first_weights: str = ""
-    """Where they came from, in words, if not from a model folder."""
+    """This says in words where the first weights came from, unless that was a model folder."""
     validation: dict[str, Any] = field(default_factory=dict)
-    """An outliner's own figures. A finder is validated in the whole pipeline."""
+    """An outliner reports its validation figures here. A finder is validated in the whole pipeline instead."""
 
     def as_model(self, job: TrainingJob) -> Model:
         kind = job.options.architecture
@@ -92,7 +96,7 @@ def cached_views(case: Case, options: TrainingOptions, cache: Path) -> Path:
 
 
 def train_model(data: TrainingData, options: TrainingOptions, out: Path) -> Model:
-    """Train, choose the thresholds, and write the model folder. After a kill, it goes on."""
+    """Train, choose the thresholds, and write the model folder. An interrupted training resumes."""
     kind = options.architecture
     cases = [[case.fingerprint for case in part] for part in (data.train, data.validation)]
     job = TrainingJob(data, options, out / "work" / digest(cases, options.identity))
@@ -139,7 +143,7 @@ def _thresholds(model: Model, job: TrainingJob) -> Thresholds:
 
 
 def _validated(model: Model, job: TrainingJob) -> Model:
-    """With its figures. In place of a fine-tuned model, the one that it began as if that validates better."""
+    """Add the validation figures to a model. If fine-tuning made it worse, return the base model instead."""
     base, cases = job.options.base_model, job.data.validation
     after = validate(model, cases)
     if not base:
@@ -156,7 +160,7 @@ def _validated(model: Model, job: TrainingJob) -> Model:
 
 
 def _publish(model: Model, split: Split | None, history: dict[str, History], out: Path) -> Model:
-    """The card comes last: a folder that has it is whole."""
+    """Write the model folder. The card comes last, so that a folder which has one is complete."""
     for path in model.files():
         shutil.copyfile(path, out / path.name)
     if split:

@@ -1,4 +1,4 @@
-"""The Lightning loop that every network is trained with."""
+"""Every network is trained with this Lightning loop."""
 
 import logging
 import math
@@ -24,7 +24,10 @@ from mamip.train.options import Schedule
 
 
 class Task(lightning.LightningModule):
-    """Subclasses give the loss and the validation figure. The best weights so far travel in the checkpoint."""
+    """A task trains one network. Subclasses give the loss and the validation metric.
+
+    The best weights so far are kept in the checkpoint.
+    """
 
     figure = "validation"
 
@@ -44,7 +47,7 @@ class Task(lightning.LightningModule):
         raise NotImplementedError
 
     def quality(self, outputs: list[Any]) -> float:
-        """Higher is better."""
+        """Compute the validation metric from the outputs of `predict_batch`. Higher is better."""
         raise NotImplementedError
 
     def rate_factor(self, progress: float) -> float:
@@ -103,7 +106,7 @@ class Task(lightning.LightningModule):
 
 
 class _Seeds(Sampler[int]):
-    """Fresh indices in every epoch, the same ones again after a resume. The data sets draw from them."""
+    """This sampler gives new indices in every epoch, and the same again on resuming. Data sets use them as seeds."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -118,7 +121,7 @@ class _Seeds(Sampler[int]):
 
 
 class _Share(Sampler[int]):
-    """This process's part of the validation set. Unlike PyTorch's sampler, it repeats no item to even them out."""
+    """This sampler gives one process's part of the validation set. Unlike PyTorch's, it never repeats an item."""
 
     def __init__(self, task: Task, count: int) -> None:
         self.task, self.count = task, count

@@ -1,4 +1,4 @@
-"""Fine-tunes MedSAM's mask decoder alone, on cached embeddings of the slices that hold a lesion."""
+"""This module fine-tunes MedSAM's mask decoder alone, on cached embeddings of the slices that hold a lesion."""
 
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,13 @@ from mamip.train.loop import Task, fit
 from mamip.train.options import Schedule
 
 _MARGIN = 2
-"""Voxels round a prompt in which the loss is taken. The outline uses no more of SAM's answer than that."""
+"""The loss is taken within this many voxels of a prompt. The outline uses no more of SAM's answer than that."""
 Prompt = tuple[Tensor, np.ndarray, np.ndarray, np.ndarray, Tensor]
-"""A slice's embedding, its pixel size, the box, the window round it, and the truth in that window."""
+"""A prompt is a slice's embedding, its pixel size, a box, the window round it, and the truth in that window."""
 
 
 def _cache_slices(sam: SamModel, case: Case, folder: Path) -> list[Path]:
-    """No lesion is too small: MedSAM's own rule of 100 voxels would drop most of PSMA PET's."""
+    """Cache the embedding of each slice with a lesion. MedSAM's minimum of 100 voxels would drop most PSMA lesions."""
     labelled = case.load()
     paths = []
     for index in np.flatnonzero(labelled.labels.values.any((0, 1))).tolist():
@@ -47,7 +47,7 @@ def _cache_slices(sam: SamModel, case: Case, folder: Path) -> list[Path]:
 
 
 class _Prompts(Dataset[Prompt]):
-    """A box round each lesion on each slice, loosened by up to two voxels a side as a lifted cuboid is."""
+    """This data set has a box round each lesion on each slice, loosened by up to two voxels as a lifted cuboid is."""
 
     def __init__(self, paths: list[Path], draw: bool) -> None:
         self.draw = draw
@@ -86,7 +86,7 @@ class _DecoderTask(Task):
         return medsam.at_voxels(medsam.decode(self.sam, embedding, box[None], pixel)[0], window, pixel)
 
     def loss(self, batch: list[Prompt]) -> Tensor:
-        """Dice and cross-entropy, as MedSAM was trained."""
+        """Add the Dice loss and the cross-entropy, as MedSAM was trained."""
         losses = []
         for prompt in batch:
             logits, truth = self._logits(prompt), prompt[-1]

@@ -1,6 +1,6 @@
-"""Muon (Jordan et al. 2024), with which the compact networks need about half of AdamW's steps.
+"""With the Muon optimiser (Jordan et al. 2024), the compact networks need about half of AdamW's steps.
 
-PyTorch's and timm's work in bfloat16, which on most CPUs takes longer than the rest of a training step.
+The implementations in PyTorch and timm work in bfloat16, which on most CPUs takes longer than the rest of a step.
 """
 
 from collections.abc import Callable
@@ -13,11 +13,11 @@ _QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 
 
 class Muon(torch.optim.AdamW):
-    """Weight matrices move along their orthogonalised momentum, as far as AdamW would. The rest is left to AdamW."""
+    """Muon moves weight matrices along their orthogonalised momentum, and leaves the other parameters to AdamW."""
 
     def __init__(self, network: nn.Module, rate: float) -> None:
-        own = list(network.parameters())
-        groups = [{"params": [weight for weight in own if _is_matrix(weight) == kind]} for kind in (True, False)]
+        weights = list(network.parameters())
+        groups = [{"params": [weight for weight in weights if _is_matrix(weight) == kind]} for kind in (True, False)]
         super().__init__(groups, rate, betas=(0.9, 0.98), weight_decay=_DECAY)
 
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
@@ -42,7 +42,7 @@ def _is_matrix(weight: Tensor) -> bool:
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """By Newton and Schulz's iteration, which brings every singular value near 1."""
+    """Orthogonalise a matrix by the Newton-Schulz iteration, which brings every singular value near 1."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
     (a, b, c), x = _QUINTIC, matrix / (matrix.norm() + 1e-9)

@@ -1,4 +1,4 @@
-"""Drives the real nnU-Net through planning, preprocessing and training, on our cohort and our split."""
+"""This module drives the real nnU-Net through planning, preprocessing and training, on mamip's cohort and split."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from mamip.train.options import TrainingOptions
 
 
 def nnunet_steps(options: TrainingOptions) -> tuple[int, int]:
-    """Epochs and batches in an epoch: nnU-Net's own at the usual size."""
+    """Give the number of epochs and of batches in each. At the usual size they are nnU-Net's defaults."""
     epochs, steps = (1000, 250) if options.size == "paper" else (10, 60)
     return options.epochs or epochs, options.steps or steps
 
@@ -51,7 +51,7 @@ def train_nnunet(job: TrainingJob) -> Trained:
     folders = {f"nnUNet_{name}": str(work / name) for name in ("raw", "preprocessed", "results")}
     log_path = work / "nnunet.log"
     say(f"Running nnU-Net. Its log is {log_path}")
-    # A process of its own, because nnU-Net spawns workers, and those would rerun the caller's script.
+    # nnU-Net runs in a separate process, because it spawns workers, and those would rerun the caller's script.
     with log_path.open("a", encoding="utf-8") as log:
         command = [sys.executable, "-m", "mamip.train.nnunet_process", str(work), json.dumps(settings)]
         failed = subprocess.run(command, env=os.environ | folders, stdout=log, stderr=subprocess.STDOUT).returncode
@@ -62,7 +62,7 @@ def train_nnunet(job: TrainingJob) -> Trained:
 
 
 def _export(cases: list[Case], ct: bool, raw: Path) -> None:
-    """Every scan in one axis order, which nnU-Net takes for granted."""
+    """Export every scan in the same axis order, which nnU-Net takes for granted."""
     for number, case in enumerate(track(cases, "Exporting for nnU-Net")):
         mask = raw / "labelsTr" / f"case_{number:05d}.nii.gz"
         if not mask.exists():

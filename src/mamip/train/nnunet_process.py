@@ -1,4 +1,4 @@
-"""The process in which nnU-Net plans, preprocesses and trains: python -m mamip.train.nnunet_process WORK SETTINGS"""
+"""`python -m mamip.train.nnunet_process WORK SETTINGS` lets nnU-Net plan, preprocess and train."""
 
 import json
 import os

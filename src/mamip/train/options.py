@@ -1,4 +1,4 @@
-"""What to train and for how long, as the user says it."""
+"""The training options say what to train and for how long, as the user gave them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,32 +17,32 @@ from mamip.plumbing.files import digest
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """What is None follows from the network, the cohort's size, and whether this is fine-tuning."""
+    """These are the user's choices. One that is None follows from the network, the cohort and the base model."""
 
     arch: str | None = None
     base: str | None = None
-    """The word bundled, a model folder or an mmDetection checkpoint; for an outliner, whatever it loads."""
+    """The base is "bundled", a model folder or an mmDetection checkpoint. For an outliner it is whatever that loads."""
     recipe: RecipeName | None = None
     size: Size = "paper"
     backbone: str | None = None
     pretrained: bool = True
     epochs: int | None = None
     steps: int | None = None
-    """Batches in an epoch."""
+    """An epoch has this many batches."""
     batch: int | None = None
     learning_rate: float | None = None
     patience: int = 6
-    """Epochs without gain, after which training stops."""
+    """Training stops after this many epochs without improvement."""
     recheck_steps: int | None = None
     new_anatomy: tuple[int, int] | None = None
-    """The epochs, and steps in each, for an anatomy network that learns from nothing. That needs known organs."""
+    """These are the epochs and steps for an anatomy network that starts from scratch, which needs known organs."""
     seed: int = 0
     devices: int = 1
     nodes: int = 1
     ct: bool = False
-    """Whether the network is given the CT too. A model that takes it keeps it when it is fine-tuned."""
+    """If this is true, the network is given the CT too. A model that takes the CT keeps it when it is fine-tuned."""
     validation_chooses: bool = True
-    """Off where the validation set is too small. The last epoch is then kept."""
+    """This is false if the validation set is too small to choose by. The last epoch is then kept."""
 
     def __post_init__(self) -> None:
         kind, base = self.architecture, self.base_model
@@ -64,7 +64,7 @@ class TrainingOptions:
 
     @cached_property
     def base_model(self) -> Model | None:
-        """The finder that is fine-tuned."""
+        """Open the finder that is fine-tuned, if there is one."""
         is_outliner = self.arch and architecture(self.arch).role == "outliner"
         return open_model(self.base) if self.base and not self.checkpoint and not is_outliner else None
 
@@ -80,7 +80,7 @@ class TrainingOptions:
 
     @property
     def identity(self) -> str:
-        """Changes with whatever bears on the model. A training may go on with other devices."""
+        """Digest every option that affects the model. A training may resume on other devices."""
         return digest(replace(self, devices=1, nodes=1), self.base_model and self.base_model.digest)
 
     @property
@@ -89,13 +89,14 @@ class TrainingOptions:
 
     @property
     def takes_ct_in_3d(self) -> bool:
-        """Whether the compact model's anatomy network and rechecker take the CT, as well as its detector."""
+        """Tell whether the compact model's anatomy network and rechecker take the CT, as well as its detector."""
         return self.ct or bool(self.base_model and surveys_ct(self.base_model.card.inputs))
 
     def with_ct(self, inputs: Inputs) -> Inputs:
-        """The CT comes last among the study's inputs, and among the views' channels."""
+        """Add the CT, if it is taken, as the last of the study's inputs and of the views' channels."""
         return {
-            kind: (*own, "ct") if self.takes_ct and kind in ("study", "views") else own for kind, own in inputs.items()
+            kind: (*names, "ct") if self.takes_ct and kind in ("study", "views") else names
+            for kind, names in inputs.items()
         }
 
     @property
@@ -106,7 +107,7 @@ class TrainingOptions:
         return PAPER_PREPROCESSING if on_papers_grid and self.architecture.takes_backbone else Preprocessing()
 
     def schedule(self, epochs: int, steps: int, batch: int, learning_rate: float, **more: Any) -> "Schedule":
-        """A family's own figures, with the user's in their place."""
+        """Make a schedule from a family's defaults, replacing those that the user has set."""
         chosen = self.epochs or epochs, self.steps or steps, self.batch or batch, self.learning_rate or learning_rate
         return self.fixed_schedule(*chosen, **{"devices": self.devices, "nodes": self.nodes} | more)
 
@@ -119,12 +120,12 @@ class TrainingOptions:
 
 @dataclass(frozen=True)
 class Schedule:
-    """The settled figures of one run of the loop."""
+    """A schedule holds the final settings of one run of the training loop."""
 
     epochs: int
     steps: int
     batch: int
-    """On each device."""
+    """This is the batch size on each device."""
     learning_rate: float
     patience: int = 6
     seed: int = 0
@@ -132,9 +133,9 @@ class Schedule:
     devices: int = 1
     nodes: int = 1
     keeps_best: bool = True
-    """Whether validation chooses the epoch, and may stop the training."""
+    """If this is true, validation chooses the epoch and may stop the training."""
     bfloat16_on_cpu: bool = False
-    """Whether the network may train in bfloat16 on a CPU that has instructions for it, which halves the time."""
+    """If this is true, a CPU with instructions for bfloat16 trains in it, which halves the time."""
 
     @property
     def processes(self) -> int:

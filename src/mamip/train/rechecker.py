@@ -1,4 +1,4 @@
-"""Trains the rechecker on cached candidates."""
+"""This module trains the rechecker on cached candidates."""
 
 from pathlib import Path
 from typing import Any
@@ -19,30 +19,33 @@ from mamip.train.options import Schedule
 
 Sample = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _STEADINESS = 0.2
-"""The weight of the loss for scoring a candidate and its resampled copy differently. From 1 on, it costs F1."""
+"""This weighs the loss for scoring a candidate and its resampled copy differently. From 1 on, it costs F1."""
 
 
 class Pairs(Dataset[Sample]):
-    """Cached pairs: in order, or drawn at random, mirrored and brightened, with the index as the seed."""
+    """This data set serves cached pairs in order or, with `augment`, at random, mirrored and brightened.
+
+    The index is the seed of the random choices.
+    """
 
     def __init__(self, paths: list[Path], declared: Inputs, augment: bool) -> None:
         self.augment, self.first_ct = augment, len(pet_cubes(declared))
-        self.places: list[tuple[Path, int]] = []
+        self.offsets: list[tuple[Path, int]] = []
         labels = [np.empty(0)]
         for path in paths:
             records = np.load(path, mmap_mode="r")
             self.record = records.dtype
             start = path.stat().st_size - records.nbytes
-            self.places += [(path, start + n * self.record.itemsize) for n in range(len(records))]
+            self.offsets += [(path, start + n * self.record.itemsize) for n in range(len(records))]
             labels.append(records["label"].copy())
         self.labels = np.concatenate(labels)
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.offsets)
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng(index)
-        path, offset = self.places[rng.integers(len(self)) if self.augment else index]
+        path, offset = self.offsets[rng.integers(len(self)) if self.augment else index]
         with path.open("rb") as file:
             file.seek(offset)
             record = np.frombuffer(file.read(self.record.itemsize), self.record)[0]
@@ -68,8 +71,8 @@ def _turned(levels: np.ndarray, first_ct: int, rng: np.random.Generator) -> np.n
 
 
 def _singly(batch: list[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    patches, facts, truth, place = batch
-    return patches.flatten(0, 1), facts.flatten(0, 1), truth.repeat_interleave(2), place.repeat_interleave(2, 0)
+    patches, facts, truth, position = batch
+    return patches.flatten(0, 1), facts.flatten(0, 1), truth.repeat_interleave(2), position.repeat_interleave(2, 0)
 
 
 class _RecheckTask(Task):
@@ -80,19 +83,19 @@ class _RecheckTask(Task):
         return Muon(self.network, self.schedule.learning_rate)
 
     def loss(self, batch: list[Tensor]) -> Tensor:
-        patches, facts, truth, place = _singly(batch)
-        logit, astray = self.network.judge(patches, facts, place)
+        patches, facts, truth, position = _singly(batch)
+        logit, position_loss = self.network.judge(patches, facts, position)
         original, copy = logit.float().view(-1, 2).T
         # This is the symmetric Kullback-Leibler divergence.
         unsteady = ((original.sigmoid() - copy.sigmoid()) * (original - copy)).mean()
-        return F.binary_cross_entropy_with_logits(logit.float(), truth) + _STEADINESS * unsteady + astray
+        return F.binary_cross_entropy_with_logits(logit.float(), truth) + _STEADINESS * unsteady + position_loss
 
     def predict_batch(self, batch: list[Tensor]) -> list[Any]:
         patches, facts, truth, _ = _singly(batch)
         return [torch.stack([self.network(patches, facts).float(), truth], 1).cpu()]
 
     def quality(self, outputs: list[Any]) -> float:
-        """With the best offset, since calibration will move it: training scans hold more lesions than usual ones."""
+        """Give the log-likelihood at the best offset. Calibration will move it, as training scans have many lesions."""
         logit, truth = torch.cat(outputs).T
         return -min(F.binary_cross_entropy_with_logits(logit + shift / 2, truth).item() for shift in range(-8, 5))
 

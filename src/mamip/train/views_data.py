@@ -1,4 +1,4 @@
-"""Views and their boxes, cached on disk and served as augmented crops."""
+"""This module caches views and their boxes on disk, and serves them as augmented crops."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -61,7 +61,7 @@ def cached_fact(paths: list[Path], name: str) -> list[np.ndarray]:
 
 
 class Crops(Dataset[Sample]):
-    """Random crops, half of them round a lesion, mirrored, stretched and brightened. An index is a seed."""
+    """This data set draws augmented crops, half of them round a lesion. The index is the seed."""
 
     def __init__(self, paths: list[Path], encode: Encoder, size: int) -> None:
         self.paths, self.encode, self.size = paths, encode, size
@@ -86,7 +86,7 @@ class Crops(Dataset[Sample]):
         corners = (boxes[boxes[:, 0] == view, 1:] - (left, top) * 2) * np.tile(self.size / span, 2)
         if rng.random() < 0.5:
             crop = F.interpolate(torch.from_numpy(crop)[None], self.size, mode="bilinear")[0].numpy()
-        else:  # interpolation smooths the noise, so half of the crops keep their own pixels
+        else:  # interpolation smooths the noise, so half of the crops are not interpolated
             corners *= np.tile(span / self.size, 2)
             crop = padded_to(crop[:, : self.size, : self.size], self.size)
         if rng.random() < 0.5:
@@ -99,7 +99,7 @@ class Crops(Dataset[Sample]):
 
 
 class WholeViews(Dataset[Sample]):
-    """A few views of each scan as they are, for validation."""
+    """This data set serves a few unchanged views of each scan, for validation."""
 
     def __init__(self, paths: list[Path], encode: Encoder, tile: int, most: int = 160) -> None:
         self.encode, self.tile = encode, tile

@@ -1,4 +1,4 @@
-"""Trains MONAI's 3D networks on patches round lesions."""
+"""This module trains MONAI's 3D networks on patches round lesions."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -26,12 +26,12 @@ from mamip.train.job import Trained, TrainingJob
 from mamip.train.loop import Task, fit
 from mamip.train.options import Schedule, TrainingOptions
 
-_HOT_PLACES = 300
+_HOT_VOXELS = 300
 _HOT_SUV = 2.0
 
 
 def _cache_volume(case: Case, voxel_mm: float, ct: bool, folder: Path) -> Path:
-    """The planes and the labels as one array, and beside it the lesions' centres and some hot normal uptake."""
+    """Cache the planes and the labels as one array, and beside it the lesions' centres and some hot normal voxels."""
     path = folder / f"{digest(case.fingerprint, voxel_mm, ct)}.volume.npy"
     if not path.with_suffix(".npz").exists():
         labelled = case.load()
@@ -43,7 +43,7 @@ def _cache_volume(case: Case, voxel_mm: float, ct: bool, folder: Path) -> Path:
             exact_in_half = np.where(labels, (labels.astype(np.int32) - 1) % 2000 + 1, 0)
             np.save(partial, np.array([*np.minimum(planes, 1e4), exact_in_half], np.float16))
         with replacing(path.with_suffix(".npz")) as partial:
-            np.savez(partial, lesions=np.reshape(lesions, (-1, 3)), hot=hot[:: max(1, len(hot) // _HOT_PLACES)])
+            np.savez(partial, lesions=np.reshape(lesions, (-1, 3)), hot=hot[:: max(1, len(hot) // _HOT_VOXELS)])
     return path
 
 
@@ -52,7 +52,7 @@ class _Patches(Dataset[tuple[Tensor, Tensor]]):
 
     def __init__(self, paths: list[Path], size: int, count: int = 0) -> None:
         self.paths, self.size, self.count = paths, size, count
-        self.places = [dict(np.load(path.with_suffix(".npz"))) for path in paths]
+        self.centers = [dict(np.load(path.with_suffix(".npz"))) for path in paths]
 
     def __len__(self) -> int:
         return self.count
@@ -60,9 +60,9 @@ class _Patches(Dataset[tuple[Tensor, Tensor]]):
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng(index)
         scan = rng.integers(len(self.paths))
-        volume, places = np.load(self.paths[scan], mmap_mode="r"), self.places[scan]
+        volume, centers = np.load(self.paths[scan], mmap_mode="r"), self.centers[scan]
         shape = np.array(volume.shape[1:])
-        choices = places["lesions"] if index % 2 == 0 and len(places["lesions"]) else places["hot"]
+        choices = centers["lesions"] if index % 2 == 0 and len(centers["lesions"]) else centers["hot"]
         center = rng.uniform(0, shape) if index % 6 == 5 else choices[rng.integers(len(choices))]
         low = np.clip(center - self.size * rng.uniform(0.15, 0.85, 3), 0, np.maximum(shape - self.size, 0)).astype(int)
         patch = volume[(slice(None), *map(slice, low, low + self.size))].astype(np.float32)

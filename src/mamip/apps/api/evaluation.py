@@ -1,4 +1,4 @@
-"""`mamip evaluate`: scores every reference, and writes JSON, CSV and a page."""
+"""`mamip evaluate` scores predictions against a reference, and writes JSON, CSV and a page."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -46,11 +46,11 @@ def evaluate(
         reference: A mask, a folder of masks, a cohort, or an output folder with reviewed scans.
         out: The folder for metrics.json, the tables and the page. Without it, nothing is written.
         match: When two lesions match: they share a voxel, reach `min_iou`, or the prediction holds the hottest voxel.
-        min_iou: For `match="iou"`.
+        min_iou: The lowest intersection over union of a match, with `match="iou"`.
         missing: Whether a scan without a prediction is an error, or has its lesions counted as missed.
         split: A model folder, of which only the held-out patients are scored.
         images: The PET of a bare mask, or a folder of them, for the SUV metrics.
-        tracer: Of a mixed cohort, "psma", "fdg" or "all".
+        tracer: Which scans of a mixed cohort to use: "psma", "fdg" or "all".
         structures: A pattern for the names of the structures or segments to read.
         skip_broken: Whether to go on without the scans that cannot be read.
         first_answer: Whether a reviewed prediction is scored as its model gave it, before the review. That is always
@@ -72,11 +72,11 @@ def evaluate(
         warnings += [f"Skipped {spelled(reason)}" for reason in cohort.skipped]
     one_of_each = len(references) == len(predictions) == 1 and (Path(reference).is_file() or Path(prediction).is_file())
     paired: list[Predicted | None] = [predictions[0]] if one_of_each else pair_up(references, predictions)
-    if unpaired := len(predictions) - len({id(own) for own in paired if own}):
+    if unpaired := len(predictions) - len({id(source) for source in paired if source}):
         warnings.append(f"{unpaired} predictions have no reference, and are not scored.")
     pairs = _held_out(list(zip(references, paired)), Path(split)) if split else list(zip(references, paired))
-    if lacking := [expected.name for expected, own in pairs if own is None]:
-        names = ", ".join(lacking[:10]) + ", ..." * (len(lacking) > 10)
+    if lacking := [expected.name for expected, source in pairs if source is None]:
+        names = ", ".join(lacking[:10]) + (", ..." if len(lacking) > 10 else "")
         if missing == "error":
             raise Refusal(
                 f"{len(lacking)} scans have no prediction: {names}. Add them, or count them with `missing=miss`."
@@ -84,7 +84,7 @@ def evaluate(
         warnings.append(f"{len(lacking)} scans have no prediction, and their lesions count as missed: {names}.")
 
     evaluation = Evaluation(matching, shows_pictures=bool(out))
-    for expected, own in track(pairs, "Scoring"):
+    for expected, source in track(pairs, "Scoring"):
         try:
             truth = expected.load()
         except Refusal as error:
@@ -92,13 +92,13 @@ def evaluate(
                 raise Refusal(f"{expected.name}: {error}") from error
             warnings.append(f"Left out: {expected.name}: {spelled(str(error))}")
             continue
-        predicted = own.load(truth, structures) if own else Prediction({}, missing=True)
+        predicted = source.load(truth, structures) if source else Prediction({}, missing=True)
         warnings += [f"{expected.name}: {note}" for note in truth.notes]
         warnings += [f"{expected.name}, its prediction: {note}" for note in predicted.notes]
         evaluation.add(predicted, truth)
     if not evaluation.scored:
         raise Refusal(f"{reference} has no scan that can be scored.")
-    models = sorted({own.model.describe() for _, own in pairs if own and own.model})
+    models = sorted({source.model.describe() for _, source in pairs if source and source.model})
     metrics = evaluation.metrics(models, warnings + _model_warnings(pairs))
     if out:
         evaluation.write(metrics, as_text(real(prediction).name), Path(out))

@@ -1,4 +1,4 @@
-"""Exporting an output folder as a clinical study."""
+"""This module exports an output folder as the tables of a clinical study."""
 
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def export(
     Args:
         results: The output folder of `detect`.
         out: The study's folder. It must be empty, or that of an earlier export.
-        volume_rule: As for `detect`. By default, the one that all scans were read under, or else "suv4".
+        volume_rule: The rule for lesion volumes. The default is the one that all scans were read under, or else "suv4".
         patients: A CSV or .xlsx table with each scan's patient and date, which volume files lack, and its PSA.
         reviewed_only: Whether to leave out the scans with findings that no reader has decided on.
         second_read: Another output folder with the same scans, for the agreement of the two reads.
@@ -38,7 +38,7 @@ def export(
         radiomics: Whether to add each lesion's radiomics. It needs the extra of that name.
         identities: Whether to add IDs, names, dates and comments, for tables that stay in the hospital.
         key: The file of the pseudonyms' key, which is made if it is not there. By default it lies in `results`.
-        workers: Processes on this machine. By default, one for each core.
+        workers: The number of processes on this machine. The default is one for each core.
     """
     if second_read and first_answer:
         raise Misuse("`second_read=` and `first_answer=` each name the second read. Give one of them.")

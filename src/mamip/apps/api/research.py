@@ -1,4 +1,4 @@
-"""Simulating and training."""
+"""This module simulates cohorts and trains models."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -44,23 +44,23 @@ def simulate(
     Args:
         out: An empty folder, or the start of this same cohort.
         count: The number of scans.
-        seed: The first scan's. Each further scan takes the next.
-        preset: See docs/how-to/simulator.md.
-        burden: How many lesions.
-        tracer: One tracer alone.
+        seed: The first scan's random seed. Each further scan takes the next.
+        preset: A named group of settings, as described in docs/how-to/simulator.md.
+        burden: How many lesions a scan has.
+        tracer: The one tracer to simulate. The default is a mix.
         blur: The range of the point spread's FWHM, in mm.
         noise: The range of the liver's coefficient of variation.
         uptake: The range of a factor on all normal uptake.
-        coverage: The lowest and highest mm above the bladder.
+        coverage: The lower and upper end of the field of view, in mm above the bladder.
         weight: The range of the patients' weight, in kg.
         width: The range of a factor that stretches each body across.
         height: The range of a factor that stretches each body along its length.
         variants: What surgery or disease has changed, such as "conduit", "transplant=0.2" or "mix".
         organs: A folder of organ label maps, to paint in place of drawn organs.
-        patients: Whose label maps: all, or one part of a fixed split by patient.
+        patients: Whose label maps are used: all, or one part of a fixed split by patient.
         torsos: With `organs`, a folder of whole-torso label maps, for bones, vessels and bowel.
         ct: Whether to write a CT beside each PET.
-        workers: Processes on this machine.
+        workers: The number of processes on this machine.
         scheduler: The address of a Dask scheduler whose workers share this storage.
     """
     settings = simulation_settings(
@@ -104,28 +104,28 @@ def train(
     Args:
         cohort: A cohort's folder, a table of images and masks, or an output folder with reviewed scans.
         out: The model folder to write.
-        arch: A name from `mamip architectures`, or a plug-in's import path. By default, compact.
+        arch: A name from `mamip architectures`, or a plug-in's import path. The default is "compact".
         base: "bundled", a model folder or a checkpoint to start from.
         recipe: "paper" trains FreeAnchor on the upsampled grid.
-        size: Of the network. "small" and "tiny" train on a CPU.
+        size: The size of the network. "small" and "tiny" train on a CPU.
         backbone: For the paper's detectors, a timm name.
         pretrained: Whether to fetch ImageNet weights for the backbone.
-        epochs: The most epochs. Training stops early without gain.
-        steps: Batches in an epoch.
-        batch: Items in a batch, on each device.
-        learning_rate: By default, the architecture's own.
-        seed: Of the split and the training.
+        epochs: The largest number of epochs. Training stops early when validation no longer improves.
+        steps: The number of batches in an epoch.
+        batch: The number of items in a batch, on each device.
+        learning_rate: The peak learning rate. The default depends on the architecture.
+        seed: The random seed of the split and the training.
         ct: Whether the network is given the CT too.
         fold: For cross-validation, the fold to hold out, from 0. "all" trains each, pools their scores, and returns
             their ensemble.
-        folds: How many there are, unless the cohort has its own.
-        tracer: Of a mixed cohort, "psma", "fdg" or "all".
+        folds: The number of folds, unless the cohort comes with folds.
+        tracer: Which scans of a mixed cohort to use: "psma", "fdg" or "all".
         structures: A pattern for the names of the structures or segments to read.
         skip_broken: Whether to go on without the scans that cannot be read.
-        unreviewed: Of an output folder, whether to learn from the findings that no reader has checked too.
+        unreviewed: Whether to learn also from an output folder's findings that no reader has checked.
         cache: A folder for the cached views, to share them between runs.
-        devices: GPUs, or CPU processes, on each node. With several, Lightning starts the calling program for each.
-        nodes: Machines.
+        devices: The number of GPUs, or CPU processes, on each node. Lightning starts the calling program for each.
+        nodes: The number of machines.
     """
     require_extra("train", "Training", "torch", "lightning", "safetensors", "onnx")
     from mamip.datasets.split import Split

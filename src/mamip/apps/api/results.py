@@ -1,4 +1,4 @@
-"""Opening stored results."""
+"""This module opens stored results."""
 
 from pathlib import Path
 

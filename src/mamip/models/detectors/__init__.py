@@ -1,4 +1,4 @@
-"""The paper's 16 detectors."""
+"""This module registers the paper's 16 detectors."""
 
 from mamip.models.architecture import Architecture
 from mamip.models.detectors.specs import DETECTORS

@@ -1,4 +1,7 @@
-"""The paper's 16 detectors, as facts that need no PyTorch. The networks are in `mamip.networks.detectors`."""
+"""This module lists the facts about the paper's 16 detectors that need no PyTorch.
+
+The networks themselves are in `mamip.networks.detectors`.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,16 +9,18 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class DetectorSpec:
+    """A detector's specification gives its size and the settings with which it is trained."""
+
     name: str
     family: str
     backbone: str
-    """The paper's, in words."""
+    """This names the backbone that the paper used."""
     parameters: int
-    """At the default size."""
+    """This is the number of parameters at the default size."""
     small_parameters: int
     optimiser: Literal["sgd", "adam", "adamw"]
     learning_rate: float
-    """At the default size, for a batch of `batch` views."""
+    """This is the learning rate at the default size, for a batch of `batch` views."""
     batch: int = 16
 
 

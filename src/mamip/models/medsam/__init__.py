@@ -1,4 +1,4 @@
-"""MedSAM, as an outliner."""
+"""This module registers MedSAM as an outliner."""
 
 from mamip.domain.recipe import Recipe
 from mamip.models.architecture import Architecture

@@ -1,4 +1,4 @@
-"""Loads SAM from a hub name, a folder, MedSAM's own checkpoint, or a model that `mamip train` fine-tuned."""
+"""This module loads SAM from a hub name, a folder, MedSAM's checkpoint, or a model that `mamip train` fine-tuned."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ from mamip.plumbing.errors import Refusal, one_line
 from mamip.plumbing.progress import say
 
 MEDSAM = "wanglab/medsam-vit-base"
-# From the names in Segment Anything's checkpoints, which MedSAM keeps, to those of transformers
+# These rules turn the names in Segment Anything's checkpoints, which MedSAM keeps, into those of transformers.
 _RENAMES = (
     (r"^image_encoder", "vision_encoder"),
     (r"patch_embed\.proj", "patch_embed.projection"),
@@ -60,7 +60,7 @@ def load_sam(source: str | None = None) -> SamModel:
 
 
 def _from_hub_or_folder(source: str) -> tuple[SamModel, dict[str, list[str]]]:
-    """The hub's client moves a file into its cache only once all of it has arrived."""
+    """Load SAM from the cache or a folder, or else download it. The hub's client caches only complete files."""
     try:
         return SamModel.from_pretrained(source, local_files_only=True, output_loading_info=True)  # type: ignore[return-value]
     except Exception:

@@ -1,4 +1,4 @@
-"""Boxes that nnDetection predicted. It is trained and run elsewhere."""
+"""This module registers nnDetection, which is trained and run elsewhere and whose boxes mamip imports."""
 
 from mamip.models.architecture import Architecture
 

@@ -1,4 +1,4 @@
-"""nnDetection's predictions. They are pickles, of which only plain containers and arrays are admitted."""
+"""This module reads nnDetection's predictions. They are pickles, in which only containers and arrays are admitted."""
 
 import pickle
 from pathlib import Path
@@ -52,7 +52,10 @@ def _plain_dtype(*arguments: Any) -> np.dtype[Any]:
 
 
 def read_boxes(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """(n, 2, 3) corners on the image file's own grid, whose voxel i spans i - 0.5 to i + 0.5, and the scores."""
+    """Read the boxes' (n, 2, 3) corners and their scores.
+
+    The corners lie on the image file's grid, whose voxel i spans i - 0.5 to i + 0.5.
+    """
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise Refusal("it is over the limit of 50 MB")
@@ -71,7 +74,7 @@ def read_boxes(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 class StoredBoxes:
-    """Finds a study's boxes in a folder of predictions, by the file that the card names for its origin."""
+    """This finder reads a study's boxes from the file of predictions that the card names for the study's origin."""
 
     def __init__(self, model: Model, recipe: Recipe) -> None:
         self.folder, self.files = model.folder, model.card.options["files"]
@@ -89,12 +92,12 @@ def boxes_file(folder: Path, case: Case) -> Path:
 def boxes_as_model(folder: Path, cases: list[Case]) -> Model:
     files = {_origin_of(case): boxes_file(folder, case).name for case in cases}
     predictions = sorted(folder.glob("*_boxes.pkl"))
-    own = {"inputs": dict(IMPORTED.inputs), "options": {"files": files}}
-    return Model.made_elsewhere(folder, real(folder).name, IMPORTED.name, predictions, **own)
+    fields = {"inputs": dict(IMPORTED.inputs), "options": {"files": files}}
+    return Model.made_elsewhere(folder, real(folder).name, IMPORTED.name, predictions, **fields)
 
 
 def _origin_of(case: Case) -> str:
-    """A case's first alias, unless that is a folder or a zip with a series in it."""
+    """Give the path or the series UID by which a case's study will name its origin."""
     path = Path(case.aliases[0])
     if not path.exists() or is_volume(path.name):
         return case.aliases[0]

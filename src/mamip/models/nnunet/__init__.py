@@ -1,4 +1,4 @@
-"""nnU-Net, trained by mamip or by its own commands."""
+"""This module registers nnU-Net, whether mamip or nnU-Net's commands trained it."""
 
 import os
 from pathlib import Path
@@ -43,7 +43,7 @@ def load(model: Model, recipe: Recipe) -> Finder:
 
 
 def adopt(folder: Path) -> Model | None:
-    """A folder or zip that nnU-Net's own commands trained, which may be a published model's."""
+    """Open a folder or zip that nnU-Net's commands trained, which may be a published model's. Otherwise give None."""
     if not (trained := TrainedFolder.find(folder)):
         return None
     published, name = trained.published, real(folder).name.removesuffix(".zip")
@@ -65,7 +65,7 @@ def adopt(folder: Path) -> Model | None:
 
 
 def _channels(folder: Path, plans: dict[str, Any], dataset: dict[str, Any]) -> tuple[str, ...]:
-    """What each channel is. autoPET calls both "CT", so the training values must tell them apart."""
+    """Tell which channel is the PET and which the CT. autoPET calls both "CT", so their training values decide."""
     named = dataset.get("channel_names") or dataset["modality"]
     values = plans["foreground_intensity_properties_per_channel"]
     kinds = []

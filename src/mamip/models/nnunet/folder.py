@@ -1,4 +1,4 @@
-"""Finds a trained nnU-Net in a folder or a zip, as its owners lay it out. Zips are read in place."""
+"""This module finds a trained nnU-Net in a folder or a zip, as its authors laid it out. Zips are not unpacked."""
 
 import json
 import re
@@ -19,20 +19,22 @@ _LION_DATASET, _LESIONTRACER_DATASET = "Dataset711_PSMA", "Dataset222_AutoPETIII
 
 @dataclass(frozen=True)
 class TrainedFolder:
+    """A trained folder knows where one nnU-Net's plans and checkpoints lie."""
+
     root: Path
     plans_file: File
     checkpoints: dict[str, dict[str, File]]
-    """By the checkpoint's name, and then by its fold."""
+    """The files are listed by the checkpoint's name, and then by its fold."""
 
     @classmethod
     def find(cls, root: Path) -> "TrainedFolder | None":
-        """The one model in or a few levels below a folder, or in a zip. Each fold may be a zip of its own."""
+        """Find the one model in a folder, a few levels below it, or in a zip. Each fold may be a separate zip."""
         files = _files(root)
         found = [cls(root, file, _checkpoints(file, files)) for file in files if file.name == "plans.json"]
         trained = [folder for folder in found if folder.checkpoints]
         if len(trained) > 1 and not all(folder.published is LION for folder in trained):  # which runs its first
-            places = " and ".join(folder.plans_file.folder for folder in trained[:2])
-            raise Refusal(f"{root} holds several nnU-Net models, such as {places}. Give the folder of one.")
+            folders = " and ".join(folder.plans_file.folder for folder in trained[:2])
+            raise Refusal(f"{root} holds several nnU-Net models, such as {folders}. Give the folder of one.")
         if not trained and _FOLD.fullmatch(root.stem) and root.is_file():
             raise Refusal(f"{root} is one fold. Give the folder that holds it, with plans.json and dataset.json.")
         if not trained and found and not (root / "model.json").exists():
@@ -53,21 +55,21 @@ class TrainedFolder:
 
     @cached_property
     def folds(self) -> list[File]:
-        """The checkpoints to run. Like nnU-Net, it prefers the folds to a model of all cases, which LION runs."""
+        """List the checkpoints to run. As in nnU-Net, the folds go before a model of all cases, except for LION."""
         by_fold = self.checkpoints.get("checkpoint_final.pth") or self.checkpoints["checkpoint_best.pth"]
         numbered = [by_fold[fold] for fold in sorted(by_fold.keys() - {"all"}, key=int)]
         return [by_fold["all"]] if "all" in by_fold and (self.published is LION or not numbered) else numbered
 
     @cached_property
     def published(self) -> Published | None:
-        """Which published model it is: by what `mamip fetch` noted, or by the names that its owners gave it."""
+        """Tell which published model this is, from what `mamip fetch` noted or from its authors' names for it."""
         if (self.root / RECEIPT).exists():
             return PUBLISHED.get(str(read_json(File(self.root / RECEIPT)).get("model")))
-        place = PurePath(real(self.plans_file.path), self.plans_file.member).parent
-        names = {self.plans.get("dataset_name"), place.parent.name}
+        folder = PurePath(real(self.plans_file.path), self.plans_file.member).parent
+        names = {self.plans.get("dataset_name"), folder.parent.name}
         if _LION_DATASET in names:
             return LION
-        if any(PSMASEGMENTATOR.name in re.sub(r"[\W_]", "", name.lower()) for name in place.parts[-2:]):
+        if any(PSMASEGMENTATOR.name in re.sub(r"[\W_]", "", name.lower()) for name in folder.parts[-2:]):
             return PSMASEGMENTATOR
         has_its_scans = self.dataset.get("numTraining") == LESIONTRACER.training.scans
         return LESIONTRACER if _LESIONTRACER_DATASET in names and has_its_scans else None
@@ -84,7 +86,7 @@ def read_json(file: File) -> dict[str, Any]:
 
 
 def _files(root: Path) -> list[File]:
-    """Only the places where a model's files may lie are searched, since the folder may be any."""
+    """List the files where a model's may lie. The rest is not searched, since the folder may be any."""
     if root.is_file():
         paths = [root] if root.suffix.lower() == ".zip" else []
     else:
@@ -95,8 +97,8 @@ def _files(root: Path) -> list[File]:
     files = []
     for path in paths:
         listing = walk(path)
-        for place, problem in listing.problems:
-            raise Refusal(f"the model {place}: {problem}")
+        for where, problem in listing.problems:
+            raise Refusal(f"the model {where}: {problem}")
         files += listing.files
     return files
 
@@ -105,9 +107,9 @@ def _checkpoints(plans: File, files: list[File]) -> dict[str, dict[str, File]]:
     home = PurePath(plans.path, plans.member).parent
     found: dict[str, dict[str, File]] = {}
     for file in sorted(files, key=lambda file: bool(file.member)):  # an unpacked fold is quicker to read
-        place = PurePath(file.path, file.member)
-        if file.name not in ("checkpoint_final.pth", "checkpoint_best.pth") or not place.is_relative_to(home):
+        path = PurePath(file.path, file.member)
+        if file.name not in ("checkpoint_final.pth", "checkpoint_best.pth") or not path.is_relative_to(home):
             continue
-        if fold := _FOLD.fullmatch(place.relative_to(home).parts[0].removesuffix(".zip")):
+        if fold := _FOLD.fullmatch(path.relative_to(home).parts[0].removesuffix(".zip")):
             found.setdefault(file.name, {}).setdefault(fold[1], file)
     return found

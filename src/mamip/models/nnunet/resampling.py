@@ -1,4 +1,4 @@
-"""nnU-Net's and LION's resampling, as one matrix product for each axis.
+"""This module resamples as nnU-Net and LION do, with one matrix product for each axis.
 
 Splines are separable, so this gives their values in a small part of their time, and for any box of the result.
 """
@@ -25,13 +25,13 @@ def along_axes(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray
 
 @dataclass(frozen=True)
 class Resizing:
-    """From one shape to another over the same extent, as nnU-Net's default resampling does it."""
+    """A resizing goes from one shape to another over the same extent, as nnU-Net's default resampling does."""
 
     old: tuple[int, ...]
     new: tuple[int, ...]
     order: int
     coarse_axis: int | None = None
-    """An axis of thick slices, which is interpolated apart from the others, with `coarse_order`."""
+    """This axis has thick slices, and is interpolated apart from the others, with `coarse_order`."""
     coarse_order: int = 0
 
     def matrices(self) -> list[np.ndarray]:
@@ -39,7 +39,7 @@ class Resizing:
         return [_zooming(old, new, order) for old, new, order in zip(self.old, self.new, orders)]
 
     def box(self, values: np.ndarray, box: Window) -> np.ndarray:
-        """A box of the resized image. A spline's overshoot is clipped to the range of the image, or of the slice."""
+        """Give a box of the resized image. A spline's overshoot is clipped to the range of the image or the slice."""
         matrices = [matrix[part] for matrix, part in zip(self.matrices(), box)]
         if self.coarse_axis is None:
             resized = along_axes(values, matrices)
@@ -65,7 +65,7 @@ def _zooming(old: int, new: int, order: int) -> np.ndarray:
 
 
 def lion_resampled(values: np.ndarray, spacing_mm: Sequence[float], wanted_mm: Sequence[float]) -> np.ndarray:
-    """LION's cubic B-spline. It cuts each axis into equal chunks, and resamples each from its first voxel's centre."""
+    """Resample by cubic B-spline as LION does: in equal chunks of each axis, each from its first voxel's centre."""
     matrices = []
     for size, old_mm, new_mm in zip(values.shape, spacing_mm, wanted_mm):
         chunks = next(count for count in range(max(size // _LION_CHUNK, 1), 0, -1) if size % count == 0)
@@ -80,7 +80,7 @@ def lion_resampled(values: np.ndarray, spacing_mm: Sequence[float], wanted_mm: S
 def lion_restored(
     values: np.ndarray, spacing_mm: Sequence[float], shape: Sequence[int], wanted_mm: Sequence[float]
 ) -> np.ndarray:
-    """Back on the scan's grid, each voxel from the nearest. What lies beyond the resampled image is zero."""
+    """Resample back to the scan's grid by the nearest voxel. What lies beyond the resampled image is zero."""
     for axis, (size, old_mm, new_mm) in enumerate(zip(shape, spacing_mm, wanted_mm)):
         nearest, available = np.floor(np.arange(size) * new_mm / old_mm + 0.5).astype(int), values.shape[axis]
         values = values.take(nearest, axis, mode="clip")

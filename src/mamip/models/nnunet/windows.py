@@ -1,7 +1,7 @@
-"""Where a network's windows lie, and which of them see so much air that they can be left out.
+"""This module lays out a network's windows, and tells which of them see so much air that they can be left out.
 
-The windows that stay are nnU-Net's own. A network normalises by what its window holds, so moving them, as cropping
-the scan to the body would, changes its answer.
+The windows that stay lie where nnU-Net puts them. A network normalises by what its window holds, so moving them, as
+cropping the scan to the body would, changes its answer.
 """
 
 import itertools
@@ -15,7 +15,7 @@ from mamip.imaging.grid import Window
 from mamip.imaging.image import AIR_SUV
 
 _SIGMA = 1 / 8
-"""Of the bell that weighs a window's voxels, as a share of its side."""
+"""The bell that weighs a window's voxels has this standard deviation, as a share of the window's side."""
 _RIM = 1 / 8
 """A window tells less well what lies within this share of its side from its edge."""
 _MOSTLY_AIR = 0.25
@@ -25,16 +25,16 @@ _HOT_SUV = 1.5
 
 @dataclass(frozen=True)
 class Windows:
-    """Windows over an image. Where the image is the smaller, they overhang it on both sides."""
+    """These are the windows over an image. Where the image is smaller than a window, that overhangs on both sides."""
 
     shape: tuple[int, ...]
     size: tuple[int, ...]
     corners: np.ndarray
-    """(n, 3): each window's first voxel."""
+    """Each of the n rows is one window's first voxel."""
 
     @classmethod
     def over(cls, shape: Sequence[int], size: Sequence[int]) -> "Windows":
-        """Evenly spread, so that neighbours overlap by at least half."""
+        """Spread windows evenly over a shape, so that neighbours overlap by at least half."""
         starts = []
         for extent, side in zip(shape, size):
             count = math.ceil((extent - side) / max(side / 2, 1)) + 1
@@ -47,12 +47,12 @@ class Windows:
 
     @property
     def box(self) -> Window:
-        """The part of the image that they span."""
+        """Give the part of the image that the windows span."""
         low, high = np.maximum(self.corners.min(0), 0), np.minimum(self.corners.max(0) + self.size, self.shape)
         return tuple(map(slice, low.tolist(), high.tolist()))
 
     def parts(self) -> list[tuple[Window, Window]]:
-        """For each window, where it meets the image: within `box`, and within the window itself."""
+        """Give the part where each window meets the image, both within `box` and within the window itself."""
         origin = np.array([part.start for part in self.box])
         lows, highs = np.maximum(self.corners, 0), np.minimum(self.corners + self.size, self.shape)
         return [
@@ -61,7 +61,7 @@ class Windows:
         ]
 
     def bell(self) -> np.ndarray:
-        """The weight of each of a window's voxels."""
+        """Give the weight of each of a window's voxels."""
         first, second, third = np.ix_(*(_bell(np.arange(side), side).astype(np.float32) for side in self.size))
         return first * second * third
 
@@ -71,13 +71,13 @@ class Windows:
         `suv` spans the same extent as the image, at any resolution.
         """
         has_uptake, centres = _uptake_cells(suv, spacing_mm)
-        places = [(at + 0.5) * new / old - 0.5 for at, new, old in zip(centres, self.shape, suv.shape)]
+        positions = [(at + 0.5) * new / old - 0.5 for at, new, old in zip(centres, self.shape, suv.shape)]
         uptake, shares, held = has_uptake.astype(float), [], []
         holders = np.zeros(has_uptake.shape, int)
         for corner in self.corners:
-            first, second, third = (_bell(at - start, side) for at, start, side in zip(places, corner, self.size))
+            first, second, third = (_bell(at - start, side) for at, start, side in zip(positions, corner, self.size))
             shares.append(uptake @ third @ second @ first / (first.sum() * second.sum() * third.sum()))
-            held.append(tuple(map(_well_inside, places, corner, self.size, self.shape)))
+            held.append(tuple(map(_well_inside, positions, corner, self.size, self.shape)))
             holders[held[-1]] += 1
         kept = np.ones(len(self), bool)
         for number in np.argsort(shares, kind="stable")[:-1]:
@@ -93,14 +93,14 @@ def _bell(at: np.ndarray, side: int) -> np.ndarray:
 
 
 def _well_inside(at: np.ndarray, start: int, side: int, extent: int) -> slice:
-    """Of some ascending places, those off a window's rim. At the image's edge, no other window would do better."""
+    """Select the ascending positions that are off a window's rim. At the image's edge, no window would do better."""
     low = start + _RIM * side if start > 0 else -np.inf
     high = start + (1 - _RIM) * side if start + side < extent else np.inf
     return slice(*np.searchsorted(at, (low, high)))
 
 
 def _uptake_cells(suv: np.ndarray, spacing_mm: Sequence[float]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Which coarse cells hold tissue or a hot voxel, and their centres along each axis."""
+    """Tell which coarse cells hold tissue or a hot voxel, and give their centres along each axis."""
     means, peaks, centres = suv, suv, []
     for axis, (size, mm) in enumerate(zip(suv.shape, spacing_mm)):
         starts = np.arange(0, size, max(int(_CELL_MM / mm), 1))

@@ -1,4 +1,4 @@
-"""MONAI's 3D networks."""
+"""This module registers MONAI's 3D networks."""
 
 from dataclasses import replace
 

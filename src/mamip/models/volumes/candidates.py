@@ -1,4 +1,4 @@
-"""What lies round a 3D network: an even grid for it, and candidates from its probabilities or cuboids."""
+"""This module prepares a 3D network's input, and turns its probabilities or cuboids into candidates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from mamip.models.protocol import Proposals
 
 
 def even_grid(pet: Image, voxel_mm: float) -> Grid:
-    """Cubic voxels along the scan's axes, over the part of it that is not air."""
+    """Give a grid of cubic voxels along the scan's axes, over the part of it that is not air."""
     body = pet.values.max(2) > AIR_SUV
     spans = [np.flatnonzero(body.any(axis)) if body.any() else np.zeros(1) for axis in (1, 0)]
     low, high = np.array([(span[0], span[-1]) for span in spans] + [(0, pet.grid.shape[2] - 1)], float).T
@@ -25,19 +25,19 @@ def even_grid(pet: Image, voxel_mm: float) -> Grid:
 
 
 def volume_planes(study: Study, grid: Grid, ct: bool) -> np.ndarray:
-    """The SUV on a grid, and if it is asked for, the CT over air."""
+    """Resample the SUV to a grid, and also the CT (in HU over air) if that is asked for."""
     images = [study.pet.resample(grid), *([ct_over_air(study, grid)] if ct else [])]
     return np.array([image.values for image in images], np.float32)
 
 
 def encode_volume(planes: np.ndarray) -> np.ndarray:
-    """A 3D network's input channels."""
+    """Scale the planes into a 3D network's input channels."""
     return np.array([np.log1p(2 * planes[0].astype(np.float32)) / 2, *map(encode_ct, planes[1:])])
 
 
 @dataclass(frozen=True)
 class ProbabilityFinder:
-    """For a network that gives the probability of tumour in each voxel of the PET."""
+    """This finder runs a network that gives the probability of tumour in each voxel of the PET."""
 
     probabilities: Callable[[Study], np.ndarray]
     threshold: float
@@ -47,7 +47,7 @@ class ProbabilityFinder:
 
 
 def components(pet: Image, probabilities: np.ndarray, threshold: float) -> Proposals:
-    """The 18-connected regions over the threshold. Each one's score is its highest probability."""
+    """Propose the 18-connected regions over the threshold, each scored by its highest probability."""
     regions = Region(pet.grid, np.flatnonzero(probabilities >= threshold)).parts()
     peaks = [region.voxels[pet.at(region.voxels).argmax()] for region in regions]
     scores = [probabilities.reshape(-1)[region.flat].max() for region in regions]
@@ -55,7 +55,10 @@ def components(pet: Image, probabilities: np.ndarray, threshold: float) -> Propo
 
 
 def from_cuboids(pet: Image, edges: np.ndarray, scores: np.ndarray, grid: Grid) -> Candidates:
-    """`edges` is (n, 2, 3): opposite corners on `grid`, whose voxel i spans i - 0.5 to i + 0.5."""
+    """Make candidates from cuboids.
+
+    `edges` is (n, 2, 3), and holds opposite corners on `grid`, whose voxel i spans i - 0.5 to i + 0.5.
+    """
     at = np.sort(pet.grid.to_index(grid.to_world(edges)), 1)
     last = np.array(pet.grid.shape) - 1
     cuboids = np.sort(np.rint(at + np.array([[0.49], [-0.49]])).astype(np.int64), 1)

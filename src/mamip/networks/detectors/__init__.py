@@ -1,4 +1,4 @@
-"""The 16 detectors of Toosi et al. 2025. Each has a file of its own, and is composed from what lies in `parts`."""
+"""This package holds the 16 detectors of Toosi et al. 2025, one in each file, composed from the pieces in `parts`."""
 
 from mamip.networks.detectors.catalogue import build
 from mamip.networks.detectors.checkpoint import ImportReport, import_mmdetection

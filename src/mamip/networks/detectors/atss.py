@@ -1,4 +1,4 @@
-"""ATSS (Zhang et al. 2020): one anchor a cell, and for each box an IoU threshold drawn from its nearest anchors."""
+"""ATSS (Zhang et al. 2020) has one anchor a cell, and gives each box an IoU threshold from its nearest anchors."""
 
 from typing import ClassVar
 
@@ -9,14 +9,14 @@ from mamip.networks.detectors.parts.base import Options, Terms
 from mamip.networks.detectors.parts.boxes import centreness, from_deltas, giou
 from mamip.networks.detectors.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, gains, predictor, tower
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import cross_entropy, focal, weighted_mean
-from mamip.networks.detectors.parts.sites import Sites
 
 UNITS = (0.1, 0.1, 0.2, 0.2)
 
 
 class ATSS(DenseDetector):
-    """PAA and DDOD keep this head, and give its third output, "quality", another meaning."""
+    """This is the ATSS detector. PAA and DDOD keep its head, and give the output "quality" another meaning."""
 
     name = "atss"
     paper: ClassVar = PAPER | {"backbone": "resnet101", "scale": 3}
@@ -36,19 +36,19 @@ class ATSS(DenseDetector):
         score, shape = self.score(self.score_tower(maps)), self.box_tower(maps)
         return {"score": score, "box": self.box(shape) * self.gains[index], "quality": self.quality(shape)}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return from_deltas(outputs["box"], sites.anchors, UNITS)
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return from_deltas(outputs["box"], locations.anchors, UNITS)
 
     def confidence(self, outputs: Outputs) -> Tensor:
         return (outputs["score"].sigmoid() * outputs["quality"].sigmoid())[..., 0]
 
-    def decode_positives(self, outputs: Outputs, sites: Sites, positives: Positives) -> Tensor:
-        return from_deltas(outputs["box"][positives.mask], sites.anchors[positives.sites], UNITS)
+    def decode_positives(self, outputs: Outputs, locations: Locations, positives: Positives) -> Tensor:
+        return from_deltas(outputs["box"][positives.mask], locations.anchors[positives.locations], UNITS)
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
-        positives = Positives([adaptively(own, sites) for own in boxes], boxes)
-        central = centreness(positives.boxes, sites.points[positives.sites])
-        misfit = 1 - giou(self.decode_positives(outputs, sites, positives), positives.boxes)
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
+        positives = Positives([adaptively(truth, locations) for truth in boxes], boxes)
+        central = centreness(positives.boxes, locations.points[positives.locations])
+        misfit = 1 - giou(self.decode_positives(outputs, locations, positives), positives.boxes)
         return {
             "score": focal(outputs["score"][..., 0], positives.mask).sum() / positives.count,
             "box": 2 * weighted_mean(misfit, central),

@@ -1,4 +1,4 @@
-"""Cascade R-CNN (Cai and Vasconcelos 2018): three heads in a row, each stricter than the one that feeds it."""
+"""Cascade R-CNN (Cai and Vasconcelos 2018) has three heads in a row, each stricter than the one that feeds it."""
 
 from typing import ClassVar
 

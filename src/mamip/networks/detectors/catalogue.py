@@ -1,4 +1,4 @@
-"""From a name and a size to a network."""
+"""The catalogue builds a detector from its name and its size."""
 
 import json
 from typing import Any
@@ -55,10 +55,14 @@ def build(
     mmdetection: bool = False,
     **options: Any,
 ) -> BoxDetector:
-    """A new detector. `build(name, **detector.options)` makes the same network again, and downloads nothing.
+    """Build a new detector. `build(name, **detector.options)` makes the same network again, and downloads nothing.
 
     `pretrained` loads ImageNet weights into the backbone. `mmdetection` restores the backbone, anchors and strides of
     mmDetection's closest config, so that every tensor of its checkpoints fits. The docs list the options.
+
+    Example:
+        >>> detector = build("freeanchor", size="small")
+        >>> [(boxes, scores)] = detector.predict(torch.rand(1, 1, 128, 128))
     """
     if name not in KINDS:
         raise Misuse(f"There is no detector called {name}. Choose from: {', '.join(KINDS)}.")

@@ -1,4 +1,4 @@
-"""CentripetalNet (Dong et al. 2020): finds corners, and pairs two that point to the same centre."""
+"""CentripetalNet (Dong et al. 2020) finds corners, and pairs two that point to the same centre."""
 
 import math
 from typing import ClassVar
@@ -14,9 +14,9 @@ from mamip.networks.detectors.parts.boxes import areas, around, centres, iou, si
 from mamip.networks.detectors.parts.deformable import SteeredConv, cells
 from mamip.networks.detectors.parts.hourglass import SHAPES, Hourglasses
 from mamip.networks.detectors.parts.layers import RARE, block, normed, predictor
+from mamip.networks.detectors.parts.locations import in_a_row
 from mamip.networks.detectors.parts.losses import cross_entropy
 from mamip.networks.detectors.parts.pyramid import Pyramid
-from mamip.networks.detectors.parts.sites import in_a_row
 
 Corners = dict[str, Tensor]
 WEIGHTS = {"offset": 1, "guide": 0.05, "shift": 1}
@@ -27,7 +27,7 @@ def _branch(width: int, outputs: int, bias: float = 0) -> nn.Sequential:
 
 
 class _CornerHead(nn.Module):
-    """For one kind of corner: a heat map, the offset within the cell, and two forms of the way to the centre."""
+    """This head gives one kind of corner a heat map, an offset within the cell, and two shifts towards the centre."""
 
     def __init__(self, width: int, top_left: bool) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class _CornerHead(nn.Module):
         nn.init.normal_(self.star.weight, std=0.1)
 
     def _pool(self, maps: Tensor, axis: int) -> Tensor:
-        """Corner pooling: the highest value on the way from each cell across the object."""
+        """Do corner pooling, which takes the highest value on the way from each cell across the object."""
         return maps.flip(axis).cummax(axis).values.flip(axis) if self.top_left else maps.cummax(axis).values
 
     def forward(self, maps: Tensor) -> Corners:
@@ -54,7 +54,9 @@ class _CornerHead(nn.Module):
 
 
 class CentripetalNet(BoxDetector):
-    """It pairs the best `corners` of each kind. Any backbone but an hourglass is brought to `level` by a pyramid."""
+    """This detector pairs the best `corners` of each kind. A pyramid brings other backbones than hourglasses to
+    `level`.
+    """
 
     name = "centripetalnet"
     paper: ClassVar = {"backbone": "hourglass104", "level": 2, "top": 5, "width": 256, "corners": 100}
@@ -81,12 +83,12 @@ class CentripetalNet(BoxDetector):
         maps = self.pyramid(self.backbone(images))
         terms = dict.fromkeys(("heat", *WEIGHTS), images.new_zeros((), dtype=torch.float32))
         for heads, top_left in ((self.top_left, True), (self.bottom_right, False)):
-            wanted = _targets([own.cpu() / self.stride for own in boxes], maps[0].shape[2:], top_left)
+            wanted = _targets([truth.cpu() / self.stride for truth in boxes], maps[0].shape[2:], top_left)
             wanted = {key: value.to(images.device) for key, value in wanted.items()}
             peak = wanted["heat"] == 1
             count = 2 * peak.sum().clamp(min=1)
-            for head, own in zip(heads, maps):
-                outputs = head(own)
+            for head, features in zip(heads, maps):
+                outputs = head(features)
                 focus = (outputs["heat"].sigmoid() - peak.float()) ** 2 * torch.where(
                     peak, 1, (1 - wanted["heat"]) ** 4
                 )
@@ -110,21 +112,24 @@ class CentripetalNet(BoxDetector):
         return found
 
     def _corners(self, outputs: Corners, way: int) -> Tensor:
-        """(n, k, 5) for the highest peaks: the corner, the centre that it points to, and its score."""
+        """Give (n, k, 5) for the highest peaks: each corner, the centre that it points to, and its score."""
         heat = outputs["heat"].sigmoid()
         heat = (heat * (heat == F.max_pool2d(heat, 3, 1, 1))).flatten(1)
         scores, at = heat.topk(min(self.options["corners"], heat.shape[1]))
         offset, shift = (in_a_row([outputs[key]], 1).take_along_dim(at[..., None], 1) for key in ("offset", "shift"))
         columns = outputs["heat"].shape[3]
         corner = torch.stack([at % columns, at // columns], -1) + offset
-        places = (self.stride * torch.cat([corner, corner + way * shift.exp()], -1)).clamp(min=0)
-        return torch.cat([places, scores[..., None]], -1)
+        points = (self.stride * torch.cat([corner, corner + way * shift.exp()], -1)).clamp(min=0)
+        return torch.cat([points, scores[..., None]], -1)
 
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
-        return [(boxes[own > min_score], own[own > min_score]) for boxes, own in super().detect(images, min_score)]
+        return [
+            (boxes[scores > min_score], scores[scores > min_score])
+            for boxes, scores in super().detect(images, min_score)
+        ]
 
     def _suppress(self, boxes: Tensor, scores: Tensor) -> Found:
-        """Soft-NMS (Bodla et al. 2017): a better box lowers the score of each that it overlaps."""
+        """Apply Soft-NMS (Bodla et al. 2017), in which a better box lowers the score of each box that it overlaps."""
         decay, left = (-(iou(boxes[:, None], boxes) ** 2) / 0.5).exp().cpu().numpy(), scores.cpu().numpy().copy()
         order, final = [], []
         while len(left) and left.max() >= 1e-3:
@@ -136,18 +141,18 @@ class CentripetalNet(BoxDetector):
 
 
 def _radius(width: int, height: int, overlap: float = 0.3) -> int:
-    """How far both corners may lie inside a box while the IoU stays above `overlap`: the strictest way to be off."""
+    """Give how far both corners may lie inside a box while the IoU stays above `overlap`: the strictest case."""
     both = width + height
     return int((both - math.sqrt(both**2 - 4 * (1 - overlap) * width * height)) / 4)
 
 
 def _targets(boxes: list[Tensor], shape: tuple[int, ...], top_left: bool) -> Corners:
-    """What a head should give, for boxes measured in cells."""
+    """Give the outputs that a corner head should learn, for boxes measured in cells."""
     rows, columns = shape
     wanted = {key: torch.zeros(len(boxes), 1 if key == "heat" else 2, rows, columns) for key in ("heat", *WEIGHTS)}
     x, y = cells(wanted["heat"])
-    for at, own in enumerate(boxes):
-        for box in own:
+    for at, truth in enumerate(boxes):
+        for box in truth:
             corner, size = box[:2] if top_left else box[2:], sides(box)
             column, row = (min(max(int(value), 0), count - 1) for value, count in zip(corner, (columns, rows)))
             cell, radius = torch.tensor([column, row]), _radius(*size.ceil().tolist())

@@ -1,4 +1,4 @@
-"""Reads an mmDetection checkpoint into a detector, without running any code from the file."""
+"""This module reads an mmDetection checkpoint into a detector, without running any code from the file."""
 
 import pickle
 from collections import OrderedDict
@@ -20,15 +20,17 @@ _STORAGES = {f"{kind}Storage" for kind in ("Float", "Double", "Half", "BFloat16"
 
 @dataclass(frozen=True)
 class ImportReport:
+    """An import report says which tensors of a checkpoint and of the detector were left over."""
+
     unused: list[str]
-    """The file's tensors that have no place here, or another shape, by their names in the file."""
+    """These tensors of the file have no counterpart here, or another shape. They go by their names in the file."""
     unfilled: list[str]
-    """The detector's tensors that keep the values they had."""
+    """These tensors of the detector keep the values that they had."""
     used: int
 
 
 class _Inert:
-    """Stands in for every class and function that a pickle names, and swallows whatever it is given."""
+    """This class stands in for every class and function that a pickle names, and ignores whatever it is given."""
 
     def __init__(self, *args: Any, **keywords: Any) -> None: ...
     def __call__(self, *args: Any, **keywords: Any) -> "_Inert":
@@ -45,7 +47,7 @@ def _tensor(storage: Any, offset: int, size: Any, stride: Any, *rest: Any) -> Te
 
 
 class _TensorsOnly(pickle.Unpickler):
-    """Builds tensors and plain containers. Nothing that the file names is imported."""
+    """This unpickler builds only tensors and plain containers. Nothing that the file names is imported."""
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
@@ -66,7 +68,7 @@ _PICKLE = SimpleNamespace(
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """The weights in a checkpoint. PyTorch's `weights_only` would refuse the mmengine objects that lie beside them."""
+    """Read a checkpoint's weights. PyTorch's `weights_only` would refuse the mmengine objects that lie beside them."""
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -82,7 +84,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def _check_format(file: Any) -> None:
-    """`torch.load` would hand a TorchScript archive, which is code, to its interpreter, and unpack a tar file."""
+    """Refuse other formats, since `torch.load` would run a TorchScript archive and unpack a tar file."""
     start = file.read(4)
     file.seek(0)
     if start == b"PK\x03\x04":

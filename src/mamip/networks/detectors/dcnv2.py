@@ -1,4 +1,4 @@
-"""Deformable ConvNets v2 (Zhu et al. 2019): Faster R-CNN on a backbone that learns where its taps read."""
+"""Deformable ConvNets v2 (Zhu et al. 2019) is Faster R-CNN on a backbone that learns where its taps read."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""Deformable DETR (Zhu et al. 2021): a transformer whose attention reads a few learned places on every level."""
+"""Deformable DETR (Zhu et al. 2021) is a transformer whose attention reads a few learned points on every level."""
 
 import math
 from typing import Any, ClassVar
@@ -11,6 +11,7 @@ from mamip.networks.detectors.parts.backbones import Stages
 from mamip.networks.detectors.parts.base import BoxDetector, Found, Options, Terms
 from mamip.networks.detectors.parts.boxes import around, centres, extent, sides
 from mamip.networks.detectors.parts.layers import RARE, block
+from mamip.networks.detectors.parts.locations import in_a_row, lay_out
 from mamip.networks.detectors.parts.queries import (
     FeedForward,
     Hint,
@@ -20,11 +21,10 @@ from mamip.networks.detectors.parts.queries import (
     windows,
     xavier,
 )
-from mamip.networks.detectors.parts.sites import in_a_row, lay_out
 
 
 class _DeformableAttention(nn.Module):
-    """Transformers' multi-scale deformable attention, added to its input and normalised."""
+    """This layer adds the multi-scale deformable attention of `transformers` to its input, and normalises the sum."""
 
     def __init__(self, options: Options) -> None:
         from transformers.models.deformable_detr import DeformableDetrConfig, modeling_deformable_detr
@@ -35,7 +35,7 @@ class _DeformableAttention(nn.Module):
         self.core = modeling_deformable_detr.DeformableDetrMultiscaleDeformableAttention(config, heads, points)
         self.drop, self.norm = nn.Dropout(options["dropout"]), nn.LayerNorm(width)
         xavier(self)
-        # Each head starts out looking its own way, and its points lie one, two and more cells away.
+        # Each head starts out looking in a different direction, and its points lie one, two and more cells away.
         angles = torch.arange(heads) * 2 * math.pi / heads
         ways = F.normalize(torch.stack([angles.cos(), angles.sin()], 1), math.inf)
         reach = ways[:, None, None] * torch.arange(1, points + 1)[:, None]
@@ -43,14 +43,16 @@ class _DeformableAttention(nn.Module):
             nn.init.zeros_(parameter)
         self.core.sampling_offsets.bias.data.copy_(reach.expand(-1, levels, -1, -1).flatten())
 
-    def forward(self, tokens: Tensor, places: Tensor, points: Tensor, memory: Tensor, maps: list[Tensor]) -> Tensor:
-        """`points` (q, 2) are in 0..1 across the image. `memory` is the cells of all the `maps` in a row."""
+    def forward(self, tokens: Tensor, embeddings: Tensor, points: Tensor, memory: Tensor, maps: list[Tensor]) -> Tensor:
+        """Attend from the tokens. `points` (q, 2) run from 0 to 1 across the image, and `memory` is all the maps'
+        cells.
+        """
         read, _ = self.core(
-            tokens + places,
+            tokens + embeddings,
             encoder_hidden_states=memory,
             reference_points=points[None, :, None],
-            spatial_shapes=torch.stack([extent(own)[1:3] for own in maps]),
-            spatial_shapes_list=[own.shape[2:] for own in maps],
+            spatial_shapes=torch.stack([extent(level)[1:3] for level in maps]),
+            spatial_shapes_list=[level.shape[2:] for level in maps],
         )
         return self.norm(tokens + self.drop(read))
 
@@ -66,14 +68,14 @@ class _Layer(nn.Module):
 
 
 def _waves(shares: Tensor, width: int) -> Tensor:
-    """(k, width): sines and cosines of y, then of x, for places (k, 2) in 0..1."""
+    """Give the (k, width) sines and cosines of y and then of x, for (k, 2) positions from 0 to 1."""
     periods = 10000 ** (torch.arange(0, width // 2, 2, device=shares.device) / (width // 2))
     angles = 2 * math.pi * shares.flip(1)[..., None] / periods
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
 
 
 class DeformableDETR(BoxDetector):
-    """The plain form: one stage, and no refinement of boxes from layer to layer."""
+    """This is the plain form of the detector, with one stage and no refinement of boxes from layer to layer."""
 
     name = "deformable-detr"
     paper: ClassVar = {"backbone": "resnet50", "levels": [2, 3, 4, 5], "top": 5, "width": 256, "hidden": 1024}
@@ -109,11 +111,14 @@ class DeformableDETR(BoxDetector):
         last.bias.data.copy_(torch.tensor([0, 0, -2, -2]))
 
     def encode(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The encoder's memory (n, k, c), and the maps whose cells it is made from."""
+        """Give the encoder's memory (n, k, c), and the maps whose cells it is made from."""
         features, whole = self.backbone(images), extent(images)[:2]
-        maps = [project(own) for project, own in zip(self.project.values(), [*features, features[-1]])]
+        maps = [project(level) for project, level in zip(self.project.values(), [*features, features[-1]])]
         size = windows(images, self.options["window"])[1]
-        memory, grids = in_a_row(maps, 1), [lay_out([own], [0], [(1, 1)], 0.5).points / extent(own)[:2] for own in maps]
+        memory, grids = (
+            in_a_row(maps, 1),
+            [lay_out([level], [0], [(1, 1)], 0.5).points / extent(level)[:2] for level in maps],
+        )
         points, repeats = torch.cat(grids), whole / size
         codes = torch.cat(
             [_waves(grid * repeats % 1, self.width) + code for grid, code in zip(grids, self.level_codes)]
@@ -124,18 +129,21 @@ class DeformableDETR(BoxDetector):
         return memory, maps
 
     def decode(self, images: Tensor, memory: Tensor, maps: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
-        """For each layer of the decoder, logits (n, q) and boxes (n, q, 4)."""
+        """Give the logits (n, q) and the boxes (n, q, 4) of each layer of the decoder."""
         (corners, size), whole = windows(images, self.options["window"]), extent(images)[:2]
-        places, queries = self.queries.chunk(2, 1)
+        embeddings, queries = self.queries.chunk(2, 1)
         layer: Any
-        start = self.reference(places).float()
+        start = self.reference(embeddings).float()
         points = ((corners + start.sigmoid() * size) / whole).reshape(-1, 2)
         count, results = len(images), []
-        queries, all_places = queries.expand(count * corners.shape[0], -1, -1), places.repeat(corners.shape[0], 1)
+        queries, all_embeddings = (
+            queries.expand(count * corners.shape[0], -1, -1),
+            embeddings.repeat(corners.shape[0], 1),
+        )
         for layer in self.decoder:
-            queries = layer.attention(queries.reshape(-1, *places.shape), places).reshape(count, -1, self.width)
-            queries = layer.feed_forward(layer.reading(queries, all_places, points, memory, maps))
-            box = self.box(queries).float().reshape(count, -1, len(places), 4)
+            queries = layer.attention(queries.reshape(-1, *embeddings.shape), embeddings).reshape(count, -1, self.width)
+            queries = layer.feed_forward(layer.reading(queries, all_embeddings, points, memory, maps))
+            box = self.box(queries).float().reshape(count, -1, len(embeddings), 4)
             boxes = around(
                 corners + (start + box[..., :2]).sigmoid() * size, box[..., 2:].sigmoid() * self._largest(size)
             )
@@ -143,7 +151,7 @@ class DeformableDETR(BoxDetector):
         return results
 
     def _largest(self, window: Tensor) -> Tensor:
-        """A box may be as large as its window, and 64 pixels wide in a smaller one."""
+        """Give the largest size of a box, which is that of its window, or 64 pixels in a smaller window."""
         return window.clamp(min=64) if self.options["window"] else window
 
     def _loss(self, images: Tensor, boxes: list[Tensor]) -> Terms:
@@ -153,7 +161,7 @@ class DeformableDETR(BoxDetector):
             return torch.cat([centres(corners) / unit, sides(corners) / unit], -1)
 
         memory, maps = self.encode(images)
-        terms = summed([set_terms(*own, boxes, form) for own in self.decode(images, memory, maps)])
+        terms = summed([set_terms(*stage, boxes, form) for stage in self.decode(images, memory, maps)])
         if self.hint:
             finest = memory[:, : maps[0][0, 0].numel()].transpose(1, 2).reshape(maps[0].shape)
             terms["hint"] = self.hint(finest, boxes)

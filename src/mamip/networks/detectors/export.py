@@ -1,4 +1,4 @@
-"""Writes a detector as one ONNX graph, from the image to the final boxes."""
+"""This module writes a detector as one ONNX graph, from the image to the final boxes."""
 
 import copy
 import io
@@ -29,7 +29,7 @@ class _Graph(nn.Module):
 
 
 def _spots(channels: int, rows: int, columns: int) -> Tensor:
-    """A noisy view with hot spots of several sizes, so that a trained detector has something to find."""
+    """Make a noisy view with hot spots of several sizes, so that a trained detector has something to find."""
     random = torch.Generator().manual_seed(0)
     view = 0.1 * torch.rand(rows, columns, generator=random)
     y, x = torch.arange(rows)[:, None], torch.arange(columns)
@@ -39,11 +39,11 @@ def _spots(channels: int, rows: int, columns: int) -> Tensor:
 
 
 def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Whether both hold the same boxes. Rounding may tip a few over the score floor, or turn a tie in NMS."""
-    a, b = (torch.from_numpy(own) * torch.tensor([1, 1, 1, 1, 50]) for own in (ours, theirs))
+    """Tell whether both hold the same boxes. Rounding may tip a few over the score floor, or turn a tie in NMS."""
+    a, b = (torch.from_numpy(boxes) * torch.tensor([1, 1, 1, 1, 50]) for boxes in (ours, theirs))
     if not len(a) or not len(b):
         return bool((torch.cat([a, b])[:, 4] < 50 * MIN_SCORE + 0.05).all())
-    nearest = [torch.cdist(own[:200], other, p=1).amin(1) for own, other in ((a, b), (b, a))]
+    nearest = [torch.cdist(boxes[:200], other, p=1).amin(1) for boxes, other in ((a, b), (b, a))]
     return bool((torch.cat(nearest) < 0.1).float().mean() >= 0.9)
 
 

@@ -1,4 +1,4 @@
-"""FCOS (Tian et al. 2019): every point inside a box predicts the distances to its edges, and how central it is."""
+"""In FCOS (Tian et al. 2019), every point inside a box predicts the distances to its edges, and how central it is."""
 
 from typing import ClassVar
 
@@ -10,8 +10,8 @@ from mamip.networks.detectors.parts.base import Options, Terms
 from mamip.networks.detectors.parts.boxes import areas, centreness, from_distances, to_distances
 from mamip.networks.detectors.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, faster_biases, gains, predictor, tower
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import cross_entropy, focal, log_iou, weighted_mean
-from mamip.networks.detectors.parts.sites import Sites
 
 
 class FCOS(DenseDetector):
@@ -36,22 +36,22 @@ class FCOS(DenseDetector):
         distances = (self.box(self.box_tower(maps)).float() * self.gains[index]).exp()
         return {"score": self.score(kind), "quality": self.quality(kind), "box": distances}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return from_distances(outputs["box"], sites.points)
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return from_distances(outputs["box"], locations.points)
 
     def confidence(self, outputs: Outputs) -> Tensor:
         return (outputs["score"].sigmoid() * outputs["quality"].sigmoid())[..., 0]
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
-        limit, levels = self.options["scale"] * sites.strides[:, 0], sites.levels
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
+        limit, levels = self.options["scale"] * locations.strides[:, 0], locations.levels
         low, high = (limit / 2).masked_fill(levels == 0, 0), limit.masked_fill(levels == levels[-1], torch.inf)
         owners = []
-        for own in boxes:
-            nearest, farthest = to_distances(own[:, None], sites.points).aminmax(dim=-1)
+        for truth in boxes:
+            nearest, farthest = to_distances(truth[:, None], locations.points).aminmax(dim=-1)
             eligible = (nearest > 0) & (farthest >= low) & (farthest <= high)
-            owners.append(best_owner(-areas(own)[:, None].expand_as(eligible), eligible))
+            owners.append(best_owner(-areas(truth)[:, None].expand_as(eligible), eligible))
         positives = Positives(owners, boxes)
-        points, count = sites.points[positives.sites], max(1, len(positives.boxes))
+        points, count = locations.points[positives.locations], max(1, len(positives.boxes))
         central, found = centreness(positives.boxes, points), from_distances(outputs["box"][positives.mask], points)
         return {
             "score": focal(outputs["score"][..., 0], positives.mask).sum() / count,

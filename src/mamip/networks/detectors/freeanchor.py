@@ -1,4 +1,4 @@
-"""FreeAnchor (Zhang et al. 2019): RetinaNet in which each box learns which anchor of its bag should find it."""
+"""FreeAnchor (Zhang et al. 2019) is a RetinaNet in which each box learns which anchor of its bag should find it."""
 
 from typing import ClassVar
 
@@ -10,7 +10,7 @@ from mamip.networks.detectors.parts.base import Options, Terms
 from mamip.networks.detectors.parts.boxes import from_deltas, iou, to_deltas
 from mamip.networks.detectors.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, predictor, tower
-from mamip.networks.detectors.parts.sites import Sites
+from mamip.networks.detectors.parts.locations import Locations
 
 UNITS = (0.1, 0.1, 0.2, 0.2)
 GOOD_IOU = 0.6
@@ -36,18 +36,18 @@ class FreeAnchor(DenseDetector):
     def head(self, maps: Tensor, index: int) -> Outputs:
         return {"score": self.score(self.score_tower(maps)), "box": self.box(self.box_tower(maps))}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return from_deltas(outputs["box"], sites.anchors, UNITS)
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return from_deltas(outputs["box"], locations.anchors, UNITS)
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
-        scores, size = self.confidence(outputs), min(self.options["bag"], len(sites.anchors))
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
+        scores, size = self.confidence(outputs), min(self.options["bag"], len(locations.anchors))
         bags, found = [], []
-        for own, score, deltas in zip(boxes, scores, outputs["box"]):
-            bag = iou(own[:, None], sites.anchors).topk(size, sorted=False).indices
-            wanted = to_deltas(own[:, None], sites.anchors[bag], UNITS)
+        for truth, score, deltas in zip(boxes, scores, outputs["box"]):
+            bag = iou(truth[:, None], locations.anchors).topk(size, sorted=False).indices
+            wanted = to_deltas(truth[:, None], locations.anchors[bag], UNITS)
             misfit = 0.75 * F.smooth_l1_loss(deltas[bag], wanted, beta=0.11, reduction="none").sum(-1)
             bags.append(_mean_max(score[bag] * (-misfit).exp()))
-            found.append(_finds_a_box(deltas.detach(), sites.anchors, own))
+            found.append(_finds_a_box(deltas.detach(), locations.anchors, truth))
         likelihood = torch.cat(bags)
         false = (scores * (1 - torch.stack(found))).clamp(max=1 - 1e-7)
         return {
@@ -57,13 +57,13 @@ class FreeAnchor(DenseDetector):
 
 
 def _mean_max(chances: Tensor) -> Tensor:
-    """Near a bag's mean while all its anchors are poor, and near its maximum once one is good."""
+    """Give a value near a bag's mean while all its anchors are poor, and near its maximum once one is good."""
     weights = 1 / (1 - chances).clamp(min=1e-12)
     return (weights * chances).sum(1) / weights.sum(1)
 
 
 def _finds_a_box(deltas: Tensor, anchors: Tensor, boxes: Tensor) -> Tensor:
-    """For each anchor, from 0 where its prediction has just a good IoU with a box to 1 where it has that box's best."""
+    """Rate each anchor from 0, where its prediction has just a good IoU with a box, to 1, where it has the best."""
     if not len(boxes):
         return torch.zeros_like(anchors[:, 0])
     margin = iou(boxes[:, None], from_deltas(deltas, anchors, UNITS)) - GOOD_IOU

@@ -1,4 +1,4 @@
-"""Generalized focal loss (Li et al. 2020): the score is the box's IoU, and each edge is a distribution over bins."""
+"""In GFL (Li et al. 2020), the score is the box's IoU, and each edge is a distribution over bins."""
 
 from typing import ClassVar
 
@@ -10,8 +10,8 @@ from mamip.networks.detectors.parts.base import Options, Terms
 from mamip.networks.detectors.parts.boxes import from_distances, giou, iou, to_distances
 from mamip.networks.detectors.parts.dense import COCO, PAPER, SMALL, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, gains, predictor, tower
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import quality_focal, weighted_mean
-from mamip.networks.detectors.parts.sites import Sites
 
 
 class GFL(DenseDetector):
@@ -30,17 +30,17 @@ class GFL(DenseDetector):
     def head(self, maps: Tensor, index: int) -> Outputs:
         return {"score": self.score(self.score_tower(maps)), "box": self.box(self.box_tower(maps)) * self.gains[index]}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return from_distances(self._expected(outputs["box"]) * sites.strides, sites.points)
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return from_distances(self._expected(outputs["box"]) * locations.strides, locations.points)
 
     def _expected(self, logits: Tensor) -> Tensor:
-        """The mean of each edge's distribution, in strides."""
+        """Give the mean of each edge's distribution, in strides."""
         chances = logits.reshape(*logits.shape[:-1], 4, self.bins).softmax(-1)
         return (chances * torch.arange(self.bins, device=logits.device)).sum(-1)
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
-        positives = Positives([adaptively(own, sites) for own in boxes], boxes)
-        points, strides = sites.points[positives.sites], sites.strides[positives.sites]
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
+        positives = Positives([adaptively(truth, locations) for truth in boxes], boxes)
+        points, strides = locations.points[positives.locations], locations.strides[positives.locations]
         logits, edges = outputs["score"][..., 0], outputs["box"][positives.mask]
         found = from_distances(self._expected(edges) * strides, points)
         quality = positives.spread(iou(found.detach(), positives.boxes))

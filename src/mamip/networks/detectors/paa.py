@@ -1,4 +1,4 @@
-"""PAA (Kim and Lee 2020): a mixture of two Gaussians splits each box's anchors by their loss; boxes are voted on."""
+"""PAA (Kim and Lee 2020) splits each box's anchors by a mixture of two Gaussians of their loss, and votes on boxes."""
 
 from typing import ClassVar
 
@@ -11,11 +11,11 @@ from mamip.networks.detectors.parts.assignment import BACKGROUND, Positives, by_
 from mamip.networks.detectors.parts.base import Found, Terms
 from mamip.networks.detectors.parts.boxes import giou, iou
 from mamip.networks.detectors.parts.dense import COCO, PAPER, SMALL, Outputs
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import cross_entropy, focal, weighted_mean
-from mamip.networks.detectors.parts.sites import Sites
 
 FLOOR = 0.02
-"""The least class score of a candidate. Without it, the square root would lift the whole background over min_score."""
+"""A candidate needs this class score. Otherwise the square root would lift the whole background over min_score."""
 
 
 class PAA(ATSS):
@@ -27,12 +27,12 @@ class PAA(ATSS):
     def confidence(self, outputs: Outputs) -> Tensor:
         return super().confidence(outputs).sqrt() * (outputs["score"][..., 0].sigmoid() > FLOOR)
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
         logits = outputs["score"][..., 0]
         with torch.no_grad():
-            owners = [_assign(*own, sites) for own in zip(boxes, logits, self.decode(outputs, sites))]
+            owners = [_assign(*image, locations) for image in zip(boxes, logits, self.decode(outputs, locations))]
         positives = Positives(owners, boxes)
-        found, count = self.decode_positives(outputs, sites, positives), len(positives.boxes)
+        found, count = self.decode_positives(outputs, locations, positives), len(positives.boxes)
         overlap = iou(found.detach(), positives.boxes)
         return {
             "score": focal(logits, positives.mask).sum() / max(count, len(boxes)),
@@ -52,22 +52,22 @@ class PAA(ATSS):
         return torch.cat(voted), kept_scores
 
 
-def _assign(boxes: Tensor, logits: Tensor, found: Tensor, sites: Sites) -> Tensor:
-    loose = by_iou(boxes, sites.anchors, 0.1, 0.1, 0)
+def _assign(boxes: Tensor, logits: Tensor, found: Tensor, locations: Locations) -> Tensor:
+    loose = by_iou(boxes, locations.anchors, 0.1, 0.1, 0)
     near = torch.nonzero(loose >= 0)[:, 0]
     losses = logits.new_full((len(boxes), len(logits)), torch.inf)
     misfit = 1.3 * (1 - giou(found[near], boxes[loose[near]]))
     losses[loose[near], near] = focal(logits[near], torch.ones_like(near)) + misfit
-    candidates = lowest_by_level(losses, sites)
+    candidates = lowest_by_level(losses, locations)
     ranked, order = losses.gather(1, candidates).sort()
     owners = torch.full_like(loose, BACKGROUND)
-    for index, (own, indices) in enumerate(zip(ranked.cpu().double().numpy(), candidates.gather(1, order))):
-        owners[indices[low_mode(own[np.isfinite(own)]).tolist()]] = index
+    for index, (box_losses, indices) in enumerate(zip(ranked.cpu().double().numpy(), candidates.gather(1, order))):
+        owners[indices[low_mode(box_losses[np.isfinite(box_losses)]).tolist()]] = index
     return owners
 
 
 def low_mode(losses: np.ndarray) -> np.ndarray:
-    """Fit two Gaussians to sorted losses. The indices of the lower one's members, up to the likeliest of them."""
+    """Fit two Gaussians to sorted losses, and give the indices of the lower one's members, up to the likeliest."""
     if len(losses) < 2:
         return np.arange(len(losses))
     mean, variance, weight = losses[[0, -1], None], np.ones((2, 1)), np.full((2, 1), 0.5)

@@ -1,4 +1,4 @@
-"""What mmDetection's tensors are called here: regular expressions, applied in order."""
+"""These regular expressions, applied in order, turn the names of mmDetection's tensors into mamip's."""
 
 import re
 
@@ -34,7 +34,7 @@ _TRANSFORMER: Rules = [
     (r"ffn\.layers\.0\.0", "feed_forward.widen"),
     (r"ffn\.layers\.1", "feed_forward.narrow"),
 ]
-_OWN: dict[str, Rules] = {
+_BY_DETECTOR: dict[str, Rules] = {
     "cascade-rcnn": _REGIONS,
     "dcnv2": _REGIONS,
     "tridentnet": [*_REGIONS, (r"(layer3\.\d+\.conv2)", r"\1.inner")],
@@ -133,9 +133,9 @@ _FROM_LEVEL_2 = ("cascade-rcnn", "dcnv2", "sparse-rcnn")
 
 
 def our_name(detector: str, key: str) -> str:
-    """The name in the named detector for a key of mmDetection's. Its necks count from 0, and ours by level."""
+    """Give the detector's name for one of mmDetection's keys. Its necks count from 0, and ours by level."""
     if neck := re.match(rf"neck\.({'|'.join(_NECK)})\.(\d)(\..*)", key):
         key = f"{_NECK[neck[1]]}.{int(neck[2]) + (2 if detector in _FROM_LEVEL_2 else 3)}{neck[3]}"
-    for pattern, replacement in _FIRST + _OWN.get(detector, _DENSE):
+    for pattern, replacement in _FIRST + _BY_DETECTOR.get(detector, _DENSE):
         key = re.sub(pattern, replacement, key)
     return key

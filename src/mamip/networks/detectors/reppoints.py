@@ -1,4 +1,4 @@
-"""RepPoints (Yang et al. 2019): an object is nine points, placed and then refined; their moments give its box."""
+"""In RepPoints (Yang et al. 2019), an object is nine points, placed and then refined, whose moments give its box."""
 
 from typing import ClassVar
 
@@ -12,8 +12,8 @@ from mamip.networks.detectors.parts.boxes import areas, around, centres, sides
 from mamip.networks.detectors.parts.deformable import SteeredConv, taps
 from mamip.networks.detectors.parts.dense import COARSE, COCO, PAPER, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, block, damped, predictor, tower
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import focal
-from mamip.networks.detectors.parts.sites import Sites
 
 
 class RepPoints(DenseDetector):
@@ -43,35 +43,35 @@ class RepPoints(DenseDetector):
         score = self.score(self.score_conv(self.score_tower(maps), offsets).relu())
         return {"score": score, "first": first, "box": first.detach() + self.box(self.box_conv(shape, offsets).relu())}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return self._moments(outputs["box"], sites.points, sites.strides)
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return self._moments(outputs["box"], locations.points, locations.strides)
 
     def _moments(self, points: Tensor, origins: Tensor, strides: Tensor) -> Tensor:
-        """Boxes about the points' mean, as wide as a learned multiple of their standard deviation."""
+        """Give boxes about the points' mean, as wide as a learned multiple of their standard deviation."""
         points = torch.stack([points[..., 1::2], points[..., ::2]], -2)
         mean = points.mean(-1)
         deviation = ((points - mean[..., None]).square().sum(-1) / 8 + 1e-12).sqrt()
         return around(origins + mean * strides, 2 * deviation * damped(self.log_spread, 0.01).exp() * strides)
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
         with torch.no_grad():
-            first = self._moments(outputs["first"], sites.points, sites.strides)
-        central = Positives([self._nearest(own, sites) for own in boxes], boxes)
-        fitting = Positives([by_iou(own, found, 0.5, 0.4, 0) for own, found in zip(boxes, first)], boxes)
+            first = self._moments(outputs["first"], locations.points, locations.strides)
+        central = Positives([self._nearest(truth, locations) for truth in boxes], boxes)
+        fitting = Positives([by_iou(truth, found, 0.5, 0.4, 0) for truth, found in zip(boxes, first)], boxes)
         scoring = focal(outputs["score"][..., 0], fitting.mask) * (fitting.owners != IGNORED)
         terms = {"score": scoring.sum() / fitting.count}
         for key, positives, weight in (("first", central, 0.5), ("box", fitting, 1)):
-            strides = sites.strides[positives.sites]
-            found = self._moments(outputs[key][positives.mask], sites.points[positives.sites], strides)
+            strides = locations.strides[positives.locations]
+            found = self._moments(outputs[key][positives.mask], locations.points[positives.locations], strides)
             unit = self.options["scale"] * strides
             misfit = F.smooth_l1_loss(found / unit, positives.boxes / unit, beta=0.11, reduction="sum")
             terms[key] = weight * misfit / positives.count
         return terms
 
-    def _nearest(self, boxes: Tensor, sites: Sites) -> Tensor:
+    def _nearest(self, boxes: Tensor, locations: Locations) -> Tensor:
         """Each box takes the one cell of its level that is nearest to its centre."""
         level = (areas(boxes).sqrt() / self.options["scale"]).log2().floor().clamp(self.levels[0], self.levels[-1])
-        distances = ((sites.points - centres(boxes)[:, None]) / sides(boxes)[:, None]).norm(dim=-1)
-        distances = distances.masked_fill(sites.levels + self.levels[0] != level[:, None], torch.inf)
+        distances = ((locations.points - centres(boxes)[:, None]) / sides(boxes)[:, None]).norm(dim=-1)
+        distances = distances.masked_fill(locations.levels + self.levels[0] != level[:, None], torch.inf)
         nearest = torch.zeros_like(distances, dtype=torch.bool).scatter(1, distances.argmin(1, keepdim=True), True)
         return best_owner(-distances, nearest)

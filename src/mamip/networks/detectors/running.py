@@ -1,4 +1,4 @@
-"""Runs a model folder through PyTorch, where it has no ONNX file."""
+"""This module runs a detector through PyTorch, for a model folder that has no ONNX file."""
 
 import numpy as np
 import torch

@@ -1,4 +1,4 @@
-"""Sparse R-CNN (Sun et al. 2021): a few learned boxes, each with a learned feature that filters what the box holds."""
+"""Sparse R-CNN (Sun et al. 2021) has a few learned boxes, each with a learned feature that filters what it holds."""
 
 from typing import ClassVar
 
@@ -31,7 +31,7 @@ def _layers(width: int, count: int) -> nn.Sequential:
 
 
 class _Interaction(nn.Module):
-    """Two 1 by 1 convolutions of a region's pooled features, whose weights are made from the region's query."""
+    """This layer convolves a region's pooled features twice, 1 by 1, with weights made from the region's query."""
 
     def __init__(self, width: int, pooled: int) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class _Stage(nn.Module):
         nn.init.normal_(self.box.weight, std=0.01)
 
     def forward(self, queries: Tensor, pooled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The new queries (windows, q, c), and for all of them in a row, logits and deltas."""
+        """Give the new queries (windows, q, c), and the logits and deltas of all of them in a row."""
         flat = self.feed_forward(self.interaction(self.attention(queries).flatten(0, 1), pooled))
         return flat.reshape(queries.shape), self.score(self.score_layers(flat)), self.box(self.box_layers(flat))
 
@@ -102,7 +102,7 @@ class SparseRCNN(BoxDetector):
         self.proposals = nn.Parameter(torch.cat([centre, 2 * centre[:1].expand(count, 2)], 1))
 
     def outputs(self, images: Tensor, maps: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
-        """For each stage, logits (n, q) and boxes (n, q, 4)."""
+        """Give the logits (n, q) and the boxes (n, q, 4) of each stage."""
         corners, size = windows(images, self.options["window"])
         shapes = self.proposals[:, 2:].abs() * size + 0 * corners
         boxes = around(corners + self.proposals[:, :2] * size, shapes).reshape(1, -1, 4).expand(len(images), -1, -1)
@@ -117,7 +117,9 @@ class SparseRCNN(BoxDetector):
     def _loss(self, images: Tensor, boxes: list[Tensor]) -> Terms:
         unit = windows(images, self.options["window"])[1].repeat(2)
         maps = self.pyramid(self.backbone(images))
-        terms = summed([set_terms(*own, boxes, lambda corners: corners / unit) for own in self.outputs(images, maps)])
+        terms = summed(
+            [set_terms(*stage, boxes, lambda corners: corners / unit) for stage in self.outputs(images, maps)]
+        )
         return terms | ({"hint": self.hint(maps[0], boxes)} if self.hint else {})
 
     def _candidates(self, images: Tensor) -> list[Found]:

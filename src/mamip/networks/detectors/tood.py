@@ -1,4 +1,4 @@
-"""TOOD (Feng et al. 2021): one tower serves both tasks, and positives are the cells that are good at both."""
+"""In TOOD (Feng et al. 2021), one tower serves both tasks, and positives are the cells that are good at both."""
 
 from typing import ClassVar
 
@@ -12,14 +12,14 @@ from mamip.networks.detectors.parts.boxes import centreness, giou, iou
 from mamip.networks.detectors.parts.deformable import cells, sample
 from mamip.networks.detectors.parts.dense import COARSE, COCO, PAPER, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, block, gains, predictor, tower
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import focal, quality_focal, weighted_mean
-from mamip.networks.detectors.parts.sites import Sites
 
 CANDIDATES = 13
 
 
 class _TaskFeatures(nn.Module):
-    """Weighs the tower's layers by attention, for one task, and reduces them to the width of one."""
+    """This layer weighs the tower's layers by attention, for one task, and reduces them to the width of one."""
 
     def __init__(self, width: int, depth: int, groups: int) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class TOOD(DenseDetector):
         self.gains = gains(len(self.levels))
 
     def head(self, maps: Tensor, index: int) -> Outputs:
-        """The box is its corners, in strides."""
+        """Give the score, and the box as its corners in strides."""
         layers = torch.cat([maps := layer(maps) for layer in self.tower], 1)
         means = layers.mean((2, 3), keepdim=True)
         both = self.score(self.score_features(layers, means)), self.score_alignment(layers)
@@ -70,29 +70,31 @@ class TOOD(DenseDetector):
         crossed = (aligned[:, :1] > aligned[:, 2:3]) | (aligned[:, 1:2] > aligned[:, 3:])
         return {"score": log_mean - (1 - log_mean.exp()).log(), "box": torch.where(crossed, rough, aligned)}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return outputs["box"] * sites.strides
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return outputs["box"] * locations.strides
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
-        logits, found = outputs["score"][..., 0], self.decode(outputs, sites)
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
+        logits, found = outputs["score"][..., 0], self.decode(outputs, locations)
         if self.epoch < self.options["warm_epochs"]:
-            positives = Positives([adaptively(own, sites) for own in boxes], boxes)
-            weight = centreness(positives.boxes, sites.points[positives.sites])
+            positives = Positives([adaptively(truth, locations) for truth in boxes], boxes)
+            weight = centreness(positives.boxes, locations.points[positives.locations])
             scoring = focal(logits, positives.mask).sum() / max(1, len(weight))
         else:
-            owners, targets = zip(*(_align(*own, sites) for own in zip(boxes, logits.detach(), found.detach())))
+            owners, targets = zip(*(_align(*image, locations) for image in zip(boxes, logits.detach(), found.detach())))
             positives, quality = Positives(owners, boxes), torch.stack(targets)
             weight = quality[positives.mask]
             scoring = quality_focal(logits, quality).sum() / weight.sum().clamp(min=1)
         return {"score": scoring, "box": 2 * weighted_mean(1 - giou(found[positives.mask], positives.boxes), weight)}
 
 
-def _align(boxes: Tensor, logits: Tensor, found: Tensor, sites: Sites) -> tuple[Tensor, Tensor]:
-    """The owners, and each cell's target: its score times IoU^6, scaled so that a box's best cell gets its best IoU."""
+def _align(boxes: Tensor, logits: Tensor, found: Tensor, locations: Locations) -> tuple[Tensor, Tensor]:
+    """Give the owners and each cell's target: its score times IoU^6, scaled so that a box's best cell gets its best
+    IoU.
+    """
     overlaps = iou(boxes[:, None], found)
     alignment = logits.sigmoid() * overlaps**6
     best = alignment.topk(min(CANDIDATES, len(logits)))
-    good = (best.values > 0) & inside(boxes[:, None], sites.points[best.indices])
+    good = (best.values > 0) & inside(boxes[:, None], locations.points[best.indices])
     owners = best_owner(overlaps, torch.zeros_like(overlaps, dtype=torch.bool).scatter(1, best.indices, good))
     owned = owners == torch.arange(len(boxes), device=boxes.device)[:, None]
     alignment, overlaps = alignment * owned, overlaps * owned

@@ -1,4 +1,4 @@
-"""TridentNet (Li et al. 2019): one stage's weights learn at three dilations, and predict at the middle one."""
+"""In TridentNet (Li et al. 2019), one stage's weights learn at three dilations, and predict at the middle one."""
 
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ DILATIONS = (1, 2, 3)
 
 
 class _TridentConv(nn.Module):
-    """Splits its batch into as many branches as it has dilations, and runs the same weights on each."""
+    """This layer splits its batch into as many branches as it has dilations, and runs the same weights on each."""
 
     def __init__(self, inner: nn.Conv2d | DeformableConv) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class _TridentConv(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         branches = maps.chunk(len(self.dilations)) if len(self.dilations) > 1 else (maps,)
-        return torch.cat([self._branch(*own) for own in zip(branches, self.dilations)])
+        return torch.cat([self._branch(*branch) for branch in zip(branches, self.dilations)])
 
     def _branch(self, maps: Tensor, dilation: int) -> Tensor:
         if isinstance(self.inner, DeformableConv):
@@ -73,7 +73,7 @@ class _Trident(Stages):
 
 
 class TridentNet(RegionDetector):
-    """The fast form, in which every branch learns every box. It has no pyramid: its one map is at `level`."""
+    """This is the fast form, in which every branch learns every box. It has no pyramid: its one map is at `level`."""
 
     name = "tridentnet"
     paper: ClassVar = REGIONS | {"backbone": "resnet101+dcn", "top": 4, "level": 3, "pooled": 14, "region_samples": 128}

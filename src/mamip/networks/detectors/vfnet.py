@@ -1,4 +1,4 @@
-"""VarifocalNet (Zhang et al. 2021): a first box places a star of nine taps, which refine it and predict its IoU."""
+"""In VarifocalNet (Zhang et al. 2021), a first box places a star of nine taps, which refine it and predict its IoU."""
 
 from typing import ClassVar
 
@@ -11,8 +11,8 @@ from mamip.networks.detectors.parts.boxes import from_distances, giou, iou
 from mamip.networks.detectors.parts.deformable import SteeredConv, taps
 from mamip.networks.detectors.parts.dense import COARSE, COCO, PAPER, DenseDetector, Outputs
 from mamip.networks.detectors.parts.layers import RARE, block, damped, faster_biases, gains, predictor, tower
+from mamip.networks.detectors.parts.locations import Locations
 from mamip.networks.detectors.parts.losses import cross_entropy, weighted_mean
-from mamip.networks.detectors.parts.sites import Sites
 
 
 class VFNet(DenseDetector):
@@ -43,12 +43,12 @@ class VFNet(DenseDetector):
         score = self.score(self.score_star(self.score_tower(maps), offsets).relu())
         return {"score": score, "first": first, "box": factors * first.detach()}
 
-    def decode(self, outputs: Outputs, sites: Sites) -> Tensor:
-        return from_distances(outputs["box"] * sites.strides, sites.points)
+    def decode(self, outputs: Outputs, locations: Locations) -> Tensor:
+        return from_distances(outputs["box"] * locations.strides, locations.points)
 
-    def terms(self, outputs: Outputs, sites: Sites, boxes: list[Tensor]) -> Terms:
-        positives = Positives([adaptively(own, sites) for own in boxes], boxes)
-        points, strides = sites.points[positives.sites], sites.strides[positives.sites]
+    def terms(self, outputs: Outputs, locations: Locations, boxes: list[Tensor]) -> Terms:
+        positives = Positives([adaptively(truth, locations) for truth in boxes], boxes)
+        points, strides = locations.points[positives.locations], locations.strides[positives.locations]
         terms = {}
         for key, weight in (("first", 1.5), ("box", 2)):
             found = from_distances(outputs[key][positives.mask] * strides, points)

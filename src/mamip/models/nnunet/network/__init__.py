@@ -1,4 +1,4 @@
-"""Runs a trained nnU-Net as its own predictor would, in a part of its time."""
+"""This package runs a trained nnU-Net as nnU-Net's predictor would, in a fraction of the time."""
 
 from functools import partial
 
@@ -32,7 +32,7 @@ _QUICK_OPERATIONS = 1e12
 
 
 class NnUNet:
-    """A scan to the probability of tumour in each of its voxels, against the likeliest other label."""
+    """This network gives each voxel of a scan its probability of tumour, against the likeliest other label."""
 
     def __init__(self, model: Model, effort: Effort | None = None) -> None:
         self.name, self.effort = model.card.name, effort or "full"
@@ -92,7 +92,10 @@ class NnUNet:
         return np.ascontiguousarray(order.apply(self._probabilities(channels, suv, spacing_mm).T))
 
     def _order(self, study: Study) -> AxisOrder:
-        """nnU-Net takes arrays as their files store them, unless its reader turns them. LION turns DICOM."""
+        """Give the axis order that the network expects.
+
+        nnU-Net takes arrays as their files store them, unless its reader turns them. LION turns DICOM.
+        """
         if not self.trained:
             return AxisOrder()
         if self.is_lion:
@@ -137,7 +140,7 @@ class NnUNet:
 
 
 def _restored(logits: np.ndarray, box: Window, back: Resizing) -> tuple[np.ndarray, Window]:
-    """The logits of a box, on the scan's grid, and the box of that grid which they fill."""
+    """Resample a box of logits to the scan's grid. Return them with the box of that grid which they fill."""
     matrices = [matrix[:, part] for matrix, part in zip(back.matrices(), box)]
     filled = [np.flatnonzero(np.abs(matrix.sum(1) - 1) < 1e-3) for matrix in matrices]
     restored_box = tuple(slice(rows[0], rows[-1] + 1) for rows in filled)

@@ -1,4 +1,4 @@
-"""Makes an nnU-Net's network quick and small on a CPU. It computes the same function.
+"""This module makes an nnU-Net's network quick and small on a CPU, without changing what it computes.
 
 oneDNN's convolutions are fastest with the channels last, and twice as fast again in bfloat16 where the CPU has
 instructions for it. PyTorch's instance norm would copy every tensor out of that order.
@@ -26,7 +26,7 @@ def fastest_precision() -> torch.dtype:
 
 
 class LeanUNet(nn.Module):
-    """Takes over a 3D U-Net with its weights, for one window at a time."""
+    """A lean U-Net takes over the layers and weights of a 3D U-Net, and runs one window at a time."""
 
     def __init__(self, network: Any, precision: torch.dtype) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class LeanUNet(nn.Module):
 
 
 class _Convolution(nn.Module):
-    """Asks oneDNN itself. For a single small window, PyTorch would choose a kernel that is many times as slow."""
+    """This convolution calls oneDNN directly. For one small window, PyTorch would choose a far slower kernel."""
 
     def __init__(self, layer: nn.Conv3d, precision: torch.dtype) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class _Convolution(nn.Module):
         self.weight, self.bias = layer.weight, layer.bias
         self.padding, self.stride, self.dilation = layer.padding, layer.stride, layer.dilation
         self.overwrites = False
-        """Whether its input has the shape of its output, and is of no further use."""
+        """This is true if the input has the shape of the output and is of no further use."""
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         return self.into_last(features) if self.overwrites else self._convolved(features, self.padding)
@@ -102,7 +102,7 @@ class _Convolution(nn.Module):
 
 
 class _MeanPool(nn.Module):
-    """PyTorch's own has no kernel for bfloat16."""
+    """This layer averages as AvgPool3d does, which has no kernel for bfloat16."""
 
     def __init__(self, pool: nn.AvgPool3d) -> None:
         super().__init__()
@@ -119,7 +119,7 @@ class _MeanPool(nn.Module):
 
 
 class _InstanceNorm(nn.Module):
-    """Works in place, piece by piece. The pieces are summed in double precision, since a window has millions."""
+    """This norm works in place, piece by piece. It sums in double precision, since a window has millions of voxels."""
 
     def __init__(self, norm: nn.InstanceNorm3d) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Builds an nnU-Net's network and reads its weights, without running any code that its folder holds or names."""
+"""This module builds an nnU-Net's network and reads its weights, without running code that its folder names."""
 
 import io
 import zipfile
@@ -15,12 +15,12 @@ from mamip.plumbing.errors import Refusal, one_line
 
 _TRUSTED = ("dynamic_network_architectures.", "torch.nn.")
 _UNUSED = "decoder.organ_seg_layers."
-"""LesionTracer's second head, which learns the organs in training and takes no part in prediction."""
+"""This is LesionTracer's second head, which learns the organs in training and takes no part in prediction."""
 Weights = dict[str, torch.Tensor]
 
 
 def read_checkpoint(checkpoint: Path | File) -> dict[str, Any]:
-    """nnU-Net keeps NumPy numbers beside the tensors. Nothing else is admitted."""
+    """Read a checkpoint, admitting only tensors and the NumPy numbers that nnU-Net keeps beside them."""
     file = checkpoint if isinstance(checkpoint, File) else File(checkpoint)
     scalar = np.float32(0).__reduce__()[0]
     numbers = [type(np.dtype(code)) for code in "?bBhHiIlLqQefd"]
@@ -50,14 +50,14 @@ def used_weights(checkpoint: dict[str, Any]) -> Weights:
 
 
 def empty_network(architecture: dict[str, Any], channels: int, classes: int) -> nn.Module:
-    """The network that some plans describe."""
+    """Build the network that the plans describe, without its weights."""
     arguments = architecture["arch_kwargs"] | {"deep_supervision": False}
     arguments |= {key: _layer(arguments[key]) for key in architecture["_kw_requires_import"] if arguments[key]}
     return _layer(architecture["network_class_name"])(input_channels=channels, num_classes=classes, **arguments)
 
 
 def _layer(name: str) -> type[nn.Module]:
-    """A class that nnU-Net's networks or PyTorch's layers define themselves."""
+    """Look up a class by name, provided that nnU-Net's networks or PyTorch's layers define it."""
     module, _, attribute = name.rpartition(".")
     try:
         found = getattr(import_module(module), attribute) if name.startswith(_TRUSTED) and "__" not in name else None

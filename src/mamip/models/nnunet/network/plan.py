@@ -1,4 +1,4 @@
-"""What an nnU-Net's plans say of one configuration, and the steps before and after its network."""
+"""This module reads one configuration of an nnU-Net's plans, and does the steps before and after its network."""
 
 import warnings
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _DEFAULT_RESAMPLING, _LINEAR_RESAMPLING = "resample_data_or_seg_to_shape", "resa
 
 @dataclass(frozen=True)
 class Plan:
-    """Its axes are the network's: the file's, reversed and then transposed by `axes`."""
+    """A plan is one configuration. Its axes are the network's: the file's, reversed and then transposed by `axes`."""
 
     settings: dict[str, Any]
     axes: tuple[int, ...]
@@ -56,7 +56,7 @@ class Plan:
         return (1, *self.settings["patch_size"])[-3:]
 
     def spacing_for(self, spacing_mm: Sequence[float]) -> list[float]:
-        """The network's spacing. One in 2D keeps the scan's slices."""
+        """Give the spacing at which the network works. A 2D network keeps the scan's slices."""
         return [spacing_mm[0], *self.settings["spacing"]][-3:]
 
     def normalised(self, channels: list[np.ndarray]) -> list[np.ndarray]:
@@ -70,7 +70,7 @@ class Plan:
         ]
 
     def resizings(self, shape: tuple[int, ...], spacing_mm: Sequence[float]) -> tuple[Resizing, Resizing]:
-        """Of the image to the network's spacing, and of the logits back."""
+        """Give the resizing of the image to the network's spacing, and that of the logits back."""
         wanted = self.spacing_for(spacing_mm)
         new = tuple(compute_new_shape(shape, spacing_mm, wanted).tolist())
         there = self._resizing("resampling_fn_data", shape, new, spacing_mm, wanted)

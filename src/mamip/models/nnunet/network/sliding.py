@@ -1,4 +1,4 @@
-"""Slides an nnU-Net's folds over an image, and tells beforehand how long that takes."""
+"""This module slides an nnU-Net's folds over an image, and tells beforehand how long that will take."""
 
 import itertools
 import math
@@ -22,19 +22,19 @@ from mamip.plumbing.progress import progress_bar
 from mamip.plumbing.threads import thread_count
 
 _NO_WINDOW_LOGIT = 30.0
-"""Of the background, where no window lies."""
+"""The background gets this logit where no window lies."""
 _MOST_TRIALS, _TRIALS_S = 6, 5
 _SMALL_OPERATIONS = 2e10
 """A window that costs less than this gains nothing from bfloat16."""
 
 
 class Folds:
-    """The networks of one model. Only one is in memory at a time."""
+    """The folds are the networks of one model. Only one of them is in memory at a time."""
 
     def __init__(
         self, plan: Plan, channels: int, classes: int, weights: Sequence[Callable[[], Weights]], first: Weights
     ) -> None:
-        """`weights` reads each fold's. `first` is what the first of them gives, which the caller has read already."""
+        """Each of `weights` reads one fold's weights. The caller has read the first fold already, as `first`."""
         self.plan, self.channels, self.classes, self.weights = plan, channels, classes, weights
         self.device = device()
         is_small = self.operations < _SMALL_OPERATIONS
@@ -46,14 +46,14 @@ class Folds:
 
     @cached_property
     def operations(self) -> int:
-        """Of arithmetic, for one window."""
+        """Count the floating-point operations for one window."""
         with torch.device("meta"), FlopCounterMode(display=False) as counter:
             self._empty()(torch.empty(1, self.channels, *self.plan.settings["patch_size"]))
         return counter.get_total_flops()
 
     @cached_property
     def window_seconds(self) -> float:
-        """How long one pass over one window takes here, from the best of a few trials on a part of one."""
+        """Estimate the time of one pass over one window, from the best of a few trials on a part of a window."""
         strides = self.plan.settings["architecture"]["arch_kwargs"].get("strides")
         size = self.plan.window
         if strides and not self.plan.is_2d and self.operations >= _SMALL_OPERATIONS:
@@ -69,7 +69,7 @@ class Folds:
         return min(seconds) * math.prod(self.plan.window) / math.prod(size)
 
     def logits(self, image: np.ndarray, windows: Windows, mirror_axes: Sequence[int]) -> np.ndarray:
-        """The weighted mean over folds, windows and mirrorings. Both it and the image span `windows.box`."""
+        """Give the weighted mean logits over folds, windows and mirrorings. They and the image span `windows.box`."""
         total = np.zeros((self.classes, *image.shape[1:]), np.float32)
         weight, bell, parts = np.zeros(image.shape[1:], np.float32), windows.bell(), windows.parts()
         with self._running(), progress_bar() as bar:
@@ -115,7 +115,9 @@ class Folds:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        """On a GPU in half precision, as nnU-Net runs. On a CPU with no more threads than this process may use."""
+        """Run in half precision on a GPU, as nnU-Net does, and on a CPU with only the threads that this process may
+        use.
+        """
         threads = torch.get_num_threads()
         torch.set_num_threads(min(threads, thread_count()))
         try:

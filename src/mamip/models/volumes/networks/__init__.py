@@ -1,1 +1,1 @@
-"""The networks in PyTorch."""
+"""This package holds the 3D networks in PyTorch."""

@@ -1,4 +1,4 @@
-"""MONAI's 3D RetinaNet, with the ATSS matching and hard-negative sampling of its own detection tutorial's recipe."""
+"""This is MONAI's 3D RetinaNet, with the ATSS matching and hard-negative sampling of MONAI's detection tutorial."""
 
 import torch
 from monai.apps.detection.networks.retinanet_detector import RetinaNetDetector
@@ -14,7 +14,7 @@ _NO_LIMIT = 100_000
 
 
 class RetinaNet3d(nn.Module):
-    """Boxes are (k, 6): the low and the high edges, voxel i spanning i to i + 1."""
+    """This network detects cuboids. They are (k, 6) low and high edges, where voxel i spans i to i + 1."""
 
     learning_rate = 1e-3
 
@@ -48,7 +48,7 @@ class RetinaNet3d(nn.Module):
 
     @torch.no_grad()
     def predict(self, volume: Tensor) -> tuple[Tensor, Tensor]:
-        """The boxes and scores of one (channels, x, y, z) volume, by a sliding window if it is large."""
+        """Give the boxes and scores of one (channels, x, y, z) volume, by a sliding window if it is large."""
         (found,) = self.detector([volume], use_inferer=volume[0].numel() > 2 * 128**3)
         return found["boxes"].float(), found["labels_scores"].float()
 

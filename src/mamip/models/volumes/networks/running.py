@@ -1,4 +1,4 @@
-"""Runs the model folder of a 3D network, which takes the place of project, detect and lift."""
+"""This module runs a trained 3D network, which replaces the steps that project, detect and lift."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from mamip.models.weights import device, load_weights
 
 
 def build_segmenter(name: str, size: str, channels: int = 1) -> Segmenter:
-    """With the channels innermost, a CPU's 3D convolutions take about half the time."""
+    """Build a segmentation network with its channels last, which halves the time of a CPU's 3D convolutions."""
     return Segmenter(name, size, channels).to(memory_format=torch.channels_last_3d)
 
 
@@ -45,6 +45,8 @@ def segmenter_finder(model: Model) -> ProbabilityFinder:
 
 
 class CuboidFinder:
+    """This finder runs a trained 3D RetinaNet."""
+
     def __init__(self, model: Model) -> None:
         self.network = _Loaded(RetinaNet3d(model.card.options["size"], 1 + model.card.takes_ct), model)
 

@@ -1,4 +1,4 @@
-"""MONAI's 3D segmentation networks, each at its usual size and at a small one for a CPU."""
+"""This module builds MONAI's 3D segmentation networks, each at its usual size and at a small one for a CPU."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +13,11 @@ from torch.nn import functional as F
 PATCH = {"paper": 96, "small": 32, "tiny": 32}
 VOXEL_MM = {"paper": 3.0, "small": 4.0, "tiny": 4.0}
 _PRIOR_LOGIT = -3.0
-"""Added to every output, so that training starts from "hardly any voxel is tumour"."""
+"""This is added to every output, so that training starts from "hardly any voxel is tumour"."""
 
 
 class _SmallVNet(nn.Module):
-    """MONAI's V-Net has no setting for its width. This is its own blocks, a quarter as wide and two levels deep."""
+    """This V-Net has MONAI's blocks, a quarter as wide and two levels deep. MONAI's has no setting for its width."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -86,7 +86,7 @@ _BUILDERS: dict[str, Callable[[bool, dict[str, Any]], nn.Module]] = {
 
 
 class Segmenter(nn.Module):
-    """(n, channels, x, y, z) to the logits (n, 1, x, y, z)."""
+    """A segmenter maps volumes (n, channels, x, y, z) to logits (n, 1, x, y, z)."""
 
     def __init__(self, name: str, size: str, channels: int = 1) -> None:
         super().__init__()
@@ -105,7 +105,7 @@ class Segmenter(nn.Module):
 
     @torch.no_grad()
     def predict(self, volume: Tensor) -> Tensor:
-        """The probabilities of one (channels, x, y, z) volume, by a sliding window."""
+        """Give the probabilities of one (channels, x, y, z) volume, by a sliding window."""
         from monai.inferers import sliding_window_inference
 
         windows = 2 if self.patch > 32 else 16

@@ -1,1 +1,1 @@
-"""What several detectors share: backbones, the pyramid, anchors, assignment rules, losses and layers."""
+"""Several detectors share these parts: backbones, the pyramid, anchors, assignment rules, losses and layers."""

@@ -1,4 +1,4 @@
-"""Backbones: any of timm's that gives feature maps, and a slim one for CPUs. Level k has a stride of 2^k pixels."""
+"""A backbone is any of timm's that gives feature maps, or a slim one for CPUs. Level k has a stride of 2^k pixels."""
 
 import os
 import warnings
@@ -15,12 +15,12 @@ from mamip.plumbing.errors import Misuse, Refusal, one_line
 from mamip.plumbing.progress import say
 
 DEFORMABLE = {"dcn": (1, 3), "dcn2": (2, 3), "dcn-c4": (1, 4)}
-"""Suffixes of a backbone's name: the version of deformable convolution, and the first level that has it."""
+"""Each suffix of a backbone's name gives a version of deformable convolution, and the first level that has it."""
 SLIM_WIDTHS = (12, 24, 32, 48, 64)
 
 
 class Backbone(nn.Module):
-    """Grey images in 0..1 to a list of feature maps, whose channels are `widths`."""
+    """A backbone turns grey images from 0 to 1 into a list of feature maps, whose channels are `widths`."""
 
     widths: list[int]
     size_multiple: int
@@ -37,7 +37,7 @@ class Backbone(nn.Module):
         self.register_buffer("spread", torch.tensor(spread)[:, None, None], persistent=False)
 
     def colour(self, images: Tensor) -> Tensor:
-        """A second channel, the CT, takes the place of the last colour."""
+        """Turn grey images into normalised colour images. A second channel, the CT, replaces the last colour."""
         images = images[:, [0, 0, 1]] if images.shape[1] == 2 else images
         return ((images - self.mean) / self.spread).contiguous(memory_format=torch.channels_last)
 
@@ -46,7 +46,7 @@ class Backbone(nn.Module):
         return "slim" in self.name
 
     def load_imagenet(self) -> bool:
-        """Whether there were weights to load."""
+        """Load the ImageNet weights, and tell whether there were any."""
         say(f"The backbone {self.name} has no ImageNet weights: it starts from random ones.")
         return False
 
@@ -71,7 +71,7 @@ class _SlimBlock(nn.Module):
 
 
 def _slim(top: int) -> nn.Sequential:
-    """A strided convolution and a residual one at each level, named as in a ResNet."""
+    """Build a strided convolution and a residual one at each level, named as in a ResNet."""
     stages: OrderedDict[str, nn.Module] = OrderedDict(stem=normed(3, SLIM_WIDTHS[0], stride=2))
     for index in range(1, top):
         narrow, wide = SLIM_WIDTHS[index - 1 : index + 1]
@@ -80,7 +80,7 @@ def _slim(top: int) -> nn.Sequential:
 
 
 class Stages(Backbone):
-    """`slim` or a name of timm's; a ResNet or `slim` may have suffixes, as in `resnet101+dcn2` or `resnet50+caffe`."""
+    """This backbone is `slim` or one of timm's. A ResNet or `slim` may have suffixes, as in `resnet101+dcn2`."""
 
     def __init__(self, name: str, levels: Sequence[int]) -> None:
         super().__init__(name)
@@ -113,7 +113,7 @@ class Stages(Backbone):
         return [results[level - 1] for level in self.levels]
 
     def units(self, level: int) -> list[Any]:
-        """The residual units of a level, each with a 3 by 3 `conv2`."""
+        """Give the residual units of a level, each of which has a 3 by 3 `conv2`."""
         units = [unit for unit in getattr(self.body, f"layer{level - 1}", ()) if hasattr(unit, "conv2")]
         if not units or not all(isinstance(unit.conv2, nn.Conv2d | DeformableConv) for unit in units):
             raise Misuse(f"The backbone {self.name} cannot be used like this: choose a ResNet, a ResNeXt or slim.")

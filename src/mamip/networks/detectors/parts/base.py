@@ -1,4 +1,4 @@
-"""The one contract that all the detectors keep."""
+"""All the detectors keep the contract that this module defines."""
 
 import math
 from typing import Any, ClassVar, Self
@@ -17,7 +17,10 @@ Found = tuple[Tensor, Tensor]
 
 
 class BoxDetector(nn.Module):
-    """Images are (n, 1, rows, columns), grey in 0..1, in multiples of `size_multiple`. Boxes are (k, 4), xyxy.
+    """A box detector finds boxes in grey images, and gives the loss for learning them.
+
+    Images are (n, 1, rows, columns), from 0 to 1, with sides in multiples of `size_multiple`. Boxes are (k, 4), as x1,
+    y1, x2 and y2.
 
     A subclass gives `_loss` and `_candidates`, and its options: all of them in `paper`, and in `small` and `coco` those
     that differ at the small size and in mmDetection's config.
@@ -28,16 +31,16 @@ class BoxDetector(nn.Module):
     small: ClassVar[Options]
     coco: ClassVar[Options]
     small_on_timm: ClassVar[Options] = {}
-    """What differs again when a small size is given one of timm's backbones, whose cost dwarfs a slim head's."""
+    """These options differ when a small size has one of timm's backbones, whose cost dwarfs a slim head's."""
     clip_norm = 35.0
     nms_iou: float | None = 0.5
     clips_first = True
-    """Whether boxes are cut to the image before NMS, or only after it."""
+    """If this is true, boxes are cut to the image before NMS. Otherwise they are cut only after it."""
     exports = True
-    """Whether ONNX has the operators for `detect`."""
+    """This is true if ONNX has the operators for `detect`."""
     small_rate = 4e-3
     small_head = 1.0
-    """The share of `small_rate` that the head gets. A transformer stalls at all of it."""
+    """The head learns at this share of `small_rate`. A transformer stalls at the full rate."""
     weight_decay = 1e-4
     backbone: Backbone
 
@@ -50,21 +53,21 @@ class BoxDetector(nn.Module):
         return math.lcm(self.backbone.size_multiple, self.options.get("window") or 1)
 
     def forward(self, images: Tensor, boxes: list[Tensor]) -> Terms:
-        """The same as `loss`, for wrappers such as DistributedDataParallel."""
+        """Call `loss`, as wrappers such as DistributedDataParallel expect."""
         return self.loss(images, boxes)
 
     def loss(self, images: Tensor, boxes: list[Tensor]) -> Terms:
-        """The weighted terms, to be summed. Boxes without area are left out; a view may have none."""
+        """Give the loss's weighted terms, to be summed. Boxes without area are left out, and a view may have none."""
         self._check(images)
         if len(boxes) != len(images):
             raise ValueError(f"There are {len(images)} images, but boxes for {len(boxes)}.")
-        boxes = [own.to(images.device, torch.float32).reshape(-1, 4) for own in boxes]
+        boxes = [truth.to(images.device, torch.float32).reshape(-1, 4) for truth in boxes]
         least = self.options.get("min_side", 0)
-        return self._loss(images, [widen(own[(sides(own) > 0).all(1)], least) for own in boxes])
+        return self._loss(images, [widen(truth[(sides(truth) > 0).all(1)], least) for truth in boxes])
 
     @torch.no_grad()
     def predict(self, images: Tensor, min_score: float = 0.05) -> list[Found]:
-        """For each image, its boxes (k, 4) and their scores (k,) in 0..1, best first. The same in either mode."""
+        """Give each image's boxes (k, 4) and scores (k,), best first. The result is the same in training mode."""
         self._check(images)
         training = self.training
         try:
@@ -73,7 +76,7 @@ class BoxDetector(nn.Module):
             self.train(training)
 
     def detect(self, images: Tensor, min_score: float) -> list[Found]:
-        """`predict` without its checks and its change of mode: what is traced for ONNX."""
+        """Do what `predict` does, without its checks and its change of mode. This is what is traced for ONNX."""
         found = []
         for boxes, scores in self._candidates(images):
             clipped = clip(boxes, images)
@@ -84,7 +87,7 @@ class BoxDetector(nn.Module):
         return found
 
     def optimiser(self, learning_rate: float | None = None) -> torch.optim.Optimizer:
-        """The method's own optimiser at the size paper. The small sizes start from scratch, where AdamW is faster."""
+        """Make the method's published optimiser, or AdamW for the small sizes, which is faster from scratch."""
         spec, paper = DETECTORS[self.name], self.options["size"] == "paper"
         rate = (spec.learning_rate if paper else self.small_rate) if learning_rate is None else learning_rate
         trunk = ("backbone.", "pyramid.", "project.", "hint.")
@@ -94,8 +97,8 @@ class BoxDetector(nn.Module):
                 factors = self._factors(name) if paper else (1 if name.startswith(trunk) else self.small_head, 1)
                 members.setdefault(factors, []).append(parameter)
         groups = [
-            {"params": own, "lr": rate * faster, "weight_decay": self.weight_decay * harder}
-            for (faster, harder), own in members.items()
+            {"params": parameters, "lr": rate * faster, "weight_decay": self.weight_decay * harder}
+            for (faster, harder), parameters in members.items()
         ]
         if not paper:  # In mixed precision, Lightning will not clip the gradients of a fused optimiser.
             return torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=self.backbone.mean.is_cpu or None)
@@ -104,7 +107,7 @@ class BoxDetector(nn.Module):
         return (torch.optim.Adam if spec.optimiser == "adam" else torch.optim.AdamW)(groups, rate)
 
     def set_epoch(self, epoch: int) -> None:
-        """Counted from 0. TOOD changes its assignment with it."""
+        """Set the epoch, counted from 0. TOOD changes its assignment with it."""
         self.epoch = epoch
 
     def freeze(self) -> Self:
@@ -121,14 +124,14 @@ class BoxDetector(nn.Module):
             )
 
     def _factors(self, parameter: str) -> tuple[float, float]:
-        """What the named parameter's learning rate and weight decay are multiplied by."""
+        """Give the factors on the named parameter's learning rate and weight decay."""
         return 1, 1
 
     def _loss(self, images: Tensor, boxes: list[Tensor]) -> Terms:
         raise NotImplementedError
 
     def _candidates(self, images: Tensor) -> list[Found]:
-        """Every box that the network puts forward, before the score floor and NMS."""
+        """Give every box that the network puts forward, before the score floor and NMS."""
         raise NotImplementedError
 
     def _suppress(self, boxes: Tensor, scores: Tensor) -> Found:

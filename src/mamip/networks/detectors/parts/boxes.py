@@ -1,4 +1,4 @@
-"""Box arithmetic. Boxes are (..., 4): x1, y1, x2, y2 in pixels. Every function broadcasts."""
+"""This module does box arithmetic. Boxes are (..., 4), as x1, y1, x2, y2 in pixels. Every function broadcasts."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 GROWTH = math.log(1000 / 16)
-"""The most that one step of regression may change the logarithm of a side."""
+"""One step of regression may change the logarithm of a side by at most this much."""
 
 
 def centres(boxes: Tensor) -> Tensor:
@@ -28,12 +28,12 @@ def around(centre: Tensor, size: Tensor) -> Tensor:
 
 
 def widen(boxes: Tensor, least: float) -> Tensor:
-    """The boxes, with sides shorter than `least` grown about their centres."""
+    """Grow the sides that are shorter than `least`, about the boxes' centres."""
     return around(centres(boxes), sides(boxes).clamp(min=least)) if least else boxes
 
 
 def extent(images: Tensor) -> Tensor:
-    """Columns, rows, columns, rows of (..., rows, columns). It stays a variable in a traced graph."""
+    """Give the images' size as (columns, rows, columns, rows). It stays a variable in a traced graph."""
     one = images.new_ones((), dtype=torch.float32)
     return torch.stack([one * images.shape[-1], one * images.shape[-2]] * 2)
 
@@ -50,7 +50,7 @@ def _shared(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
-    """Of each box with its counterpart; `iou(a[:, None], b)` gives all pairs."""
+    """Give the IoU of each box with its counterpart. `iou(a[:, None], b)` gives that of all pairs."""
     both, either = _shared(a, b)
     return both / either
 
@@ -63,7 +63,7 @@ def giou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def to_deltas(boxes: Tensor, anchors: Tensor, units: Sequence[float]) -> Tensor:
-    """R-CNN's shift and log scale from anchors to boxes, each in its unit."""
+    """Give R-CNN's shift and log scale from anchors to boxes, each in its unit."""
     size = sides(anchors)
     deltas = torch.cat([(centres(boxes) - centres(anchors)) / size, (sides(boxes) / size).log()], -1)
     return deltas / deltas.new_tensor(units)
@@ -75,7 +75,7 @@ def from_deltas(deltas: Tensor, anchors: Tensor, units: Sequence[float], growth:
 
 
 def to_distances(boxes: Tensor, points: Tensor) -> Tensor:
-    """From points to the left, top, right and bottom edges: all positive inside the box."""
+    """Give the distances from points to the left, top, right and bottom edges. All are positive inside the box."""
     return torch.cat([points - boxes[..., :2], boxes[..., 2:] - points], -1)
 
 
@@ -84,6 +84,6 @@ def from_distances(distances: Tensor, points: Tensor) -> Tensor:
 
 
 def centreness(boxes: Tensor, points: Tensor) -> Tensor:
-    """FCOS's measure for points inside their boxes: 1 at the centre, 0 on an edge."""
+    """Give FCOS's centreness of points inside their boxes, which is 1 at the centre and 0 on an edge."""
     near, far = to_distances(boxes, points).chunk(2, -1)
     return (torch.minimum(near, far) / torch.maximum(near, far)).prod(-1).sqrt()

@@ -1,4 +1,4 @@
-"""Deformable convolution (Dai et al. 2017) and its modulated form (Zhu et al. 2019)."""
+"""This module holds deformable convolution (Dai et al. 2017) and its modulated form (Zhu et al. 2019)."""
 
 import torch
 from torch import Tensor, nn
@@ -9,27 +9,27 @@ from mamip.networks.detectors.parts.boxes import extent
 
 
 def sample(maps: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """(n, c, a, b): the maps at cell positions x and y, each (n, a, b), interpolated, and zero outside."""
+    """Interpolate the maps at cell positions x and y, each (n, a, b), giving (n, c, a, b). Outside they are zero."""
     columns, rows = extent(maps)[:2].unbind()
     grid = torch.stack([(2 * x + 1) / columns - 1, (2 * y + 1) / rows - 1], -1)
     return F.grid_sample(maps.float(), grid, align_corners=False)
 
 
 def cells(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """The column numbers (columns,) and the row numbers (rows, 1) of maps."""
+    """Give the maps' column numbers (columns,) and row numbers (rows, 1)."""
     x, y = (torch.arange(maps.shape[axis], device=maps.device).float() for axis in (-1, -2))
     return x, y[:, None]
 
 
 def taps(like: Tensor) -> Tensor:
-    """(18, 1, 1): where a 3 by 3 kernel reads, from its centre, as y then x for each tap."""
+    """Give the (18, 1, 1) offsets at which a 3 by 3 kernel reads from its centre, as y and then x for each tap."""
     return like.new_tensor([step for y in (-1, 0, 1) for x in (-1, 0, 1) for step in (y, x)])[:, None, None]
 
 
 def deform(
     maps: Tensor, offsets: Tensor, weight: Tensor, stride: int = 1, dilation: int = 1, mask: Tensor | None = None
 ) -> Tensor:
-    """A 3 by 3 convolution whose taps are moved by offsets (n, 18, rows, columns), and weighted by a mask of 9.
+    """Convolve 3 by 3, with the taps moved by offsets (n, 18, rows, columns) and weighted by a mask of 9.
 
     With several sets of offsets and masks, each steers its share of the channels. On a GPU this is torchvision's
     operator. On a CPU, sampling and a matrix product are faster than that, and ONNX has both.
@@ -52,7 +52,7 @@ def deform(
 
 
 class SteeredConv(nn.Module):
-    """A deformable 3 by 3 convolution that is told its offsets."""
+    """This deformable 3 by 3 convolution is given its offsets."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class SteeredConv(nn.Module):
 
 
 class DeformableConv(nn.Module):
-    """Takes the place and the weights of a 3 by 3 convolution, and learns its own offsets, starting from none."""
+    """This layer takes over the weights of a 3 by 3 convolution, and learns offsets for it, starting from none."""
 
     def __init__(self, plain: nn.Conv2d, modulated: bool, sets: int = 1) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Stacked hourglasses (Newell et al. 2016), in the form that CornerNet gave them (Law and Deng 2018)."""
+"""These are stacked hourglasses (Newell et al. 2016), in the form that CornerNet gave them (Law and Deng 2018)."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ SHAPES = {
     "hourglass104": ((256, 256, 384, 384, 384, 512), (2, 2, 2, 2, 2, 4), 2),
     "hourglass-slim": ((16, 24, 32), (1, 1, 1), 1),
 }
-"""The widths and the numbers of residual units from the outside in, and the number of hourglasses."""
+"""Each shape gives the widths and the numbers of residual units from the outside in, and the number of hourglasses."""
 
 
 def _unit(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
@@ -43,7 +43,7 @@ class _Hourglass(nn.Module):
 
 
 class Hourglasses(Backbone):
-    """Gives a map for each hourglass, all at one level, which is 1 or 2."""
+    """This backbone gives a map for each hourglass, all at one level, which is 1 or 2."""
 
     def __init__(self, name: str, level: int) -> None:
         super().__init__(name)

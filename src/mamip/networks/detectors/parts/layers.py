@@ -1,4 +1,4 @@
-"""Small building blocks of heads."""
+"""Heads are made from these small building blocks."""
 
 import math
 from collections import OrderedDict
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mamip.networks.detectors.parts.deformable import DeformableConv
 
 RARE = -math.log(99)
-"""The logit of 0.01, where every score starts, so that the background does not swamp the first steps."""
+"""Every score starts at this logit of 0.01, so that the background does not swamp the first steps."""
 
 
 def block(
@@ -23,7 +23,7 @@ def block(
     dcn: int = 0,
     sets: int = 1,
 ) -> nn.Sequential:
-    """Convolution, group norm if there are `groups`, and ReLU. `dcn` is a version of deformable convolution, or 0."""
+    """Build a convolution, a group norm if there are `groups`, and a ReLU. `dcn` is a deformable version, or 0."""
     conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=not groups)
     if conv.bias is not None:
         nn.init.zeros_(conv.bias)
@@ -36,19 +36,19 @@ def block(
 
 
 def normed(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:
-    """Convolution, batch norm and ReLU."""
+    """Build a convolution, a batch norm and a ReLU."""
     conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     last = nn.ReLU(inplace=True) if relu else nn.Identity()
     return nn.Sequential(OrderedDict(conv=conv, norm=nn.BatchNorm2d(outputs), relu=last))
 
 
 def tower(width: int, depth: int, groups: int, dcn: dict[int, int] | None = None, sets: int = 1) -> nn.Sequential:
-    """Blocks in a row. `dcn` gives the version of deformable convolution for the blocks that have one."""
+    """Build blocks in a row. `dcn` gives the version of deformable convolution for the blocks that have one."""
     return nn.Sequential(*(block(width, width, groups, dcn=(dcn or {}).get(at, 0), sets=sets) for at in range(depth)))
 
 
 def predictor(inputs: int, outputs: int, bias: float = 0, kernel: int = 3, spread: float = 0.01) -> nn.Conv2d:
-    """A head's last convolution, which starts out saying little more than its bias."""
+    """Build a head's last convolution, whose output is at first little more than its bias."""
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     assert conv.bias is not None
     nn.init.normal_(conv.weight, std=spread)
@@ -57,17 +57,17 @@ def predictor(inputs: int, outputs: int, bias: float = 0, kernel: int = 3, sprea
 
 
 def gains(count: int) -> nn.ParameterList:
-    """A learned factor for each level of a pyramid."""
+    """Make a learned factor for each level of a pyramid."""
     return nn.ParameterList(nn.Parameter(torch.ones(())) for _ in range(count))
 
 
 def damped(values: Tensor, share: float = 0.1) -> Tensor:
-    """The same values, through which only a share of the gradient flows."""
+    """Give the same values, but let only a share of the gradient flow through them."""
     return (1 - share) * values.detach() + share * values
 
 
 def faster_biases(network: nn.Module, parameter: str) -> tuple[float, float]:
-    """FCOS's factors of learning rate and weight decay: 2 and 0 for a bias, unless it is a norm's or an offset's."""
+    """Give FCOS's factors on learning rate and weight decay: 2 and 0 for a bias, unless of a norm or an offset."""
     owner, _, kind = parameter.rpartition(".")
     plain = isinstance(network.get_submodule(owner), nn.Conv2d) and not owner.endswith("offsets")
     return (2, 0) if kind == "bias" and plain else (1, 1)

@@ -1,4 +1,4 @@
-"""Losses for each element, from logits. Their callers sum and normalise them."""
+"""These losses are computed for each element, from logits. Their callers sum and normalise them."""
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,17 +12,17 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def focal(logits: Tensor, positive: Tensor) -> Tensor:
-    """Lin et al. 2017, with alpha 0.25 and gamma 2."""
+    """Give the focal loss (Lin et al. 2017), with alpha 0.25 and gamma 2."""
     return sigmoid_focal_loss(logits, positive.to(logits.dtype))
 
 
 def quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
-    """Li et al. 2020: focal loss for targets anywhere in 0..1."""
+    """Give the focal loss for targets anywhere from 0 to 1 (Li et al. 2020)."""
     return cross_entropy(logits, quality) * (logits.sigmoid() - quality) ** 2
 
 
 def log_iou(boxes: Tensor, wanted: Tensor) -> Tensor:
-    """Yu et al. 2016."""
+    """Give the IoU loss (Yu et al. 2016)."""
     return -iou(boxes, wanted).clamp(min=1e-6).log()
 
 

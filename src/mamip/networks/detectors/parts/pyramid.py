@@ -1,4 +1,4 @@
-"""The feature pyramid (Lin et al. 2017)."""
+"""This module holds the feature pyramid (Lin et al. 2017)."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -12,7 +12,7 @@ Above = Literal["input", "output", "relu", "pool"]
 
 
 class Pyramid(nn.Module):
-    """A backbone's maps, from the first of `levels` upwards, to maps of one width at each of `levels`.
+    """A pyramid turns a backbone's maps, from the first of `levels` upwards, into maps of one width at each level.
 
     Layers are named by their level, so that weights carry over between pyramids that start at different ones. `above`
     says how the levels above the backbone's are made: by convolution of the backbone's last map ("input") or of the
@@ -31,10 +31,10 @@ class Pyramid(nn.Module):
                 self.output[str(level)] = block(inputs, width, groups, stride=1 + (level > self.top), relu=False)
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        merged = [lateral(own) for lateral, own in zip(self.lateral.values(), maps)]
+        merged = [lateral(features) for lateral, features in zip(self.lateral.values(), maps)]
         for index in reversed(range(len(merged) - 1)):
             merged[index] = merged[index] + F.interpolate(merged[index + 1], scale_factor=2.0)
-        results = [self.output[str(level)](own) for level, own in zip(self.levels, merged)]
+        results = [self.output[str(level)](features) for level, features in zip(self.levels, merged)]
         for level in self.levels[len(results) :]:
             below = maps[-1] if self.above == "input" and level == self.top + 1 else results[-1]
             if self.above == "relu" and level > self.top + 1:

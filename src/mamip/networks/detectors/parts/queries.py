@@ -1,4 +1,4 @@
-"""What the query-based detectors share: windows, one-to-one matching, and two layers of a transformer."""
+"""The query-based detectors share these windows, one-to-one matching, and two layers of a transformer."""
 
 import math
 from collections.abc import Callable
@@ -17,9 +17,10 @@ from mamip.networks.detectors.parts.losses import focal, quality_focal
 
 
 def windows(images: Tensor, side: int) -> tuple[Tensor, Tensor]:
-    """The top left corners (w, 1, 2) and the size (2,) of the windows that each get the queries: 0 for one in all.
+    """Give the top left corners (w, 1, 2) and the size (2,) of the windows, each of which gets all the queries.
 
-    Queries learn places and sizes as shares of their window. With a fixed one, they carry over from crops to views.
+    A `side` of 0 makes the whole image one window. Queries learn positions and sizes as shares of their window, so with
+    a fixed one they carry over from crops to views.
     """
     if not side:
         return images.new_zeros(1, 1, 2, dtype=torch.float32), extent(images)[:2]
@@ -28,19 +29,19 @@ def windows(images: Tensor, side: int) -> tuple[Tensor, Tensor]:
 
 
 def spread_evenly(count: int) -> Tensor:
-    """(count, 2): the centres of a square grid's cells, in 0..1."""
+    """Give the (count, 2) centres of a square grid's cells, from 0 to 1."""
     side, index = math.ceil(math.sqrt(count)), torch.arange(count)
     return (torch.stack([index % side, index // side], 1) + 0.5) / side
 
 
 def set_terms(logits: Tensor, found: Tensor, boxes: list[Tensor], form: Callable[[Tensor], Tensor]) -> Terms:
-    """DETR's loss (Carion et al. 2020) for (n, q) logits and (n, q, 4) boxes. L1 is taken between boxes in `form`."""
+    """Give DETR's loss (Carion et al. 2020) for (n, q) logits and (n, q, 4) boxes. L1 compares boxes in `form`."""
     owners = torch.full_like(logits, BACKGROUND, dtype=torch.long)
     with torch.no_grad():
         gain = focal(logits, torch.ones_like(logits)) - focal(logits, torch.zeros_like(logits))
-        for at, own in enumerate(boxes):
-            distances = (form(own)[:, None] - form(found[at])).abs().sum(-1)
-            costs = 2 * gain[at] + 5 * distances - 2 * giou(own[:, None], found[at])
+        for at, truth in enumerate(boxes):
+            distances = (form(truth)[:, None] - form(found[at])).abs().sum(-1)
+            costs = 2 * gain[at] + 5 * distances - 2 * giou(truth[:, None], found[at])
             rows, columns = linear_sum_assignment(costs.nan_to_num(1e6, 1e6, -1e6).cpu().numpy())
             owners[at, columns.tolist()] = owners.new_tensor(rows)
     positives = Positives(list(owners), boxes)
@@ -57,7 +58,7 @@ def summed(stages: list[Terms]) -> Terms:
 
 
 class Hint(nn.Module):
-    """A loss that marks the boxes' centres on a feature map. It plays no part in prediction.
+    """This loss marks the boxes' centres on a feature map. It plays no part in prediction.
 
     One positive query a box teaches a backbone very slowly, so the small sizes, which start from scratch, add this.
     """
@@ -69,26 +70,26 @@ class Hint(nn.Module):
     def forward(self, maps: Tensor, boxes: list[Tensor]) -> Tensor:
         logits, (x, y) = self.heat(maps)[:, 0].float(), cells(maps)
         wanted = torch.zeros_like(logits)
-        for at, own in enumerate(boxes):
-            if len(own):
-                column, row = (centres(own) / self.stride - 0.5).T[..., None, None]
+        for at, truth in enumerate(boxes):
+            if len(truth):
+                column, row = (centres(truth) / self.stride - 0.5).T[..., None, None]
                 wanted[at] = (1.5 * (-((x - column) ** 2) - (y - row) ** 2).exp()).amax(0).clamp(max=1)
         return 4 * quality_focal(logits, wanted).sum() / max(1, sum(map(len, boxes)))
 
 
 class SelfAttention(nn.Module):
-    """Attention among (n, q, c) queries, added to them and normalised."""
+    """This layer adds the attention among (n, q, c) queries to them, and normalises the sum."""
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
         self.project, self.merge, self.norm = nn.Linear(width, 3 * width), nn.Linear(width, width), nn.LayerNorm(width)
 
-    def forward(self, queries: Tensor, places: Tensor | None = None) -> Tensor:
-        asking = queries if places is None else queries + places
+    def forward(self, queries: Tensor, embeddings: Tensor | None = None) -> Tensor:
+        asking = queries if embeddings is None else queries + embeddings
         parts = (
-            F.linear(own, weight, bias).reshape(*queries.shape[:2], self.heads, -1).transpose(1, 2)
-            for own, weight, bias in zip(
+            F.linear(tokens, weight, bias).reshape(*queries.shape[:2], self.heads, -1).transpose(1, 2)
+            for tokens, weight, bias in zip(
                 (asking, asking, queries), self.project.weight.chunk(3), self.project.bias.chunk(3)
             )
         )

@@ -1,4 +1,4 @@
-"""The frame of the two-stage detectors: proposals, then one or more heads that score and move each region."""
+"""A two-stage detector makes proposals, and then one or more heads score and move each region."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -35,7 +35,7 @@ class Stage:
 
 
 class RegionHead(nn.Module):
-    """Flat features to two logits, lesion then background, and four deltas, through layers of `hidden` widths."""
+    """This head turns flat features into two logits, lesion and background, and four deltas."""
 
     def __init__(self, inputs: int, *hidden: int) -> None:
         super().__init__()
@@ -66,21 +66,21 @@ class RegionDetector(BoxDetector):
         self.nms_iou = options["nms_iou"]
 
     def maps(self, images: Tensor, learning: bool) -> list[Tensor]:
-        """When learning, the maps may hold the batch several times over."""
+        """Give the feature maps. When learning, they may hold the batch several times over."""
         raise NotImplementedError
 
     def describe(self, maps: list[Tensor], regions: list[Tensor]) -> Tensor:
-        """(k, c) for the regions of all the images."""
+        """Give the (k, c) features of the regions of all the images."""
         raise NotImplementedError
 
     def _loss(self, images: Tensor, boxes: list[Tensor]) -> Terms:
         maps = self.maps(images, learning=True)
         boxes = boxes * (len(maps[0]) // len(boxes))
-        logits, deltas, sites = self.proposer(maps)
-        terms = self.proposer.terms(logits, deltas, sites, boxes, images)
-        regions = self.proposer.propose(logits, deltas, sites, images, self.options["training_proposals"])
+        logits, deltas, locations = self.proposer(maps)
+        terms = self.proposer.terms(logits, deltas, locations, boxes, images)
+        regions = self.proposer.propose(logits, deltas, locations, images, self.options["training_proposals"])
         for number, (stage, head) in enumerate(zip(self.stages, self.heads), 1):
-            drawn, wanted, lesion, proposed = zip(*(self._draw(*own, stage) for own in zip(regions, boxes)))
+            drawn, wanted, lesion, proposed = zip(*(self._draw(*image, stage) for image in zip(regions, boxes)))
             logits, deltas = head(self.describe(maps, list(drawn)))
             flat, positive = torch.cat(drawn), torch.cat(lesion)
             targets, weight = (
@@ -91,12 +91,12 @@ class RegionDetector(BoxDetector):
             terms[f"box_{number}"] = weight * F.smooth_l1_loss(
                 deltas[positive], targets, beta=self.beta, reduction="sum"
             )
-            moved = clip(from_deltas(deltas.detach(), flat, stage.units), images).split([len(own) for own in drawn])
-            regions = [own[keep] for own, keep in zip(moved, proposed)]
+            moved = clip(from_deltas(deltas.detach(), flat, stage.units), images).split([len(part) for part in drawn])
+            regions = [part[keep] for part, keep in zip(moved, proposed)]
         return terms
 
     def _draw(self, regions: Tensor, boxes: Tensor, stage: Stage) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """A sample of regions, the boxes of its positives, which are positive, and which were proposed."""
+        """Sample regions. Give them, their positives' boxes, which are positive, and which were proposed."""
         added, least = len(boxes) * self.options["adds_truth"], stage.min_iou - self.options["ease"]
         regions = torch.cat([boxes[:added], regions])
         owners = by_iou(boxes, regions, least, least)
@@ -106,12 +106,12 @@ class RegionDetector(BoxDetector):
 
     def _candidates(self, images: Tensor) -> list[Found]:
         maps, found = self.maps(images, learning=False), []
-        logits, deltas, sites = self.proposer(maps)
-        proposals = self.proposer.propose(logits, deltas, sites, images, self.options["proposals"])
+        logits, deltas, locations = self.proposer(maps)
+        proposals = self.proposer.propose(logits, deltas, locations, images, self.options["proposals"])
         for at, regions in enumerate(proposals):
-            own, votes = [level[at : at + 1] for level in maps], []
+            image_maps, votes = [level[at : at + 1] for level in maps], []
             for stage, head in zip(self.stages, self.heads):
-                logits, deltas = head(self.describe(own, [regions]))
+                logits, deltas = head(self.describe(image_maps, [regions]))
                 regions = clip(from_deltas(deltas, regions, stage.units), images)
                 votes.append(logits)
             found.append((regions, torch.stack(votes).mean(0).softmax(1)[:, 0]))
@@ -119,7 +119,7 @@ class RegionDetector(BoxDetector):
 
 
 class PyramidRCNN(RegionDetector):
-    """Faster R-CNN on a feature pyramid, with heads of two hidden layers."""
+    """This is Faster R-CNN on a feature pyramid, with heads of two hidden layers."""
 
     def __init__(self, options: Options, proposal_beta: float = 0, within: bool = False) -> None:
         super().__init__(options)
