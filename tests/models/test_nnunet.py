@@ -55,7 +55,7 @@ def test_a_two_headed_folder_gives_its_own_predictors_mask(public):
     images = folder / "imagesTs"
     reading = mamip.detect(images / "case_0001.nii.gz", folder / "model", ct=images / "case_0000.nii.gz")
     np.testing.assert_array_equal(reading.mask() > 0, nibabel.load(folder / "expected.nii.gz").get_fdata() > 0)
-    assert reading.model.name == "lesiontracer (2 of 5 folds)" and "autoPET III" in reading.model.trained_on
+    assert reading.model.name == "lesiontracer with 2 of 5 folds" and "autoPET III" in reading.model.trained_on
     assert not reading.model.validated_on
 
 

@@ -1,1 +1,1 @@
-"""From lesions to what a referrer asks: reference organs, places in the body, volume rules and follow-up."""
+"""This package answers what a referrer asks: reference organs, places in the body, volume rules and follow-up."""

@@ -1,4 +1,4 @@
-"""Where the lesions of each region lie in the reference body. `make model` writes atlas.json."""
+"""The atlas says where the lesions of each region lie in the reference body. `make model` writes atlas.json."""
 
 import json
 from functools import cache

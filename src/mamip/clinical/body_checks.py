@@ -1,4 +1,4 @@
-"""Tells when a scan makes no sense as a body."""
+"""This module tells when a scan makes no sense as a body."""
 
 import numpy as np
 

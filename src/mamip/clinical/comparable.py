@@ -1,4 +1,4 @@
-"""Checks that scans may be compared, puts them in order, and says what undermines their comparison."""
+"""This module checks that scans may be compared, puts them in order, and says what undermines their comparison."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -91,7 +91,7 @@ def _differing_identity(first: Study, second: Study) -> str:
 
 
 def _have_same_voxels(first: Study, second: Study) -> bool:
-    """A scan that was converted to another format is still the same scan, though its numbers may be rounded."""
+    """Tell whether two scans are one. A conversion to another format may have rounded the numbers."""
     if first.grid.shape != second.grid.shape or not np.allclose(first.grid.affine, second.grid.affine, atol=0.01):
         return False
     return all(np.allclose(a, b, rtol=1e-3, atol=0.01) for a, b in zip(first.suv, second.suv))

@@ -1,4 +1,4 @@
-"""Looks at what one scan has in the place of each lesion of another: nothing, uptake, or no image."""
+"""This module looks at what one scan has in the place of each lesion of another: nothing, uptake, or no image."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -89,7 +89,7 @@ def _kind_of(finding: Lesion) -> int:
 
 
 class _Search:
-    """Finds the peaks of one scan in the places of another scan's lesions."""
+    """A search finds the peaks of one scan at the positions of another scan's lesions."""
 
     def __init__(self, reading: Reading, other: Reading, warp: Warp) -> None:
         assert reading.anatomy and other.anatomy
@@ -105,15 +105,15 @@ class _Search:
         """Give the flat index of the hottest peak that may be the lesion, or what is left of it."""
         expected_suv = self.scale * lesion.suv_max
         least_suv = min(_ALIKE_PEAK * expected_suv, self.remnant_suv if takes_remnants else np.inf)
-        place_mm = self.warp(np.array([lesion.peak_mm]))[0]
-        peaks = self._peaks_near(place_mm, _REMNANT_MM if takes_remnants else _SEARCH_MM, least_suv)
+        position_mm = self.warp(np.array([lesion.peak_mm]))[0]
+        peaks = self._peaks_near(position_mm, _REMNANT_MM if takes_remnants else _SEARCH_MM, least_suv)
         if not len(peaks):
             return None
         flat, suv = np.ravel_multi_index(peaks.T, self.pet.grid.shape), self.pet.at(peaks)
         kinds, organs = self.findings[flat], self.other_organs.at(peaks)
         contrast = np.where(kinds > 0, np.inf, suv / (background(self.pet, peaks) + 1e-3))
         in_organ = TAKES_UP[organs] & ~np.isin(kinds, (_UNDECIDED, _BENIGN))
-        is_near = np.linalg.norm(self.pet.grid.to_world(peaks) - place_mm, axis=1) <= _SEARCH_MM
+        is_near = np.linalg.norm(self.pet.grid.to_world(peaks) - position_mm, axis=1) <= _SEARCH_MM
         is_normal = in_organ & ((suv > _FAR_HOTTER * expected_suv) | self._is_other_tissue(lesion, organs))
         shows = is_near & ~is_normal & (contrast >= _DISTINCT) & (suv >= _ALIKE_PEAK * expected_suv)
         shows[shows] = [self._mean_share(lesion, peak) >= _ALIKE_MEAN for peak in peaks[shows]]

@@ -1,4 +1,4 @@
-"""What a CT and its labels say of the region at some points, as factors on each region's odds.
+"""A CT and its labels give evidence of the region at some points, as factors on each region's odds.
 
 Where they show nothing, as in a CT's padding or for a bone that was not labelled, the factor is one.
 """
@@ -43,7 +43,7 @@ _EXPECTED = {
 
 
 def surroundings(points_mm: np.ndarray, reach_mm: float = _NEAR_MM) -> np.ndarray:
-    """Give (n, 19, 3) places on and round (n, 3) points."""
+    """Give (n, 19, 3) points on and round (n, 3) points."""
     return points_mm[:, None] + reach_mm * _AROUND
 
 

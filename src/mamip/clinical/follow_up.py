@@ -1,4 +1,4 @@
-"""Compares readings of one patient: measures them alike, registers them, and matches their lesions."""
+"""This module compares readings of one patient. It measures them alike, registers them, and matches their lesions."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -61,7 +61,7 @@ def under(reading: Reading, rule: str) -> Reading:
 
 
 def measured_twice(reading: Reading, rule: str, measured: Reading | None = None) -> ScanToCompare:
-    """`measured` is the reading under that rule, if the caller has it already."""
+    """Give a reading as found and under a rule. `measured` is the latter, if the caller has it already."""
     return ScanToCompare(under(reading, DEFAULT_RULE), measured or under(reading, rule))
 
 
@@ -116,7 +116,7 @@ def _joined(steps: Sequence[Step], earlier: Reading, fixed: Reading, _moving: Re
 
 
 def _matched(earlier: Reading, later: Reading, registration: Registration) -> _Matched:
-    """The same scan is held still whichever comes first, so that the links do not depend on the order."""
+    """Register and link two scans. The same one is held still in either order, so the links stay the same."""
     is_swapped = later.study.pet.digest < earlier.study.pet.digest
     fixed, moving = (later, earlier) if is_swapped else (earlier, later)
     there = refined(registration(fixed, moving), fixed.lesions, moving.lesions)

@@ -1,4 +1,4 @@
-"""Holds the outlines that a reader gave against the body, and keeps their names with their lesions."""
+"""This module checks a reader's outlines against the body, and keeps their names with their lesions."""
 
 from dataclasses import replace
 

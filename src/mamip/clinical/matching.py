@@ -1,4 +1,4 @@
-"""Links the lesions of two registered scans."""
+"""This module links the lesions of two registered scans."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Proposes each lesion's place: from the PET's anatomy, better with a CT, and by name with that CT's labels.
+"""This module proposes each lesion's place: from the PET's anatomy, better with a CT, and by name with its labels.
 
 A small lesion is judged at its centre. A large one is judged at points all over it, and may lie in several regions.
 """
@@ -61,7 +61,7 @@ def propose_places(lesions: Sequence[Lesion], anatomy: Anatomy, ct: Image | None
 def places_with_notices(
     lesions: Sequence[Lesion], anatomy: Anatomy, ct: Image | None, labels: Path | None
 ) -> tuple[list[Place], list[Notice]]:
-    """Where the PET contradicts a label, the lesion is placed without the labels, and its place is uncertain."""
+    """Propose the places. Where the PET contradicts a label, the labels are ignored, and the place is uncertain."""
     points_mm = [_sample_mm(lesion) for lesion in lesions]
     named = _named(labels, points_mm, anatomy) if labels else [None] * len(lesions)
     places, doubted = [], defaultdict(list)
@@ -182,7 +182,7 @@ def _chances(by_pet: np.ndarray, factors: np.ndarray, structures: list[str]) -> 
 
 
 def _size_odds(volume_ml: float) -> np.ndarray:
-    """The larger a lesion, the likelier it is in bone. One in other soft tissue has mostly grown in from elsewhere."""
+    """Give the odds by size. A larger lesion is likelier in bone, and less likely to have begun in soft tissue."""
     size = max(volume_ml / _LARGE_ML, 1)
     return np.where(IS_BONE, size**0.5, np.where(np.arange(len(REGIONS)) == _OTHER, 1 / size, 1))
 
@@ -233,7 +233,7 @@ def _leading_region(odds: np.ndarray) -> int:
 
 
 def _by_name(place: Place, structures: list[str]) -> Place:
-    """Name the very bone and its side, if most of the labelled points of the place's region lie in one."""
+    """Name the exact bone and its side, if most of the labelled points of the place's region lie in one."""
     counts = Counter(name for name in structures if name and STRUCTURES[name].region == place.region)
     for name, count in counts.most_common(1):
         side = place.side if STRUCTURES[name].side == "midline" else STRUCTURES[name].side

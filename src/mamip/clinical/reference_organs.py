@@ -1,4 +1,4 @@
-"""Places a sphere in each reference organ, clear of its edge, of lesions and of whatever else is unlike the rest."""
+"""This module puts a sphere in each reference organ, clear of its edge, of lesions and of other unusual uptake."""
 
 import numpy as np
 

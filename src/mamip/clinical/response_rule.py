@@ -1,4 +1,4 @@
-"""Chooses the one volume rule that a patient's scans are compared under."""
+"""This module chooses the one volume rule under which a patient's scans are compared."""
 
 from collections.abc import Iterator, Sequence
 

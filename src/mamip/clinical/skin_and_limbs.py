@@ -1,4 +1,4 @@
-"""Tells whether a focus lies in a limb or at the skin, where tracer that was spilt or missed its vein is common."""
+"""This module tells whether a focus lies in a limb or at the skin, where spilt or extravasated tracer is common."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Adds to a reading what its stage rests on."""
+"""This module adds to a reading what its stage rests on."""
 
 from collections.abc import Collection
 from dataclasses import replace

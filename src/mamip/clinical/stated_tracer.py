@@ -1,4 +1,4 @@
-"""What a reading says of its tracer, and how that changes when the reader states it."""
+"""This module says what a reading notes of its tracer, and changes that when the reader states the tracer."""
 
 from collections.abc import Collection
 from dataclasses import replace

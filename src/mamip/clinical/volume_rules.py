@@ -1,4 +1,4 @@
-"""Gives each lesion its outline under a volume rule."""
+"""This module gives each lesion its outline under a volume rule."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""The nouns: a study, its lesions, a reading of it, and a reader's edits."""
+"""This package defines the nouns: a study, its lesions, a reading of it, and a reader's edits."""

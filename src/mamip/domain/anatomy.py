@@ -1,4 +1,4 @@
-"""A scan's normal organs, and where each of its voxels lies in the body."""
+"""The anatomy gives a scan's normal organs, and says where each of its voxels lies in the body."""
 
 from dataclasses import dataclass
 
@@ -25,6 +25,8 @@ TAKES_UP = np.array([False, *(name != "lungs" for name in ORGAN_LABELS)])
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
+    """An anatomy holds a scan's organ labels, and maps its points into the reference body."""
+
     organs: Image
     """This holds `ORGAN_LABELS` on the PET's grid. An organ includes the lesions in it."""
     place: tuple[Image, ...]

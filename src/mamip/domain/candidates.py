@@ -1,4 +1,4 @@
-"""Places that may be lesions, before they are outlined."""
+"""Candidates are spots that may be lesions, before they are outlined."""
 
 from dataclasses import dataclass
 
@@ -8,22 +8,22 @@ from numpy.typing import ArrayLike
 from mamip.imaging.grid import Grid
 
 LEAST_SIDE_MM = 12
-"""Of a cuboid: a scanner blurs any lesion to about this size."""
+"""A cuboid's side is at least this long, since a scanner blurs any lesion to about this size."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Possible lesions: the (n, 3) voxel index of each one's peak, a score from 0 to 1, and its boxes' size."""
+    """Each of n candidates has the voxel index of its peak, a score from 0 to 1, and the size of its boxes."""
 
     voxels: np.ndarray
     score: np.ndarray
     size_mm: np.ndarray
     cuboids: np.ndarray
-    """(n, 2, 3): the first and the last voxel of the cuboid round each."""
+    """The (n, 2, 3) array holds the first and the last voxel of the cuboid round each candidate."""
 
     @classmethod
     def around(cls, grid: Grid, voxels: ArrayLike, score: ArrayLike, size_mm: ArrayLike) -> "Candidates":
-        """With a cube round each peak, as large as its boxes."""
+        """Make candidates with a cube round each peak, as large as its boxes."""
         voxels = np.array(voxels, np.int64).reshape(-1, 3)
         score, size_mm = (np.full(len(voxels), value, float) for value in (score, size_mm))
         half = np.rint(np.maximum(size_mm, LEAST_SIDE_MM)[:, None] / 2 / grid.spacing_mm).astype(int)

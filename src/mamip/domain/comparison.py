@@ -1,4 +1,4 @@
-"""Two readings of one patient, with their lesions matched."""
+"""A comparison holds two readings of one patient, with their lesions matched."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -72,7 +72,7 @@ _NOTHING = _Amount(0.0, 0.0)
 
 @dataclass(frozen=True)
 class Figures:
-    """The figures of some lesions, over the part of the body that both scans cover."""
+    """These are the figures of some lesions, over the part of the body that both scans cover."""
 
     lesion_count: int
     volume_ml: float
@@ -82,6 +82,8 @@ class Figures:
 
 @dataclass(frozen=True)
 class Match:
+    """A match is a lesion, or a group that has merged or split, with its change from one scan to the next."""
+
     earlier: list[int]
     later: list[int]
     change: str
@@ -153,7 +155,15 @@ def _share_in(site: Site | None, lesion: Lesion) -> _Amount:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """For example, `mamip.compare(january, july).recip` is "PR", and `.matches` says what became of each lesion."""
+    """A comparison says how a patient's disease has changed between two readings.
+
+    Example:
+        >>> comparison = mamip.compare("out/january", "out/july")
+        >>> comparison.recip
+        'PR'
+        >>> [(match.earlier, match.later, match.change) for match in comparison.matches]
+        [([1], [1], 'smaller'), ([2], [], 'gone')]
+    """
 
     earlier: Reading
     later: Reading
@@ -187,7 +197,7 @@ class Comparison:
 
     @property
     def key(self) -> str:
-        """It ties a reader's links to the two runs that they were made on."""
+        """The key ties a reader's links to the two runs that they were made on."""
         return digest(self.earlier.run, self.later.run)
 
     @property
@@ -243,7 +253,7 @@ class Comparison:
 
     @property
     def recip(self) -> Recip | None:
-        """It is None where it is `withheld`, and where neither scan has a lesion in the part that both cover."""
+        """This is the response by RECIP 1.0. It is None if it is `withheld`, or if neither scan shows disease."""
         before, after = self.whole
         if self.withheld or not (before.lesion_count or after.lesion_count):
             return None
@@ -262,7 +272,10 @@ class Comparison:
 
     @property
     def ppp(self) -> Ppp:
-        """New lesions are progression however little of the body was compared, but their absence then says nothing."""
+        """This is the category by PPP.
+
+        New lesions are progression however little of the body was compared, but their absence then says nothing.
+        """
         if any(notice.code in ("response_needs_psma", "one_injection") for notice in self.standing_notices):
             return "unknown"
         new_marrow = has_new_marrow(self.earlier, self.later)

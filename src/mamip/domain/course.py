@@ -1,4 +1,4 @@
-"""A patient's course over several scans: the nadir, and a reader's corrections from one end of it to the other."""
+"""This module follows a patient over several scans. It finds the nadir, and carries a reader's corrections along."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from mamip.imaging.warp import Warp
 
 
 class Step(NamedTuple):
-    """What is kept of the comparison of a scan with the one before. It holds none of their images."""
+    """A step is what is kept of the comparison of a scan with the one before. It holds none of their images."""
 
     found_links: frozenset[Link]
     links: frozenset[Link]

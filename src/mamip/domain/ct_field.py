@@ -1,4 +1,4 @@
-"""Where a CT shows the patient. Beyond its circle and its ends it holds padding, which is unknown and not air."""
+"""A CT shows the patient only within its circle and its ends. Beyond them lies padding, which is unknown, not air."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Chooses the earlier scan that a scan's response is judged against, from plain facts about both."""
+"""This module chooses the earlier scan that a response is judged against, from plain facts about both scans."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ LEAST_SHARED = 0.7
 
 @dataclass(frozen=True)
 class ScanFacts:
-    """What is known of a scan without its images. Whatever is unknown is left empty."""
+    """These facts are known of a scan without its images. Whatever is unknown is left empty."""
 
     name: str
     patient_id: str = ""
     date: str = ""
-    """It is written as 2025-01-31."""
+    """The date is written as 2025-01-31."""
     time: str = ""
-    """It is written as 10:35:00."""
+    """The time is written as 10:35:00."""
     study_uid: str = ""
     tracer: Tracer = field(default_factory=Tracer)
     covered_mm: tuple[float, float] | None = None
@@ -31,12 +31,16 @@ class ScanFacts:
 
 
 class EarlierScan(NamedTuple):
+    """This is one of the patient's earlier scans, with any objection to comparing with it."""
+
     scan: ScanFacts
     objection: str
     """This says why the scan is not comparable, as in "its tracer is F-18 FDG". It is empty if it is."""
 
 
 class EarlierChoice(NamedTuple):
+    """This is the outcome of choosing an earlier scan."""
+
     chosen: ScanFacts | None
     reason: str
     """This says what was chosen and why, without naming the patient. It is empty if there is no earlier scan."""

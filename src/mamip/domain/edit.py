@@ -1,4 +1,4 @@
-"""The two changes that every edit of a lesion comes down to: deciding on it, and giving it voxels."""
+"""Every edit of a lesion comes down to two changes: deciding on it, and giving it voxels."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -65,7 +65,7 @@ class Draw:
         )
 
     def _limits(self, lesion: Lesion) -> Region:
-        """What the new outline leaves out is a limit, unless a higher threshold would have left it out too."""
+        """Give the voxels that a reader has erased: those left out that a higher threshold would have kept."""
         grid, suv, removed = self.region.grid, lesion.pet.values.reshape(-1), lesion.region - self.region
         cut_off = Region(grid, removed.flat[suv[removed.flat] > suv[self.region.flat].min()])
         return Region.union(grid, [lesion.basis.limits - self.region, cut_off])

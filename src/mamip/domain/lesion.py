@@ -1,4 +1,4 @@
-"""A lesion: an outline, and what the model and the reader say of it."""
+"""A lesion is an outline, together with what the model and the reader say of it."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -48,12 +48,21 @@ class Remarks:
 
 @dataclass(frozen=True, eq=False)
 class Lesion:
+    """A lesion is one finding of a reading, with its voxels, its place in the body and its measurements.
+
+    Example:
+        >>> lesion = reading.lesions[0]
+        >>> lesion.place.describe()
+        'rib, left'
+        >>> lesion.volume_ml, lesion.suv_max, lesion.diameters.long_axis_mm
+    """
+
     id: int
     """This is its label in the mask. No edit changes it, and no other lesion of the reading ever takes it."""
     region: Region
     pet: Image
     score: float | None = None
-    """It is None unless a model found it."""
+    """The score runs from 0 to 1. It is None unless a model found the lesion."""
     status: Status = "proposed"
     origin: FoundBy = "model"
     proposed_place: Place = field(default_factory=Place)
@@ -68,9 +77,9 @@ class Lesion:
     threshold: Threshold | None = None
     """This threshold gave its voxels, if a volume rule or a reader chose one."""
     own_basis: Basis | None = None
-    """It is None while its region is all that there is to know of its outline. See `basis`."""
+    """This is None while the lesion's region is all that there is to know of its outline. See `basis`."""
     found_only_by: Literal["proposals", "second_reader"] | None = None
-    """It is None where both readers found it, or where there was only one."""
+    """This names the one of two programs that found the lesion. It is None if both did, or only one read the scan."""
     equivocal: bool = False
     """This is true for a candidate that the reader is asked to look at."""
 

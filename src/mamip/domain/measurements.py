@@ -1,4 +1,4 @@
-"""A lesion's volume and uptake, from the unclipped SUV on the scan's grid, and their totals."""
+"""This module measures lesions' volume and uptake in the unclipped SUV on the scan's grid, and adds them up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,6 +35,8 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Measurements:
+    """These are a lesion's position, volume and uptake. TLA, the total lesion activity, is volume times mean SUV."""
+
     center_mm: Point
     peak_mm: Point
     volume_ml: float
@@ -84,6 +86,8 @@ class Diameters:
 
 @dataclass(frozen=True)
 class Totals:
+    """The totals sum up some lesions. Dmax is the greatest distance between two of their centres."""
+
     lesion_count: int
     volume_ml: float
     tla: float

@@ -1,4 +1,4 @@
-"""The nuclides that a scan may have been made with."""
+"""A scan may have been made with these nuclides."""
 
 import re
 from typing import NamedTuple
@@ -8,6 +8,8 @@ _SAME_HALF_LIFE = 0.03
 
 
 class Nuclide(NamedTuple):
+    """A nuclide has a name and a half-life."""
+
     element: str
     symbol: str
     mass: int

@@ -1,4 +1,4 @@
-"""What a lesion's outline is made from, so that it never depends on the volume rule that was chosen before."""
+"""A lesion's outline is made from a basis, so that it never depends on the volume rule that was chosen before."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,15 +10,19 @@ DEFAULT_RULE = "default"
 
 
 class Threshold(NamedTuple):
+    """A threshold is the SUV at which a lesion is outlined, both as it was asked for and as it was used."""
+
     asked_suv: float
     used_suv: float
-    """It is higher than the one that was asked for where the normal uptake round the lesion reaches that."""
+    """This is higher than the one that was asked for where the normal uptake round the lesion reaches that."""
 
 
 class Outline(NamedTuple):
+    """An outline is a lesion's voxels under one volume rule."""
+
     region: Region
     threshold: Threshold | None = None
-    """It is None unless one threshold gave these voxels."""
+    """This is None unless one threshold gave these voxels."""
 
 
 @dataclass(frozen=True)

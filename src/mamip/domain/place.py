@@ -1,4 +1,4 @@
-"""Where a lesion lies: its site, its region after PROMISE V2 (Seifert et al. 2023), and its side."""
+"""A lesion's place is its site, its region after PROMISE V2 (Seifert et al. 2023), and its side."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
@@ -20,6 +20,8 @@ WITHOUT_SITE = {
 
 
 class BodyRegion(NamedTuple):
+    """A body region is one of PROMISE's regions, with its site and its names."""
+
     site: Site
     words: str
     code: str
@@ -69,16 +71,16 @@ class Zone:
 
 @dataclass(frozen=True)
 class Place:
-    """Where a lesion lies, as in `Place("bone", "ribs", "left", "rib 5")`. What is None is not known."""
+    """A place says where a lesion lies, as in `Place("bone", "ribs", "left", "rib 5")`. What is None is unknown."""
 
     site: Site | None = None
     region: str | None = None
     side: Side | None = None
     structure: str = ""
-    """This is the very bone, such as "T8" or "rib 5", or for a place without a site a key of `WITHOUT_SITE`."""
+    """This is the exact bone, such as "T8" or "rib 5", or for a place without a site a key of `WITHOUT_SITE`."""
     uncertain: bool = False
     zones: tuple[Zone, ...] = ()
-    """It is empty unless the lesion lies in several regions. The other fields then tell of the largest part."""
+    """This is empty unless the lesion lies in several regions. The other fields then describe the largest part."""
 
     def __post_init__(self) -> None:
         if self.region is not None and self.region not in BODY_REGIONS:

@@ -1,4 +1,4 @@
-"""What has been made of one study: its lesions, with the model and the edits that led to them."""
+"""A reading is what has been made of one study: its lesions, with the model and the edits that led to them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -38,11 +38,13 @@ _UNSOUND_BODY = ("empty_bed", "turned_over")
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """This names the model that found a reading's lesions, and says what it learnt from."""
+
     name: str
     architecture: str
     digest: str
     trained_on: str
-    """It is empty where the outlines were given, and no model found them."""
+    """This is empty where the outlines were given, and no model found them."""
     simulated_only: bool
     patients: tuple[str, ...] = ()
     """These are hashes of the patients that it was trained and tuned on, by which `evaluate` warns of a leak."""
@@ -77,6 +79,17 @@ class ModelInfo:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
+    """A reading holds one study's lesions, and derives the totals, the stage and the warnings from them.
+
+    It never changes. An edit gives a new reading.
+
+    Example:
+        >>> reading = mamip.detect("scan.nii.gz")
+        >>> reading.mitnm
+        'miT0 miN1 (EI left) miM0; proposed'
+        >>> reading.totals.volume_ml, [lesion.suv_max for lesion in reading.lesions]
+    """
+
     study: Study
     everything: tuple[Lesion, ...]
     """These are the lesions of every status."""
@@ -167,7 +180,7 @@ class Reading:
 
     @cached_property
     def totals_by_site(self) -> dict[Site, Totals]:
-        """They go by the voxels, so a confluent lesion is counted in each site that it lies in."""
+        """These totals go by the voxels, so a confluent lesion is counted in each site that it lies in."""
         groups = {site: [x.parts[site].measurements for x in self.lesions if site in x.parts] for site in SITES}
         return {site: Totals.of(parts) for site, parts in groups.items() if parts}
 
@@ -179,7 +192,7 @@ class Reading:
 
     @cached_property
     def stage(self) -> Stage | None:
-        """It is None for a tracer other than PSMA, for which PROMISE is not defined."""
+        """This is the miTNM stage. It is None for a tracer other than PSMA, for which PROMISE is not defined."""
         if not self.study.radiotracer.may_be_staged:
             return None
         is_sound = not any(notice.code in _UNSOUND_BODY for notice in self.own_notices)
@@ -193,7 +206,7 @@ class Reading:
 
     @property
     def therapy(self) -> Therapy | None:
-        """It is None for a tracer other than PSMA."""
+        """These are the figures that the Lu-177 trials ask for. They are None for a tracer other than PSMA."""
         liver = self.reference_suv.get("liver")
         return Therapy.of(self.lesions, liver[0] if liver else None) if self.study.radiotracer.may_be_staged else None
 

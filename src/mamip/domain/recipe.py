@@ -1,4 +1,4 @@
-"""How a scan is read."""
+"""A recipe says how a scan is read."""
 
 from typing import Any, Literal, Self
 

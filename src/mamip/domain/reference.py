@@ -1,4 +1,4 @@
-"""Normal uptake that lesions are compared with, and the expression score that follows from it."""
+"""Lesions are compared with the normal uptake of reference organs, which gives their expression score."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ HOST_ORGANS = {"liver": "liver", "spleen": "spleen", "blood_pool": "heart", "par
 
 @dataclass(frozen=True)
 class Sphere:
+    """A sphere is the volume in which a reference organ's uptake is measured."""
+
     center_mm: Point
     diameter_mm: float
     placed_by: Literal["model", "reader"] = "model"

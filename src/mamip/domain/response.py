@@ -1,4 +1,4 @@
-"""RECIP 1.0 (Gafita et al. 2022), and what images can say of PPP (Fanti et al. 2020)."""
+"""This module applies RECIP 1.0 (Gafita et al. 2022), and PPP (Fanti et al. 2020) as far as images can."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Who answers for a report: its readers, its signature, and the signed report that it amends."""
+"""The sign-off says who answers for a report: its readers, its signature, and the signed report that it amends."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,15 +20,15 @@ _CAUSE_WORDS: dict[Cause, str] = {
 
 @dataclass(frozen=True)
 class Signature:
-    """A reader's signature under one content of a report."""
+    """This is a reader's signature under one content of a report."""
 
     name: str
     login: str
     is_verified: bool
-    """It is true if the name is that of an account, and false if the reader typed it."""
+    """This is true if the name is that of an account, and false if the reader typed it."""
     time: datetime
     number: int = 1
-    """It is 1 for the first signed report, 2 for its first amendment, and so on."""
+    """This is 1 for the first signed report, 2 for its first amendment, and so on."""
     reason: str = ""
     """For an amendment, this is the signer's own account of why the report was changed."""
     content: str = ""
@@ -43,7 +43,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Amendment:
-    """It tells which signed report a later one changes, and what led to that."""
+    """An amendment tells which signed report a later one changes, and what led to that."""
 
     amends: Signature
     causes: tuple[Cause, ...] = ()
@@ -51,7 +51,7 @@ class Amendment:
 
 @dataclass(frozen=True)
 class SignOff:
-    """The default is that of a report which nobody has read or signed."""
+    """A sign-off says who read and signed a report. The default is for one that nobody has read or signed."""
 
     readers: tuple[str, ...] = ()
     """These are the names of all who changed or saved the review, in the order in which they began."""
@@ -66,7 +66,7 @@ class SignOff:
 
     @property
     def needs_signature(self) -> bool:
-        """A report that has once been signed may only be followed by another signed one."""
+        """This is true for an unsigned amendment. A signed report may only be followed by another signed one."""
         return bool(self.amendment and not self.signature)
 
     @property

@@ -1,4 +1,4 @@
-"""The miTNM stage of PROMISE V2, as a line of codes and in words."""
+"""This module gives the miTNM stage of PROMISE V2, as a line of codes and in words."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -56,7 +56,7 @@ class Staged(NamedTuple):
 
 
 class Category(NamedTuple):
-    """A part of the stage, or a doubt about it, as the miTNM line gives it and in words."""
+    """A category is a part of the stage, or a doubt about it, both as the miTNM line gives it and in words."""
 
     code: str
     words: str
@@ -75,7 +75,7 @@ class Category(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """`str` gives the line, such as "miT0 miN1 (EI left) miM0; proposed"."""
+    """A stage holds the T, N and M categories. `str` gives the line, such as "miT0 miN1 (EI left) miM0; proposed"."""
 
     categories: tuple[Category, ...]
     """These are T, N, and each M that applies."""

@@ -1,4 +1,4 @@
-"""One examination: its PET, its CT if it has one, who and when, and where it was read from."""
+"""A study is one examination: its PET, its CT if it has one, who and when, and where it was read from."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -26,6 +26,8 @@ def iso_date(dicom_date: str) -> str:
 
 
 class SliceId(NamedTuple):
+    """A slice's identity is what a DICOM result must cite to refer to it."""
+
     sop_class: str
     sop_instance: str
     frame: int | None = None
@@ -36,7 +38,7 @@ class SliceId(NamedTuple):
 
 @dataclass(frozen=True)
 class DicomSeries:
-    """What a DICOM result must cite of a series."""
+    """This holds what a DICOM result must cite of a series."""
 
     uid: str
     slices: tuple[SliceId, ...]
@@ -49,6 +51,8 @@ class DicomSeries:
 
 @dataclass(frozen=True, eq=False)
 class Ct:
+    """A CT is read only when it is needed, and at the resolution that is needed."""
+
     load: Callable[[tuple[float, float]], Image]
     """This gives the CT in HU. Voxels finer than the given mm may be averaged or left out; zeros keep them all."""
     series: DicomSeries | None = None
@@ -71,7 +75,7 @@ CtSearch = Callable[[], tuple[Ct | None, tuple[Notice, ...]]]
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a study can be read again, and how. A study from memory has no path."""
+    """An origin says where a study can be read again, and how. A study from memory has no path."""
 
     path: str = ""
     member: str = ""
@@ -87,6 +91,15 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A study is one PET in SUV, with its patient, its date, its tracer and any CT.
+
+    Example:
+        >>> study = mamip.read_scan("dicom/")
+        >>> study.date, str(study.radiotracer)
+        ('2025-01-31', 'Ga-68 PSMA-11')
+        >>> study.suv.max(), study.grid.spacing_mm
+    """
+
     pet: Image
     """This is the body-weight SUV as C-ordered float32, with axes running (closest to) left, posterior and superior."""
     patient_id: str = ""
@@ -99,7 +112,7 @@ class Study:
     derivation: Mapping[str, Any] = field(default_factory=lambda: {"rule": "given as SUV"})
     notices: tuple[Notice, ...] = ()
     counted: bool = True
-    """It is False for a DICOM series that does not state how many slices it has."""
+    """This is false for a DICOM series that does not state how many slices it has."""
     stored_order: AxisOrder = field(default_factory=AxisOrder)
     nifti_forms: Mapping[str, Any] | None = None
     """These fields of the input's NIfTI header give its position, and are copied to the mask."""
@@ -149,7 +162,7 @@ class Study:
 
     @property
     def ct(self) -> Ct | None:
-        """It is looked for when it is first needed."""
+        """This is the study's CT, if it has one. It is looked for when it is first needed."""
         return self._ct_search[0]
 
     @property
@@ -175,12 +188,12 @@ class Study:
 
     @property
     def patient_name(self) -> str:
-        """It is as DICOM has it, such as "Doe^John". This and the next four are empty where they are unknown."""
+        """The name is as DICOM has it, such as "Doe^John". Like the next four, it is empty if it is unknown."""
         return self._attribute("PatientName")
 
     @property
     def birth_date(self) -> str:
-        """It is written as 1950-01-31."""
+        """The date of birth is written as 1950-01-31."""
         return iso_date(self._attribute("PatientBirthDate"))
 
     @property

@@ -1,4 +1,4 @@
-"""The PET figures that the Lu-177 trials VISION and TheraP ask for. They never say that a patient is eligible."""
+"""The Lu-177 trials VISION and TheraP ask for these PET figures. They never say that a patient is eligible."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from mamip.domain.lesion import Lesion
 
 @dataclass(frozen=True)
 class Therapy:
+    """These are one reading's figures for the two trials."""
+
     metastases: int
     metastases_above_liver: int | None
     """These have an SUVmax above the liver's mean SUV. It is None if the liver has no reference SUV."""

@@ -1,4 +1,4 @@
-"""What was injected, and what follows from it: the reference organ, and what may be staged or compared."""
+"""The tracer decides the reference organ, and whether a scan may be staged or compared with another."""
 
 import re
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ EVERY_TRACER = "all"
 
 @dataclass(frozen=True)
 class Tracer:
-    """For example, `Tracer.of("[18F]PSMA-1007")` is of the family "psma", with the ligand PSMA-1007 and F-18."""
+    """A tracer says what was injected. `Tracer.of("[18F]PSMA-1007")` has the family "psma" and the nuclide F-18."""
 
     name: str = ""
     """This is the name as the header or the user gives it."""
@@ -69,7 +69,7 @@ class Tracer:
     ligand: str = ""
     """This is a PSMA ligand's usual name, or another tracer's short name. It is empty where it is unknown."""
     nuclide: str = ""
-    """It is written as "Ga-68", and is empty where it is unknown."""
+    """The nuclide is written as "Ga-68", and is empty where it is unknown."""
     is_stated: bool = False
 
     @classmethod

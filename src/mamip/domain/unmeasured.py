@@ -1,4 +1,4 @@
-"""Disease that a reader reports without an outline, and that no volume therefore shows."""
+"""A reader may report disease without an outline, which no volume therefore shows."""
 
 from mamip.domain.reading import Reading
 from mamip.notices import Notice

@@ -1,4 +1,4 @@
-"""The published rules for a lesion's outline. Their volumes cannot be compared with each other."""
+"""These published rules outline a lesion. The volumes of different rules cannot be compared with each other."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ BONE_SUV, LIVER_SUV = 3.0, 4.3
 
 @dataclass(frozen=True)
 class VolumeRule:
+    """A volume rule sets each lesion's threshold: at a fixed SUV, at a share of its SUVmax, or from the liver."""
+
     kind: Literal["suv", "percent", "liver"]
     value: float = 0
 

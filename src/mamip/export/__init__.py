@@ -1,1 +1,1 @@
-"""An output folder as a clinical study: tables without identities, agreement, and a page on the cohort."""
+"""This package exports an output folder as a clinical study: tables without identities, agreement, and a page."""

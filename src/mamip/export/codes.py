@@ -1,4 +1,4 @@
-"""What the codes in a study's tables mean."""
+"""This module explains the codes that stand in a study's tables."""
 
 import re
 from collections.abc import Sequence

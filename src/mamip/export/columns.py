@@ -1,16 +1,19 @@
-"""Every column of an export, with its unit and its definition. Nothing is written that is not named here."""
+"""Every column of an export is listed here with its unit and its definition. No other column is written."""
 
 from typing import NamedTuple
 
 from mamip.domain.place import SITES
+from mamip.domain.reference import DIAMETERS_MM
 
 
 class Column(NamedTuple):
+    """A column has a name, a unit and a definition, which the study's dictionary repeats."""
+
     name: str
     unit: str
     definition: str
     identifies: bool = False
-    """Whether it is written only where identities are asked for."""
+    """If this is true, the column is written only where identities are asked for."""
 
 
 _SITE_WORDS = {
@@ -30,6 +33,7 @@ _LESION = Column("lesion", "", "The lesion's number in its scan's report and mas
 
 
 def _totals(prefix: str, where: str, remark: str = "") -> list[Column]:
+    """List the columns of the totals over some lesions."""
     return [
         Column(f"{prefix}lesion_count", "", f"The number of lesions in {where}.{remark}"),
         Column(f"{prefix}volume_ml", "mL", f"The tumour volume in {where}.{remark}"),
@@ -41,6 +45,12 @@ def _totals(prefix: str, where: str, remark: str = "") -> list[Column]:
 
 
 _UNSEEN = " Empty where there is none, but the scan cannot rule one out."
+_SPHERE_WORDS = {
+    "liver": "the liver",
+    "spleen": "the spleen",
+    "blood_pool": "the blood pool",
+    "parotid": "a parotid gland",
+}
 SCANS = (
     *(_PATIENT, _SCAN, _DAY),
     Column("visit", "", "The scan's number among the patient's exported scans, from 1."),
@@ -73,14 +83,14 @@ SCANS = (
     *_totals("", "the whole scan"),
     Column("dmax_mm", "mm", "The greatest distance between the centres of two lesions. It is 0 for one lesion."),
     *(column for site in SITES for column in _totals(f"{site}_", _SITE_WORDS[site], _UNSEEN)),
-    Column("liver_suv", _SUV, "The mean in a sphere of 3 cm in the liver."),
-    Column("spleen_suv", _SUV, "The mean in a sphere of 3 cm in the spleen."),
-    Column("blood_pool_suv", _SUV, "The mean in a sphere of 2 cm in the blood pool."),
-    Column("parotid_suv", _SUV, "The mean in a sphere of 1.5 cm in a parotid gland."),
+    *(
+        Column(f"{organ}_suv", _SUV, f"The mean in a sphere of {diameter_mm / 10:g} cm in {_SPHERE_WORDS[organ]}.")
+        for organ, diameter_mm in DIAMETERS_MM.items()
+    ),
     Column("tumour_to_liver", "", "suv_max over liver_suv."),
     Column("psg", "", "suv_mean over parotid_suv, for PSMA scans."),
     Column("psg_score", "", "high where psg is over 1.5, low where it is under 0.5, and otherwise intermediate."),
-    Column("warnings", "", "The codes of the warnings in the scan's report, parted by spaces."),
+    Column("warnings", "", "The codes of the warnings in the scan's report, separated by spaces."),
     Column("patient_id", "", "As the header or the table of patients has it.", True),
     Column("patient_name", "", "As the header has it.", True),
     Column("date", "", "The day of the scan, as 2025-01-31.", True),
@@ -92,13 +102,13 @@ SCANS = (
 LESIONS = (
     *(_PATIENT, _SCAN, _DAY, _LESION),
     Column("track", "", "What a lesion keeps from scan to scan. Where lesions merge or split, the largest keeps it."),
-    Column("merged_tracks", "", "The other tracks of the scan before that have run into it, parted by spaces."),
+    Column("merged_tracks", "", "The other tracks of the scan before that have run into it, separated by spaces."),
     Column("split_from", "", "The track of the scan before that it has split from."),
     Column("change", "", "Since the scan before: new, larger, similar, smaller, was_there (as uptake) or outside."),
     Column("site", "", f"{', '.join(SITES)}. A confluent lesion has the site of its largest part."),
     Column("region", "", "The region by PROMISE V2."),
     Column("side", "", "left, right or midline."),
-    Column("structure", "", "The very bone or organ, where the CT's labels name it."),
+    Column("structure", "", "The exact bone or organ, where the CT's labels name it."),
     Column("place_uncertain", "", "Whether the proposed site is in doubt."),
     _RULE,
     Column("volume_ml", "mL", "The volume of its outline."),
@@ -143,7 +153,7 @@ def _response(suffix: str, which: str, chosen: str) -> list[Column]:
         Column(f"tla_change_percent{suffix}", "%", f"Since {which}. Empty where that had no volume."),
         Column(f"new_lesions{suffix}", "", f"The number of lesions that are new since {which}."),
         Column(f"partial{suffix}", "", f"Whether this scan or {which} shows trunk or lesions that the other does not."),
-        Column(f"cautions{suffix}", "", f"The codes of the cautions against {which}, parted by spaces."),
+        Column(f"cautions{suffix}", "", f"The codes of the cautions against {which}, separated by spaces."),
     ]
 
 
@@ -162,7 +172,7 @@ LEFT_OUT = (
 )
 CATEGORIES = ("t", "local_tumour", "n", "m", "mitnm", "recip")
 AMOUNTS = ("lesion_count", "volume_ml", "tla", "suv_max", "suv_mean")
-"""The columns whose agreement between two reads is given, by kappa and by the ICC."""
+"""The agreement of two reads is given by kappa for `CATEGORIES`, and by the ICC for `AMOUNTS`."""
 _UNITS = {column.name: column.unit for column in (*SCANS, *RESPONSES)}
 AGREEMENT_SCANS = (
     *(_PATIENT, _SCAN, _RULE),

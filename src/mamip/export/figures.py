@@ -1,4 +1,4 @@
-"""The figures of a study's page. Each is one column or one page of a journal wide."""
+"""This module draws the figures of a study's page. Each is one column or one page of a journal wide."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from mamip.export.agreement import paired
 from mamip.export.rows import Row
 
 _COLOURS = {"CR": "#0072B2", "PR": "#009E73", "SD": "#E69F00", "PD": "#D55E00", None: "#999999"}
-"""From Okabe and Ito's palette, which the colour-blind tell apart."""
+"""The colours come from Okabe and Ito's palette, which colour-blind readers can tell apart."""
 _HIGHEST_PERCENT = 200
 _WIDTH_INCHES = 7.0
 _DAYS_A_MONTH = 365.25 / 12
@@ -73,6 +73,7 @@ def courses(responses: Sequence[Row]) -> Figure:
 
 
 def bland_altman(scans: Sequence[Row], lesions: Sequence[Row], statistics: Sequence[Row]) -> Figure:
+    """Draw the differences between two reads against their means, for three measures."""
     figure, panels = _figure(2.7, *([0.095 + 0.325 * column, 0.17, 0.24, 0.66] for column in range(3)))
     by_measure = {row["measure"]: row for row in statistics}
     for axes, (measure, title) in zip(panels, _BLAND_ALTMAN.items()):
@@ -93,10 +94,10 @@ def _months(response: Row) -> float:
     return response["days_between_baseline"] / _DAYS_A_MONTH
 
 
-def _figure(height_inches: float, *places: list[float]) -> tuple[Figure, list[Axes]]:
-    """The panels have fixed places, since laying them out would take longer than drawing them."""
+def _figure(height_inches: float, *boxes: list[float]) -> tuple[Figure, list[Axes]]:
+    """Make a figure with panels in fixed boxes, since laying them out would take longer than drawing them."""
     figure = Figure(figsize=(_WIDTH_INCHES, height_inches))
-    panels = [figure.add_axes((left, bottom, width, height)) for left, bottom, width, height in places]
+    panels = [figure.add_axes((left, bottom, width, height)) for left, bottom, width, height in boxes]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)

@@ -1,4 +1,4 @@
-"""The table that a paper opens with: the patients at their first PSMA scan, and their responses at their last."""
+"""A paper opens with this table: the patients at their first PSMA scan, and their responses at their last."""
 
 from collections import Counter
 from collections.abc import Sequence

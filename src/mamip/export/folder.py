@@ -1,4 +1,4 @@
-"""A study's folder. It holds what the last export wrote, and nothing that an earlier one did."""
+"""This module writes a study's folder, which holds what the last export wrote and nothing of an earlier one."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -23,16 +23,19 @@ _WRITTEN = (
     *(f"{FIGURES}/{name}.{ending}" for name in ("waterfall", "courses", "bland-altman") for ending in ("png", "svg")),
     *(f"{folder}/S-*.nii.gz" for folder in FOLDERS.values()),
 )
-"""Patterns for all that an export may write. Other files in the folder are the user's, and stay."""
+"""These patterns cover all that an export may write. Other files in the folder are the user's, and stay."""
 
 
 def claim_folder(folder: Path, key_file: Path, kept_apart: Iterable[Path]) -> Key:
-    """Refuse a folder that holds something else, would hold identities, or was made with another key. Gives the key."""
+    """Take a folder for the export, and return the key of the pseudonyms.
+
+    A folder is refused if it holds something else, would hold identities, or was made with another key.
+    """
     for path in (key_file, *kept_apart):
         if real(path).is_relative_to(real(folder)):
             raise Refusal(f"{path} names patients, so it must not lie in the study's folder. Choose another folder.")
     is_export = (folder / _ABOUT).exists()
-    if not is_export and folder.exists() and (not folder.is_dir() or _strangers(folder, ())):
+    if not is_export and folder.exists() and (not folder.is_dir() or _other_files(folder, ())):
         raise Refusal(f"{folder} holds other files. Choose an empty folder, or that of an earlier export.")
     key = Key.at(key_file, folder if is_export else None)
     if not is_export:
@@ -48,10 +51,10 @@ def claim_folder(folder: Path, key_file: Path, kept_apart: Iterable[Path]) -> Ke
 
 def others_in(folder: Path) -> list[str]:
     """Name what no export has put into a study's folder."""
-    return _strangers(folder, {_ABOUT, *(pattern.partition("/")[0] for pattern in _WRITTEN)})
+    return _other_files(folder, {_ABOUT, *(pattern.partition("/")[0] for pattern in _WRITTEN)})
 
 
-def _strangers(folder: Path, known: Collection[str]) -> list[str]:
+def _other_files(folder: Path, known: Collection[str]) -> list[str]:
     return sorted(path.name for path in folder.iterdir() if path.name not in known and not path.name.startswith("."))
 
 

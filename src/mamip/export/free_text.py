@@ -1,4 +1,4 @@
-"""Takes from free text only what is known to name nobody: a PSA, and a scanner's maker and model."""
+"""This module takes from free text only what is known to name nobody: a PSA, and a scanner's maker and model."""
 
 import re
 from typing import NamedTuple
@@ -33,9 +33,11 @@ _MODELS = (
 
 
 class Psa(NamedTuple):
+    """A PSA is one laboratory value, in ng/mL."""
+
     ng_ml: float
     is_below: bool
-    """Whether the figure is the assay's limit, as in "<0.01"."""
+    """This is true if the figure is the assay's limit, as in "<0.01"."""
 
 
 def psa_in(text: str) -> Psa | None:

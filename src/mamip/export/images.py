@@ -1,4 +1,4 @@
-"""A study's PETs and masks, as a cohort that `mamip train` takes."""
+"""This module exports a study's PETs and masks as a cohort that `mamip train` takes."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ FACES = "A PET still shows a face, and may be matched with the hospital's copy. 
 
 
 def write_images(reading: Reading, study_folder: Path, patient: str, scan: str) -> Row:
-    """Write the voxels and their grid, and nothing of the input's header. Gives the scan's row of cohort.csv."""
+    """Write the voxels and their grid, but nothing of the input's header. Return the scan's row of cohort.csv."""
     study = reading.study
     files = {column: f"{folder}/{scan}.nii.gz" for column, folder in FOLDERS.items()}
     write_nifti(study.pet, study_folder / files["image"], "body-weight SUV")

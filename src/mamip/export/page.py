@@ -1,4 +1,4 @@
-"""The page that describes a study's cohort, with its figures as files beside it."""
+"""This module writes the page that describes a study's cohort, with its figures as files beside it."""
 
 import io
 from collections import Counter

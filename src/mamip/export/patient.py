@@ -1,4 +1,4 @@
-"""Makes one patient's rows of every table. This is the work that is shared among processes, and kept."""
+"""This module makes one patient's rows of every table. That work is shared among processes, and cached."""
 
 from collections import defaultdict
 from contextlib import closing, suppress
@@ -29,11 +29,13 @@ from mamip.store.second_read import blinded_reading
 from mamip.store.second_reader import is_second_read
 
 Tables = dict[str, list[Row]]
-"""Rows by the name of their table."""
+"""The rows are listed by the name of their table."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """A job holds the options of one export. Calling it makes a patient's rows."""
+
     out: Path
     key: Key
     rules: Rules
@@ -73,6 +75,8 @@ class Job:
 
 
 class _PatientTables:
+    """This class goes through one patient's scans in order, and collects their rows."""
+
     def __init__(self, job: Job, patient: Patient) -> None:
         self.job, self.patient = job, patient
         cache = ExportCache(job.out)
@@ -85,7 +89,7 @@ class _PatientTables:
         self.missing: list[PlannedScan] = []
         self.lesions: dict[PlannedScan, dict[int, Row]] = {}
         self.leading_up: dict[PlannedScan, list[PlannedScan]] = {}
-        """For each scan, the comparable scans from the baseline to the one before."""
+        """This lists for each scan the comparable scans from the baseline to the one before."""
         self.steps: dict[PlannedScan, Step] = {}
         self.burdens_ml: dict[PlannedScan, float] = {}
 
@@ -224,7 +228,7 @@ def _left_out_row(patient: Patient, scan: PlannedScan, reason: str, detail: str)
 
 
 def _links(comparison: Comparison | None) -> list[tuple[int, int]]:
-    """A reader's link may name a lesion that has been rejected since."""
+    """Give a comparison's links, without those that name a lesion which has been rejected since."""
     if not comparison:
         return []
     earlier, later = ({lesion.id for lesion in x.lesions} for x in (comparison.earlier, comparison.later))

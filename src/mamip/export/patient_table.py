@@ -1,4 +1,4 @@
-"""A spreadsheet that says whose each scan is and when it was taken, and may give its PSA."""
+"""The table of patients says whose each scan is and when it was taken, and may give its PSA."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class Stated:
-    """What one row says. What it leaves empty stays as the scan has it."""
+    """This is what one row says of a scan. What the row leaves empty stays as the scan has it."""
 
     patient: str = ""
     date: str = ""
@@ -30,14 +30,14 @@ class Stated:
 
 
 class PatientTable:
-    """A row names its scan by its result's folder or its file. One that names none goes by the patient and date."""
+    """This table finds a scan's row by its result's folder or its file, or else by its patient and date."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         table = read_table(path, _COLUMNS, {"patient"}, "ngml|ugl|μgl")
         self._rows: dict[tuple[str, ...], dict[int, Stated]] = defaultdict(dict)
         self._ids_like: dict[str, set[str]] = defaultdict(set)
-        """The headers' IDs, by what a spreadsheet makes of them."""
+        """The headers' IDs are listed by what a spreadsheet makes of them, which is without leading zeros."""
         self._scans_of_line: dict[int, list[str]] = {}
         for line, row in table.rows:
             try:
@@ -76,7 +76,7 @@ class PatientTable:
         return [line for line, scans in self._scans_of_line.items() if not scans]
 
     def _contradiction(self, stated: Stated, source: Source) -> str:
-        """A slip in a row must not move a scan to another patient, or to another place in time."""
+        """Say how a row contradicts its scan's header. A slip must not move a scan to another patient or date."""
         named, in_header = stated.patient.casefold(), source.patient_id.strip().casefold()
         alike = self._ids_like.get(named.lstrip("0"), set())
         if named == in_header:

@@ -1,4 +1,4 @@
-"""Decides from an output folder's index which scans are exported, whose they are, and what each is compared with."""
+"""The plan says which scans of an output folder are exported, whose they are, and what each is compared with."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -30,42 +30,48 @@ REASONS = {
     "failed": "The work on its patient's scans failed.",
     "not_measurable": "It cannot be measured under the volume rule.",
 }
-"""Why a scan is left out, in words that name nobody."""
+"""These sentences say why a scan is left out, and name nobody."""
 
 
 class LeftOut(NamedTuple):
+    """This names a scan that is in no table, and gives the reason."""
+
     scan: str
     folder: str
     reason: str
-    """A key of `REASONS`."""
+    """The reason is a key of `REASONS`."""
     detail: str = ""
-    """It may hold paths and names, so it stays out of the study's folder."""
+    """The detail may hold paths and names, so it stays out of the study's folder."""
     patient: str = ""
     day: int | None = None
 
 
 @dataclass(frozen=True)
 class PlannedScan:
+    """A planned scan is one result of the output folder, before its images are read."""
+
     pseudonym: str
     folder: Path
     facts: ScanFacts
-    """With the patient and the date that the table of patients gives. Its name is the pseudonym."""
+    """The facts have the patient and the date that the table of patients gives, and the pseudonym as their name."""
     psa: str = ""
     second_read: Path | None = None
     header_id: str = ""
-    """The patient's ID as the scan itself has it, in lower case."""
+    """This is the patient's ID as the scan itself has it, in lower case."""
     is_redated: bool = False
     left_out: tuple[str, str] | None = None
-    """The reason and its detail, for a scan that only marks a gap in its patient's course."""
+    """A scan that only marks a gap in its patient's course has the reason for that here, and its detail."""
 
 
 @dataclass(frozen=True)
 class Patient:
+    """A patient has a pseudonym and some planned scans."""
+
     pseudonym: str
     scans: tuple[PlannedScan, ...]
-    """The earliest first."""
+    """The earliest scan comes first."""
     comparison_folders: tuple[Path, ...]
-    """Those in which a reader may have corrected the links of these scans."""
+    """In these folders, a reader may have corrected the links between the scans."""
     second_comparison_folders: tuple[Path, ...] = ()
 
     def day_of(self, scan: PlannedScan) -> int | None:
@@ -77,10 +83,12 @@ class Patient:
 
 @dataclass
 class Plan:
+    """A plan lists the patients to export, and the scans that are left out."""
+
     patients: list[Patient] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     rules: set[str] = field(default_factory=set)
-    """The volume rules that the scans were read under, in words."""
+    """The scans were read under these volume rules, which are given in words."""
 
     @property
     def scans(self) -> list[PlannedScan]:
@@ -90,7 +98,7 @@ class Plan:
 def plan_study(
     out: Path, key: Key, table: PatientTable | None, reviewed_only: bool, second: Path | None, takes_blinded_reads: bool
 ) -> Plan:
-    """`second` is another output folder with the second reads. The blinded ones lie in the scans' own folders."""
+    """Plan an export. `second` is another output folder with second reads. Blinded ones lie with their scans."""
     output, plan = OutputFolder(out), Plan()
     rows = output.rows()
     entries = {name: entry for name, entry in output.index.entries.items() if entry.is_result}
@@ -160,7 +168,7 @@ def _planned(folder: Path, source: Source, facts: ScanFacts, table: PatientTable
     if not table or not (stated := table.row_for(folder.name, source.model_copy(update={"date": day}))):
         return scan
     facts = replace(facts, patient_id=stated.patient, date=stated.date or day)
-    if stated.patient.casefold() != scan.header_id:  # an ID of the table's own outweighs the dates of birth
+    if stated.patient.casefold() != scan.header_id:  # an ID that only the table has outweighs the dates of birth
         facts = replace(facts, birth_date="")
     return replace(scan, facts=facts, psa=stated.psa, is_redated=bool(day) and facts.date != day)
 
@@ -184,7 +192,7 @@ def _patient(pseudonym: str, scans: list[PlannedScan]) -> Patient:
         scans = [x if x.facts.date or x.left_out else replace(x, left_out=("no_date", "")) for x in scans]
     folders = {scan.pseudonym: _comparison_folders(scan.folder) if len(scans) > 1 else [] for scan in scans}
     if len({scan.facts.birth_date for scan in scans} - {""}) > 1:
-        said_to_be_one = {name for name, own in folders.items() if any(asked_of(folder)[1] for folder in own)}
+        said_to_be_one = {name for name, of_scan in folders.items() if any(asked_of(folder)[1] for folder in of_scan)}
         scans = [
             replace(scan, facts=replace(scan.facts, birth_date="")) if scan.pseudonym in said_to_be_one else scan
             for scan in scans

@@ -1,4 +1,4 @@
-"""Names that stand for patients, scans and readers. Only the holder of the key can tell for whom."""
+"""Pseudonyms stand for patients, scans and readers. Only the holder of the key can tell for whom."""
 
 import csv
 import hmac
@@ -26,6 +26,8 @@ _PREFIXES = {"patient": "P", "scan": "S", "reader": "R", "scanner": "D"}
 
 @dataclass(frozen=True)
 class Key:
+    """A key is the secret from which all pseudonyms are derived."""
+
     secret: bytes = field(repr=False)
 
     @classmethod
@@ -50,13 +52,13 @@ class Key:
 
     @property
     def fingerprint(self) -> str:
-        """It tells keys apart, and says nothing else of them."""
+        """Give a fingerprint, which tells keys apart and says nothing else of them."""
         return hmac.digest(self.secret, b"fingerprint", "sha256").hex()[:16]
 
     def pseudonym(self, kind: Literal["patient", "scan", "reader", "scanner"], identity: str) -> str:
         code = hmac.digest(self.secret, f"{kind}\0{identity}".encode(errors="backslashreplace"), "sha256")
         number = int.from_bytes(code)
-        letters = (_LETTERS[number // len(_LETTERS) ** place % len(_LETTERS)] for place in range(_LENGTH))
+        letters = (_LETTERS[number // len(_LETTERS) ** digit % len(_LETTERS)] for digit in range(_LENGTH))
         return f"{_PREFIXES[kind]}-{''.join(letters)}"
 
 

@@ -1,4 +1,4 @@
-"""Each lesion's radiomics, by MIRP (Zwanenburg and Löck 2024), which follows the IBSI's reference standards."""
+"""MIRP (Zwanenburg and Löck 2024) computes each lesion's radiomics, by the IBSI's reference standards."""
 
 import logging
 import warnings
@@ -18,7 +18,7 @@ from mamip.io.nifti import write_nifti
 
 VOXEL_MM, BIN_SUV = 2.0, 0.25
 _MARGIN_MM = 20
-"""Room for the interpolation, and for the spheres of the local intensity."""
+"""The margin leaves room for the interpolation, and for the spheres of the local intensity."""
 _FAMILIES = {
     "morph": "morphology",
     "loc": "local intensity",
@@ -32,7 +32,7 @@ _FAMILIES = {
     "ngt": "neighbourhood grey tone difference matrix",
     "ngl": "neighbouring grey level dependence matrix",
 }
-"""By the first word of MIRP's names. Its other columns tell of files and settings."""
+"""The first word of MIRP's name for a feature gives its family. MIRP's other columns describe files and settings."""
 
 
 def lesion_features(lesion: Lesion) -> Row:

@@ -1,4 +1,7 @@
-"""A reading's and a comparison's cells in the tables. Text from a header or a user goes only into `identifies` ones."""
+"""This module makes the tables' cells from a reading or a comparison.
+
+Text from a header or a user goes only into the columns that are marked with `identifies`.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -123,7 +126,7 @@ def _acquisition(study: Study, key: Key) -> Row:
 
 
 def _model_name(model: ModelInfo) -> str | None:
-    """A model's name is its owner's text, and so is a plug-in's architecture, which is its place in a module."""
+    """Name a model by its architecture and checksum, since its name and a plug-in's import path are free text."""
     kind = "plug-in" if ":" in model.architecture else model.architecture
     return f"{kind} {model.digest[:8]}".strip() if model.trained_on else None
 
@@ -143,7 +146,7 @@ def _totals(prefix: str, lesions: Sequence[Measurements]) -> Row:
 
 
 def _stage(stage: Stage, has_local_lesion: bool) -> Row:
-    """A category's code is followed by its details in brackets, as in "miM1b (oligo: rib left, spine)"."""
+    """Split the stage into columns. A code is followed by its details, as in "miM1b (oligo: rib left, spine)"."""
     details = {code: rest for code, _, rest in (category.code.partition(" (") for category in stage.categories)}
     t, n, *distant = details
     absent = None if "M" in stage.gaps else False
@@ -160,7 +163,7 @@ def _stage(stage: Stage, has_local_lesion: bool) -> Row:
 
 
 def _codes(notices: Iterable[Notice]) -> str:
-    """A comparison repeats its scans' warnings under one code, which says less than their own do."""
+    """List the notices' codes, without the one under which a comparison repeats its scans' warnings."""
     return " ".join(sorted({notice.code for notice in notices} - {"scan_warning"}))
 
 

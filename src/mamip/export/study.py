@@ -1,4 +1,4 @@
-"""Exports an output folder: plans the study, gathers each patient's rows, and writes the study's folder."""
+"""This module exports an output folder. It plans the study, gathers each patient's rows, and writes them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -29,14 +29,16 @@ from mamip.store.names import FINDINGS
 from mamip.store.output import OutputFolder
 
 _COMMON_RULE = "suv4"
-"""It is taken where the scans have no rule in common, and for responses where theirs follows each lesion's uptake."""
+"""This rule is taken where the scans have none in common, and for responses where theirs is a share of SUVmax."""
 _SCANS_FOR_A_PROCESS = 12
-"""Fewer are done sooner than a process has started."""
+"""Fewer scans than this are done sooner than a process has started."""
 _MOST_PROCESSES = 8
 
 
 @dataclass(frozen=True)
 class Request:
+    """A request holds the arguments of `mamip.export`."""
+
     out: Path
     folder: Path
     volume_rule: str | None = None
@@ -53,16 +55,16 @@ class Request:
 
 @dataclass(frozen=True)
 class Export:
-    """What an export wrote. For example, `pandas.DataFrame(export.tables["scans"])` is scans.csv."""
+    """An export holds what was written. For example, `pandas.DataFrame(export.tables["scans"])` is scans.csv."""
 
     folder: Path
     tables: Tables = field(repr=False)
-    """The rows of each table, by its file's name without the ending."""
+    """Each table's rows are listed under its file's name without the ending."""
     key_table: Path
-    """The file that says whom each pseudonym stands for."""
+    """This file says whom each pseudonym stands for."""
     left_out: list[LeftOut]
     notes: list[str]
-    """What a user of the tables should know."""
+    """The notes say what a user of the tables should know."""
 
 
 def export_study(request: Request) -> Export:

@@ -1,4 +1,4 @@
-"""Gives each lesion a track, which it keeps from scan to scan."""
+"""This module gives each lesion a track, which it keeps from scan to scan."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -7,11 +7,11 @@ from mamip.domain.comparison import Link
 from mamip.export.rows import Row
 
 Lesions = Mapping[int, Row]
-"""A scan's rows of lesions.csv, by id."""
+"""These are a scan's rows of lesions.csv, by the lesion's id."""
 
 
 class Linked(NamedTuple):
-    """An earlier scan's lesions, and their links to those of a later one."""
+    """These are an earlier scan's lesions, with their links to those of a later one."""
 
     lesions: Lesions
     links: Collection[Link]

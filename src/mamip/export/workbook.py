@@ -1,4 +1,4 @@
-"""A study's tables as the sheets of one Excel workbook."""
+"""This module writes a study's tables as the sheets of one Excel workbook."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from mamip.export.rows import Row
 from mamip.plumbing.files import replacing
 
 _WIDTHS = 14, 100
-"""The least and the most characters that a column is wide."""
+"""A column is at least the first and at most the second number of characters wide."""
 
 
 def write_workbook(path: Path, tables: Mapping[str, Sequence[Row]], columns: Mapping[str, Sequence[str]]) -> None:
@@ -33,7 +33,7 @@ def write_workbook(path: Path, tables: Mapping[str, Sequence[Row]], columns: Map
 
 
 def _cell(sheet: Any, value: object) -> object:
-    """Text stays text, though it looks like a formula or an error."""
+    """Make a cell in which text stays text, even if it looks like a formula or an error."""
     if not isinstance(value, str):
         return value
     text = ILLEGAL_CHARACTERS_RE.sub(" ", value)

@@ -1,1 +1,1 @@
-"""Downloads that the user asks for by name. Nothing that reads a scan imports this package."""
+"""This package downloads what the user asks for by name. Nothing that reads a scan imports it."""

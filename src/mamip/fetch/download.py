@@ -1,4 +1,4 @@
-"""Downloads one file over HTTP. It resumes where it was cut off, and is checked before it is used."""
+"""This module downloads one file over HTTP. It resumes where it was cut off, and checks the file before use."""
 
 import errno
 import hashlib
@@ -24,11 +24,11 @@ _FRUITLESS_TRIES = 3
 
 
 class CutOff(Refusal):
-    """A connection that failed, and may work when it is tried again."""
+    """This refusal means that a connection failed, and may work when it is tried again."""
 
 
 class Asset(BaseModel):
-    """A file as its service lists it."""
+    """An asset is a file as its service lists it."""
 
     name: str = Field(pattern=r"^\w[\w.-]*$")
     url: str = Field(pattern=r"^https?://")
@@ -36,7 +36,7 @@ class Asset(BaseModel):
     checksum: str | None = Field(default=None, pattern=r"^(md5|sha256):[0-9a-f]+$")
 
     def is_in(self, path: Path) -> bool:
-        """Whether a file is this one, whole. Without a checksum, a zip's own are checked, and JSON must parse."""
+        """Tell whether a file is this asset, complete. Without a checksum, a zip is tested and JSON must parse."""
         if not path.is_file() or path.stat().st_size != self.size:
             return False
         with path.open("rb") as file:
@@ -51,7 +51,7 @@ class Asset(BaseModel):
 
 
 def read_listing(url: str) -> Any:
-    """What a service answers in JSON."""
+    """Fetch and parse the JSON with which a service lists its files."""
     with _connection(url), _request(url) as response:
         content = response.read(_MOST_LISTING_BYTES)
     try:

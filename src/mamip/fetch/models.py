@@ -1,4 +1,4 @@
-"""Downloads a published model's files as its owners publish them. Nothing is unpacked, and nothing is run."""
+"""This module downloads a published model's files as they are. Nothing is unpacked, and nothing is run."""
 
 import shutil
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _PARTIAL = ".partial"
 
 @dataclass(frozen=True)
 class Release:
-    """Some files of a release on GitHub, which lists each one's size and, for newer ones, its checksum."""
+    """A release names some files on GitHub, which lists each one's size and, for newer ones, its checksum."""
 
     listing: str
     files: tuple[str, ...]
@@ -58,6 +58,8 @@ SOURCES: dict[str, Release | Asset] = {
 
 
 class Receipt(BaseModel):
+    """A receipt says which model a folder holds, under which licence, and where its files came from."""
+
     model: str
     licence: str
     files: list[Asset]
@@ -99,7 +101,7 @@ def _size(path: Path) -> int:
 
 
 def _earlier_assets(folder: Path, name: str) -> list[Asset]:
-    """What was fetched into the folder before. One that holds anything else is refused."""
+    """List what was fetched into the folder before. A folder that holds anything else is refused."""
     if (folder / RECEIPT).exists():
         try:
             receipt = Receipt.model_validate_json((folder / RECEIPT).read_bytes())

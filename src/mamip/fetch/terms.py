@@ -1,4 +1,4 @@
-"""What every download does first and meanwhile: it states its size and licence, checks the disk, and shows progress."""
+"""Every download first states its size and licence and checks the disk, and then shows its progress."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -15,22 +15,22 @@ from mamip.plumbing.progress import errors, say
 
 _SPARE_BYTES = 100_000_000
 Confirm = Callable[[], bool]
-"""Asks the user whether to go on, once the offer has been shown."""
+"""This function asks the user whether to go on, once the offer has been shown."""
 
 
 @dataclass(frozen=True)
 class Offer:
-    """What is about to be downloaded."""
+    """An offer describes what is about to be downloaded."""
 
     title: str
     licence: str
     source: str
-    """The page of its owners, where the licence and the citation stand."""
+    """This is the owners' page, where the licence and the citation stand."""
     size_bytes: int
     missing_bytes: int
-    """What an earlier run has not brought yet."""
+    """An earlier run has not brought this much yet."""
     disk_bytes: int | None = None
-    """What the missing part takes on disk, where that is not its size."""
+    """The missing part takes this much room on disk, where that differs from its size."""
 
 
 def agree(offer: Offer, folder: Path, confirm: Confirm | None = None) -> None:
@@ -50,7 +50,7 @@ def agree(offer: Offer, folder: Path, confirm: Confirm | None = None) -> None:
 
 def require_space(folder: Path, needed_bytes: int) -> None:
     """Refuse unless the disk has room. The folder need not exist yet."""
-    nearest = next(place for place in (real(folder), *real(folder).parents) if place.exists())
+    nearest = next(path for path in (real(folder), *real(folder).parents) if path.exists())
     free, needed = shutil.disk_usage(nearest).free, needed_bytes + _SPARE_BYTES
     if free < needed:
         raise Refusal(

@@ -1,4 +1,4 @@
-"""`mamip fetch psma`: the public cohort, downloaded, checked and converted study by study."""
+"""`mamip fetch psma` downloads, checks and converts the public cohort, study by study."""
 
 import os
 from collections import Counter
@@ -19,7 +19,7 @@ from mamip.plumbing.progress import say, track
 
 _RESUME = "Run the same command again to go on."
 _MOST_FAILED_TRANSFERS = 3
-"""After this many in a row, the fault lies with the connection and not with the studies."""
+"""After this many failed downloads in a row, the fault lies with the connection and not with the studies."""
 _SAME_SUV_WITHIN = 0.02
 _CT_SHARE = 0.5
 """On the PET's grid, a CT takes up to this share of the PET's DICOM. The PET itself takes no more than its DICOM."""
@@ -27,11 +27,13 @@ _CT_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Fetched:
+    """This is the outcome of fetching the cohort."""
+
     folder: Path
     ready: list[str]
-    """The cases that the cohort now has, those of earlier runs among them."""
+    """The cohort now has these cases, including those of earlier runs."""
     failed: dict[str, str]
-    """Why each of the others that were asked for is not as asked."""
+    """This gives the reason for each case that was asked for and failed."""
 
 
 def fetch_psma(
@@ -41,10 +43,10 @@ def fetch_psma(
 
     Args:
         out: An empty folder, or that of an earlier call.
-        patients: The size of a sample. By default, every patient is taken.
+        patients: The number of patients in a sample. By default, every patient is taken.
         ct: Whether to download the CTs too.
-        seed: Of the sample. A patient's part of the split does not depend on it.
-        confirm: Is asked once the size and the licence are shown.
+        seed: The random seed of the sample. A patient's part of the split does not depend on it.
+        confirm: A function that says whether to go on, once the size and the licence are shown.
     """
     require_extra("fetch", "The public cohort", "idc_index")
     folder = CohortFolder(Path(out))

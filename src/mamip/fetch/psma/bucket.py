@@ -1,4 +1,4 @@
-"""Downloads one series from the archive's S3 bucket with s5cmd, and checks each file."""
+"""This module downloads one series from the archive's S3 bucket with s5cmd, and checks each file."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
 class TransferFailed(Refusal):
-    """The network, the server or the disk gave way, which says nothing about the series."""
+    """This refusal means that the network, the server or the disk failed, which says nothing about the series."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _listing(series: ListedSeries, folder: Path) -> list[_Object]:
 
 
 def _s5cmd(*arguments: str, folder: Path, commands: str = "") -> str:
-    """Run it in a folder, without anybody's credentials, and return its lines of JSON."""
+    """Run s5cmd in a folder, without anybody's credentials, and return its lines of JSON."""
     program = next(file for file in distribution("s5cmd").files or () if file.match("s5cmd/bin/s5cmd*")).locate()
     options = ["--no-sign-request", "--json", "--endpoint-url", endpoint()]
     options += ["--retry-count", str(_RETRIES), "--numworkers", str(_CONNECTIONS)]

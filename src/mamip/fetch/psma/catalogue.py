@@ -1,4 +1,4 @@
-"""The public cohort's studies, from the catalogue that `idc-index` holds offline."""
+"""This module lists the public cohort's studies from the catalogue that `idc-index` holds offline."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -20,9 +20,11 @@ _SAMPLED_FIRST: tuple[Part, ...] = ("test", "train", "validation")
 
 @dataclass(frozen=True)
 class ListedSeries:
+    """This is one series as the catalogue lists it."""
+
     uid: str
     url: str
-    """The S3 address of all its files, which ends in an asterisk. It changes when the series is revised."""
+    """This S3 address covers all its files, and ends in an asterisk. It changes when the series is revised."""
     file_count: int
     size_bytes: int
     licence: str
@@ -30,8 +32,10 @@ class ListedSeries:
 
 @dataclass(frozen=True)
 class ListedStudy:
+    """This is one study as the catalogue lists it, with its PET, its segmentation and its CT."""
+
     name: str
-    """The name of its case in autoPET III."""
+    """This is the name of the study's case in autoPET III."""
     patient: str
     scanner: str
     pet: ListedSeries
@@ -92,9 +96,9 @@ def sample(studies: list[ListedStudy], patients: int | None, seed: int) -> list[
     everyone = {study.patient for study in studies}
     if patients is not None and not 1 <= patients <= len(everyone):
         raise Misuse(f"`patients=` must lie between 1 and the cohort's {len(everyone)} patients.")
-    places: dict[str, tuple[float, int]] = {}
+    ranks: dict[str, tuple[float, int]] = {}
     for turn, part in enumerate(_SAMPLED_FIRST):
         members = sorted((name for name in everyone if fixed_part(name) == part), key=lambda name: digest(seed, name))
-        places |= {name: (rank / len(members), turn) for rank, name in enumerate(members)}
-    chosen = set(sorted(everyone, key=places.__getitem__)[:patients])
+        ranks |= {name: (rank / len(members), turn) for rank, name in enumerate(members)}
+    chosen = set(sorted(everyone, key=ranks.__getitem__)[:patients])
     return [study for study in studies if study.patient in chosen]

@@ -1,4 +1,4 @@
-"""Turns one downloaded study into SUV, a mask and a CT, all on one evenly spaced grid."""
+"""This module turns one downloaded study into SUV, a mask and a CT, all on one evenly spaced grid."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,8 @@ _WIDEST_GAP_MM = 12.5
 
 @dataclass(frozen=True, eq=False)
 class Converted:
+    """This is a converted study, with notes on what was unusual about it."""
+
     study: Study
     mask: Image
     ct: Image | None

@@ -1,4 +1,4 @@
-"""The fetched cohort's folder: autoPET's layout, and a record of each study by which a later run resumes."""
+"""The fetched cohort's folder has autoPET's layout, and a record of each study by which a later run resumes."""
 
 import hashlib
 import json
@@ -34,16 +34,16 @@ _COLUMNS = (
 
 
 class Record(BaseModel):
-    """What became of one study. It is written after the study's files."""
+    """A record says what became of one study. It is written after the study's files."""
 
     format: Literal[1] = 1
     case: str
     scanner: str
     failure: str = ""
     sources: list[str] = []
-    """The addresses of the series that it was made from."""
+    """The study was made from the series at these addresses."""
     checksums: dict[str, str] = {}
-    """The SHA-256 of each file, by its path in the cohort."""
+    """This holds the SHA-256 of each file, by its path in the cohort."""
     nuclide: str = ""
     lesion_ml: float | None = None
     uptake_minutes: float | None = None
@@ -70,6 +70,8 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class CohortFolder:
+    """A cohort folder stores the converted studies, and knows which of them are complete."""
+
     path: Path
 
     def refuse_another(self) -> None:

@@ -1,4 +1,4 @@
-"""The uptake times that the cohort's owners went by, which they publish apart from the images."""
+"""This module reads the uptake times that the cohort's owners used, which they publish apart from the images."""
 
 from http.client import HTTPException
 from pathlib import Path

@@ -59,7 +59,7 @@ def adopt(folder: Path) -> Model | None:
     if len(trained.folds) >= published.folds:
         return model.with_card(name=published.name, training=published.training)
     return model.with_card(
-        name=f"{published.name} ({len(trained.folds)} of {published.folds} folds)",
+        name=f"{published.name} with {len(trained.folds)} of {published.folds} folds",
         training=published.training.model_copy(update={"validated_on_patients": ""}),
     )
 
