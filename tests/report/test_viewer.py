@@ -136,6 +136,7 @@ def test_lesions_have_their_sites_colour_and_equivocal_findings_stand_apart(page
     expect(page.locator("#total-count")).to_have_text("100")
     page.click("#to-decide")
     expect(page.locator("tr[aria-selected=true]")).to_contain_text("To decide")
+    expect(page.locator("tr[aria-selected=true]")).to_be_in_viewport(ratio=0.99)
     for pane in ("mip", "axial", "coronal", "sagittal"):
         assert (np.abs(picture(page, pane) - TO_DECIDE) < 25).all(2).sum() > 20, pane
 

@@ -125,7 +125,10 @@ export class Slices {
    * @param {Finding[]} findings
    */
   drawMarks(pane, findings) {
-    for (const finding of findings) this.#drawOutline(pane, finding);
+    for (const finding of findings) {
+      if (isToDecide(finding)) this.#drawEquivocal(pane, finding);
+      else this.#drawOutline(pane, finding);
+    }
   }
 
   /** @param {Pane} pane */
@@ -167,20 +170,26 @@ export class Slices {
    * @param {Finding} finding
    */
   #drawOutline(pane, finding) {
-    const { voxels, low, high } = this.#grid.outlineOf(finding.runs);
+    const { voxels } = this.#grid.outlineOf(finding.runs);
     const [edges, area] = [new Path2D(), finding.counts ? new Path2D() : undefined];
-    const colour = isToDecide(finding) ? TO_DECIDE : pane.colourOf(finding);
+    const colour = pane.colourOf(finding);
     this.traceEdges(pane, edges, voxels, area);
     pane.context.fillStyle = colour + TINT;
     if (area) pane.context.fill(area);
     pane.casedStroke(edges, colour, finding.id === this.#viewer.selectedId ? 2.2 : 1.2, !finding.counts);
-    if (isToDecide(finding)) {
-      const corners = [low.map((index) => index - 1), high.map((index) => index + 1)];
-      pane.ringEquivocal(
-        finding,
-        corners.flatMap((corner) => pane.toScreen(corner)),
-      );
-    }
+  }
+
+  /**
+   * The outline is thin, so that the reader can see the faint uptake that they are asked about.
+   * @param {Pane} pane
+   * @param {Finding} finding
+   */
+  #drawEquivocal(pane, finding) {
+    const { voxels, low, high } = this.#grid.outlineOf(finding.runs);
+    const corners = [low.map((index) => index - 2), high.map((index) => index + 2)];
+    const box = corners.flatMap((corner) => pane.toScreen(corner));
+    pane.stroke(TO_DECIDE, 1, (path) => this.traceEdges(pane, path, voxels));
+    pane.ringEquivocal(finding, box);
   }
 
   /**

@@ -50,7 +50,7 @@ export class Table {
     inputById("by-region").onchange = () => {
       this.#group(inputById("by-region").checked);
       station.show();
-      this.#selectedRow?.scrollIntoView({ block: "nearest" });
+      this.#scrollToSelection();
     };
     byId("columns").append(...this.#columns.map((column) => this.#heading(column)));
     byId("accept-rest").onclick = () => turns.take(() => station.acceptOpen(findings.all));
@@ -131,7 +131,14 @@ export class Table {
     this.#selectedRow?.setAttribute("aria-selected", "false");
     this.#selectedRow = row;
     row?.setAttribute("aria-selected", "true");
-    row?.scrollIntoView({ block: "nearest" });
+    this.#scrollToSelection();
+  }
+
+  /** Rows that were out of sight get their true height only once they are drawn, so it scrolls once more then. */
+  #scrollToSelection() {
+    const scroll = () => this.#selectedRow?.scrollIntoView({ block: "nearest" });
+    scroll();
+    requestAnimationFrame(() => requestAnimationFrame(scroll));
   }
 
   #showCandidates() {
