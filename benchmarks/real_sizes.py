@@ -13,11 +13,11 @@ from torch.utils._pytree import tree_map_only
 
 from benchmarks.common import report
 from mamip.models import volumes
-from mamip.networks.detectors import build
 from mamip.models.detectors.specs import DETECTORS
 from mamip.models.volumes.networks.retinanet import RetinaNet3d
 from mamip.models.volumes.networks.running import build_segmenter
 from mamip.models.weights import device
+from mamip.networks.detectors import build
 
 aten = torch.ops.aten
 PRODUCTS = (aten.convolution, aten.convolution_backward, aten.mm, aten.addmm, aten.bmm, aten.baddbmm)
@@ -29,7 +29,7 @@ class SummedInFloat32(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         if function.overloadpacket not in PRODUCTS or arguments[0].dtype != torch.bfloat16:
             return function(*arguments, **options or {})
-        assert {own.dtype for own in arguments if torch.is_tensor(own)} == {torch.bfloat16}
+        assert {argument.dtype for argument in arguments if torch.is_tensor(argument)} == {torch.bfloat16}
         result = function(*tree_map_only(torch.Tensor, torch.Tensor.float, arguments), **options or {})
         return tree_map_only(torch.Tensor, torch.Tensor.bfloat16, result)
 
@@ -44,7 +44,7 @@ def detector(name):
     return (
         network,
         images,
-        lambda: sum(own.sum() for own in network.loss(images, boxes).values()),
+        lambda: sum(term.sum() for term in network.loss(images, boxes).values()),
         lambda: network.predict(images[:1], 0)[0],
     )
 
@@ -66,7 +66,7 @@ def steps(name, network, images, loss, predict):
     torch.optim.SGD(network.parameters(), 1e-4).step()
     with torch.autocast(device().type, torch.bfloat16):
         found = predict()
-    assert value.isfinite() and norm.isfinite() and norm > 0 and all(own.isfinite().all() for own in found), name
+    assert value.isfinite() and norm.isfinite() and norm > 0 and all(output.isfinite().all() for output in found), name
     size = " x ".join(map(str, images.shape[2:]))
     report(f"{name}, {size}", f"loss {value.item():.2f}, {time.perf_counter() - start:.0f} s")
 

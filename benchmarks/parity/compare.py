@@ -44,8 +44,8 @@ def our_term(name, key):
     stage, _, term = key.replace("loss_", "").replace("_loss", "").rpartition(".")
     if name in ("cascade-rcnn", "dcnv2", "tridentnet") and "rpn" not in term:
         return f"{TERMS[term]}_{int(stage[1:] or 0) + 1}"
-    own = {("vfnet", "bbox"): "first", ("sparse-rcnn", "iou"): "overlap", ("deformable-detr", "iou"): "overlap"}
-    return own.get((name, term), TERMS[term])
+    exceptions = {("vfnet", "bbox"): "first", ("sparse-rcnn", "iou"): "overlap", ("deformable-detr", "iou"): "overlap"}
+    return exceptions.get((name, term), TERMS[term])
 
 
 def difference(ours, theirs):
@@ -73,7 +73,8 @@ def box_difference(ours, theirs, images):
     boxes, scores = clip(theirs[0], images), theirs[1]
     keep = (sides(boxes) > 0).all(1) & (scores > MIN_SCORE)
     a, b = (
-        torch.cat([own / max(images.shape), score[:, None]], 1) for own, score in (ours, (boxes[keep], scores[keep]))
+        torch.cat([corners / max(images.shape), score[:, None]], 1)
+        for corners, score in (ours, (boxes[keep], scores[keep]))
     )
     if len(a) != len(b) or not len(a):
         return float("inf"), f"{len(a)}, not {len(b)}"
@@ -98,14 +99,16 @@ def compare(name, folder):
         print(f"{name}: not imported: {', '.join(left)}", file=sys.stderr)
     losses, raw = loss_difference(detector, theirs), {}
     # When predicting, CentripetalNet runs only its last hourglass's heads here.
-    wanted = {key: own for key, own in theirs["raw"].items() if name != "centripetalnet" or key.split(".")[2] == "1"}
+    wanted = {
+        key: output for key, output in theirs["raw"].items() if name != "centripetalnet" or key.split(".")[2] == "1"
+    }
     for key in wanted:
         layer = detector.get_submodule(our_name(name, f"{key}.weight").removesuffix(".weight"))
         layer.register_forward_hook(lambda _, __, output, key=key: raw.setdefault(key, []).append(output.clone()))
     image = theirs["images"][:1]
     boxes, count = box_difference(detector.predict(image, MIN_SCORE)[0], theirs["found"], image)
     outputs = max(difference(*pair) for key in wanted for pair in zip(raw[key], wanted[key], strict=True))
-    parameters = sum(own.numel() for own in detector.parameters())
+    parameters = sum(weight.numel() for weight in detector.parameters())
     same = parameters == theirs["parameters"]
     counted = f"{parameters:,}" if same else f"{parameters:,}, not {theirs['parameters']:,}"
     row = f"| `{name}` | {CONFIGS[name]} | {counted} | {outputs:.0e} | {losses:.0e} | {boxes:.0e} | {count} |"

@@ -32,7 +32,7 @@ def measure(detector, batches, views):
         optimiser.step()
         rate.step()
     seconds = (time.process_time() - start) / steps
-    found = [[own.numpy() for own in (*detector.predict(view[None], 0.02)[0], boxes)] for view, boxes in views]
+    found = [[tensor.numpy() for tensor in (*detector.predict(view[None], 0.02)[0], boxes)] for view, boxes in views]
     return seconds, *(mean_average_precision(found, (least,)) for least in (0.2, 0.5))
 
 

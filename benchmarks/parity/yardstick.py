@@ -68,8 +68,8 @@ def randomise(model, name):
 
 def batch(model, images, boxes):
     samples = [DetDataSample(metainfo={"img_shape": images.shape[2:], "scale_factor": (1, 1)}) for _ in boxes]
-    for sample, own in zip(samples, boxes):
-        sample.gt_instances = InstanceData(bboxes=own, labels=torch.zeros(len(own), dtype=torch.long))
+    for sample, truth in zip(samples, boxes):
+        sample.gt_instances = InstanceData(bboxes=truth, labels=torch.zeros(len(truth), dtype=torch.long))
     data = model.data_preprocessor({"inputs": list(255 * images.expand(-1, 3, -1, -1)), "data_samples": samples})
     return data["inputs"], data["data_samples"]
 
@@ -81,7 +81,7 @@ def losses(model, data, epoch):
         if isinstance(module, nn.BatchNorm2d | nn.Dropout | nn.MultiheadAttention):
             module.eval()
     terms = model.loss(*data)
-    return {key: float(sum(own) if isinstance(own, list) else own) for key, own in terms.items() if "loss" in key}
+    return {key: float(sum(term) if isinstance(term, list) else term) for key, term in terms.items() if "loss" in key}
 
 
 @torch.no_grad()
@@ -90,7 +90,7 @@ def run(name, folder):
     model = build(name)
     randomise(model, name)
     images = torch.rand(len(BOXES), 1, *SHAPES.get(name, SHAPE))
-    boxes = [torch.tensor(own).reshape(-1, 4) for own in BOXES]
+    boxes = [torch.tensor(corners).reshape(-1, 4) for corners in BOXES]
     epochs = (0, 4) if name == "tood" else (0,)
     terms = {epoch: losses(model, batch(model, images, boxes), epoch) for epoch in epochs}
     raw = {}
@@ -102,7 +102,9 @@ def run(name, folder):
     meta = {"message_hub": MessageHub.get_current_instance().state_dict(), "cfg": Config({"name": name})}
     save_checkpoint({"meta": meta, "state_dict": model.state_dict()}, str(folder / f"{name}.pth"))
     results = {"images": images, "boxes": boxes, "raw": raw, "losses": terms, "found": (found.bboxes, found.scores)}
-    torch.save(results | {"parameters": sum(own.numel() for own in model.parameters())}, folder / f"{name}.results")
+    torch.save(
+        results | {"parameters": sum(weight.numel() for weight in model.parameters())}, folder / f"{name}.results"
+    )
 
 
 if __name__ == "__main__":

@@ -37,9 +37,9 @@ def train(detector, batches, steps):
 
 def average_precision(detector, images, boxes, min_iou=0.3):
     marks = []
-    for (found, scores), own in zip(detector.predict(images, 0.02), boxes):
-        free = torch.ones(len(own))
-        for overlaps, score in zip(box_iou(found[:100], own), scores):
+    for (found, scores), truth in zip(detector.predict(images, 0.02), boxes):
+        free = torch.ones(len(truth))
+        for overlaps, score in zip(box_iou(found[:100], truth), scores):
             best, index = (overlaps * free).max(0)
             marks.append((float(score), bool(best >= min_iou)))
             free[index] *= best < min_iou

@@ -29,7 +29,7 @@ YARDSTICK = {
 
 def parameters(name, **options):
     with torch.device("meta"):
-        return sum(own.numel() for own in build(name, **options).parameters())
+        return sum(weight.numel() for weight in build(name, **options).parameters())
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -58,7 +58,7 @@ def test_the_default_strides_and_anchors_reach_a_box_of_four_pixels_anywhere(nam
 def test_takes_a_backbone_from_timm(name):
     detector = build(name, size="tiny", backbone="resnet10t" if name != "tridentnet" else "resnet18")
     sum(detector.loss(torch.rand(2, 1, 32, 32), [torch.tensor([[4, 4, 9, 9]])] * 2).values()).backward()
-    assert all(own.grad is not None for own in detector.parameters())
+    assert all(weight.grad is not None for weight in detector.parameters())
     assert detector.options["backbone"].startswith("resnet1")
 
 
@@ -119,7 +119,7 @@ def test_imagenet_weights_are_announced_loaded_and_frozen(name, hub, capsys):
     detector = build(name, backbone="resnet18+dcn", pretrained=True).train()
     assert "timm/resnet18" in capsys.readouterr().err
     body = detector.backbone.body
-    assert all((own == 0.5).all() for key, own in body.named_parameters() if "offsets" not in key)
+    assert all((weight == 0.5).all() for key, weight in body.named_parameters() if "offsets" not in key)
     assert not body.conv1.weight.requires_grad and not body.layer3[0].bn1.training and body.layer3.training
     hub.error = AssertionError("Rebuilding must not download.")
     assert not build(name, **detector.options).backbone.body.conv1.weight.requires_grad

@@ -15,7 +15,7 @@ from tests.support.contract import check_finder
 
 TRAINED_ELSEWHERE = {"nnunet", "nndetection"}
 """tests/train/test_volumes.py makes their files, and holds them to `check_finder`."""
-OWN = [entry.name for entry in architectures() if entry.role == "finder" and entry.name not in TRAINED_ELSEWHERE]
+BUILT_IN = [entry.name for entry in architectures() if entry.role == "finder" and entry.name not in TRAINED_ELSEWHERE]
 STUDY = scans.spheres(((40, 40, 40), 16, 9), ((90, 70, 60), 20, 6), shape=(32, 28, 24), spacing=4.0, fwhm_mm=6)
 
 
@@ -26,7 +26,7 @@ def data(tmp_path_factory):
     return TrainingData(cases, cases, tmp_path_factory.mktemp("cache"), "two spheres", simulated=True)
 
 
-@pytest.mark.parametrize("name", [*OWN, "tests.support.peaks:LEARNT"])
+@pytest.mark.parametrize("name", [*BUILT_IN, "tests.support.peaks:LEARNT"])
 def test_finders(name, data, tmp_path):
     torch.manual_seed(0)
     job = TrainingJob(data, TrainingOptions(name, size="tiny", pretrained=False, epochs=1, steps=1, batch=2), tmp_path)

@@ -93,7 +93,9 @@ def test_every_parameter_gets_a_finite_gradient(name, boxes):
         assert all(term.shape == () and term.isfinite() for term in terms.values())
         sum(terms.values()).backward()
         assert [
-            key for key, own in detector.named_parameters() if own.grad is None or not own.grad.isfinite().all()
+            key
+            for key, weight in detector.named_parameters()
+            if weight.grad is None or not weight.grad.isfinite().all()
         ] == []
 
 

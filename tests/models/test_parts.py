@@ -28,10 +28,10 @@ def test_deformable_convolution_is_torchvisions(stride, dilation, groups, sets):
     shape = (10 // stride, 6 // stride)
     maps, weight = torch.randn(2, 8, 10, 6), torch.randn(12, 8 // groups, 3, 3)
     offsets, mask = 2 * torch.randn(2, 18 * sets, *shape), torch.rand(2, 9 * sets, *shape)
-    inputs = [own.requires_grad_() for own in (maps, offsets, weight, mask)]
+    inputs = [tensor.requires_grad_() for tensor in (maps, offsets, weight, mask)]
     ours = deform(maps, offsets, weight, stride, dilation, mask)
     theirs = ops.deform_conv2d(maps, offsets, weight, None, stride, dilation, dilation, mask)
-    a, b = ((own, *torch.autograd.grad(own.sin().sum(), inputs)) for own in (ours, theirs))
+    a, b = ((output, *torch.autograd.grad(output.sin().sum(), inputs)) for output in (ours, theirs))
     torch.testing.assert_close(a, b, atol=1e-3, rtol=1e-3)
 
 
@@ -72,8 +72,8 @@ def test_the_mixture_keeps_low_losses_up_to_their_mode():
 def test_matching_is_one_to_one_in_any_order():
     boxes = random_boxes(3)
     found, logits = torch.cat([boxes[[2, 0, 1]], boxes[:1]])[None], torch.tensor([[9.0, 9, 9, -9]])
-    assert sum(set_terms(logits, found, [boxes], lambda own: own).values()) < 1e-4
-    assert set_terms(logits.abs(), found, [boxes], lambda own: own)["score"] > 1
+    assert sum(set_terms(logits, found, [boxes], lambda corners: corners).values()) < 1e-4
+    assert set_terms(logits.abs(), found, [boxes], lambda corners: corners)["score"] > 1
 
 
 def test_pooling_reads_each_box_from_its_image_and_level():

@@ -102,6 +102,6 @@ def test_a_noisy_mass_is_mostly_one_lesion_and_its_neighbour_another():
     for seed in range(100):
         points = (30, 50, 40), (60, 50, 40), (45, 35, 40), (45, 65, 40), (92, 50, 40)
         *parts, neighbour = outlined(noisy(scan, seed, 1.0, 0.25), *points)
-        whole = [own.volume_ml for own in parts if len(own)] == pytest.approx([92], rel=0.25)
+        whole = [part.volume_ml for part in parts if len(part)] == pytest.approx([92], rel=0.25)
         right.append(whole and len(neighbour) > 0 and abs(neighbour.center_mm[0] - 92) < 5)
     assert np.mean(right) >= 0.95

@@ -96,11 +96,11 @@ def test_a_torsos_lesions_lie_where_their_sites_say(public, cli, tmp_path):
     cli("simulate", "-n", 2, "-o", tmp_path, "--burden", "many", "--ct", *maps)
     sites, regions = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("sites", "regions"))
     hounsfield = {True: [], False: []}
-    for name, own in sites.items():
+    for name, of_scan in sites.items():
         reading = mamip.measure(tmp_path / f"imagesTr/{name}_0000.nii.gz", tmp_path / f"labelsTr/{name}.nii.gz")
         ct, organs = reading.study.ct.preview, read_volume(File(tmp_path / f"organsTr/{name}.nii.gz")).image
         assert np.median(ct.values[organs.values == regions["organ_labels"]["lungs"]]) < -700
         for lesion in reading.lesions:
-            assert BODY_REGIONS[regions["scans"][name][str(lesion.id)]["region"]].site == own[str(lesion.id)]
-            hounsfield[own[str(lesion.id)] == "bone"] += ct.sample(np.array([lesion.center_mm])).tolist()
+            assert BODY_REGIONS[regions["scans"][name][str(lesion.id)]["region"]].site == of_scan[str(lesion.id)]
+            hounsfield[of_scan[str(lesion.id)] == "bone"] += ct.sample(np.array([lesion.center_mm])).tolist()
     assert np.median(hounsfield[True]) > 200 and np.median(hounsfield[False]) < 80

@@ -36,10 +36,12 @@ def test_the_docs_path_from_a_cohort_to_a_pooled_table(cli, cohort, tmp_path, mo
         mamip.evaluate(predicted(cli, f"folds/fold_{n}"), "autopet", split=f"folds/fold_{n}")["summary"] for n in (0, 1)
     ]
     assert [int(rows["pooled"][key]) for key in ("scans", "tp", "fp", "fn")] == [
-        sum(own[key] for own in each) for key in ("scans", "tp", "fp", "fn")
+        sum(summary[key] for summary in each) for key in ("scans", "tp", "fp", "fn")
     ]
     assert int(rows["pooled"]["scans"]) == 7 and float(rows["pooled"]["f1"]) > 0.5
-    assert float(rows["SD of the folds"]["f1"]) == pytest.approx(np.std([own["f1"] for own in each], ddof=1), abs=1e-3)
+    assert float(rows["SD of the folds"]["f1"]) == pytest.approx(
+        np.std([summary["f1"] for summary in each], ddof=1), abs=1e-3
+    )
     assert "pooled & 7 &" in Path("folds/pooled/folds.tex").read_text() and "not clinical" in rows["pooled"]["note"]
     assert len(scans.findings_in(Path("found/scan"))["lesions"]) > 2
     check_finder(Path("folds"), mamip.read_scan("new-scans/scan.nii.gz"))
@@ -57,7 +59,7 @@ def predicted(cli, model):
 def test_a_held_out_folds_labels_change_nothing_in_its_model(cli, cohort, tmp_path):
     """With folds of the cohort's own, as autoPET has them."""
     cohort, names = shutil.copytree(cohort, tmp_path / "cohort"), [f"sim_{n:04d}" for n in range(7)]
-    folds = [{"train": sorted(set(names) - set(own)), "val": own} for own in (names[:3], names[3:])]
+    folds = [{"train": sorted(set(names) - set(held_out)), "val": held_out} for held_out in (names[:3], names[3:])]
     (cohort / "splits_final.json").write_text(json.dumps(folds))
     arguments = ("--arch", "unet", "--size", "tiny", "--epochs", 2, "--steps", 4, "--fold", "all")
     cli("train", cohort, "-o", tmp_path / "a", *arguments)
@@ -96,8 +98,11 @@ def test_folds_leave_a_cohorts_own_test_part_alone(cohort, tmp_path):
     (table := tmp_path / "cohort.csv").write_text("\n".join(["image,mask,split", *rows]))
     cases = open_cohort(table).cases
     splits = [Split.of_fold(cases, fold, 3) for fold in range(3)]
-    assert sorted(patient for own in splits for patient in own.held_out) == [case.patient for case in cases[:6]]
-    assert all(own.test == [cases[6].patient] and not set(own.held_out + own.test) & set(own.seen()) for own in splits)
+    assert sorted(patient for split in splits for patient in split.held_out) == [case.patient for case in cases[:6]]
+    assert all(
+        split.test == [cases[6].patient] and not set(split.held_out + split.test) & set(split.seen())
+        for split in splits
+    )
 
 
 class Fixed:
@@ -111,7 +116,7 @@ class Fixed:
 def test_an_ensemble_averages_scores_and_votes_on_voxels(draws):
     study = mamip.Study.of(mamip.Image(np.linspace(2, 1, 60).reshape(1, 1, 60), mamip.Grid.aligned((1, 1, 60), 2)))
     found = (([(2, 6), (40, 44)], [0.9, 0.6]), ([(3, 6)], [0.6]), ([(2, 9)], [0.3]))
-    proposals = Ensemble([(Fixed(study.grid, *own, draws), LiftTuning(threshold=0)) for own in found]).find(study)
+    proposals = Ensemble([(Fixed(study.grid, *member, draws), LiftTuning(threshold=0)) for member in found]).find(study)
     assert proposals.candidates.score == pytest.approx([0.6, 0.2])
     assert proposals.candidates.voxels[:, 2].tolist() == [2, 40]
-    assert not draws or [own.flat.tolist() for own in proposals.regions] == [[2, 3, 4, 5], [40, 41, 42, 43]]
+    assert not draws or [region.flat.tolist() for region in proposals.regions] == [[2, 3, 4, 5], [40, 41, 42, 43]]

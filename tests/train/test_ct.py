@@ -43,7 +43,8 @@ def test_a_view_shows_the_ct_where_its_maximum_lies():
     views = project(scan.pet)
     planes = view_planes(views, ct_over_air(with_ct(scan, Image(hu, scan.grid)), scan.grid))
     columns, rows, _ = (
-        np.rint(own[:18]).astype(int) for own in views.camera.project(scan.grid.nearest_voxels(np.array(list(spots))))
+        np.rint(pixels[:18]).astype(int)
+        for pixels in views.camera.project(scan.grid.nearest_voxels(np.array(list(spots))))
     )
     assert (planes[np.arange(18)[:, None], 1, rows, columns] - 1000 == list(spots.values())).all()
 
@@ -70,7 +71,7 @@ def test_a_model_that_takes_it_depends_on_it_and_asks_for_it(cohort, tmp_path, a
     study, finder = mamip.read_scan(cohort / "imagesTr/sim_0000_0000.nii.gz"), mamip.Pipeline(model).finder
     hu = study.ct.on(study.grid)
     other = with_ct(study, Image(np.where(hu.values > -500, 900, hu.values), hu.grid))
-    network = getattr(finder, "probabilities", None) or (lambda own: raw_scores(finder, own))
+    network = getattr(finder, "probabilities", None) or (lambda study: raw_scores(finder, study))
     assert not np.array_equal(network(study), network(other))
     with pytest.raises(Refusal, match="needs a CT"):
         mamip.detect(mamip.Study.of(study.pet), model)

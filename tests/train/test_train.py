@@ -144,8 +144,13 @@ def test_the_bundled_onnx_files_are_its_weights():
     ):
         load_weights(network, BUNDLED, name)
         inputs = [torch.rand(shape, generator=generator) for shape in shapes]
-        exported, own = load_network(BUNDLED / f"{name}.onnx")(*(x.numpy() for x in inputs)), network.eval()(*inputs)
-        np.testing.assert_allclose(exported, (own[0] if name == "anatomy" else own).detach(), atol=1e-3, rtol=1e-3)
+        exported, in_pytorch = (
+            load_network(BUNDLED / f"{name}.onnx")(*(x.numpy() for x in inputs)),
+            network.eval()(*inputs),
+        )
+        np.testing.assert_allclose(
+            exported, (in_pytorch[0] if name == "anatomy" else in_pytorch).detach(), atol=1e-3, rtol=1e-3
+        )
         count += sum(parameter.numel() for parameter in network.parameters())
     assert count == architecture("compact").parameters
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20e6
