@@ -101,3 +101,4 @@ def test_a_study_goes_from_the_pacs_to_a_signed_report_and_an_amendment(page, to
         page.fill("[name=weight]", "70", **PATIENCE)
         page.keyboard.press("Enter")
         expect(page.locator("#rows tr")).to_have_count(3, **PATIENCE)
+        page.goto("about:blank")  # or the worklist would go on asking a server that has stopped
