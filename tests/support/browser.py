@@ -18,7 +18,9 @@ def new_page(browser, size=(1400, 900)):
             faults.append(request.url)
 
     def check_message(message):
-        if message.type == "error" and "ws://127.0.0.1" not in message.text:  # a page tries to connect again
+        """A page keeps trying to reach a server that has stopped, which is no fault."""
+        is_poll = "ERR_CONNECTION" in message.text and "/.mamip/" in message.location.get("url", "")
+        if message.type == "error" and not is_poll and "ws://127.0.0.1" not in message.text:
             faults.append(message.text)
 
     def watch(page):
