@@ -65,7 +65,7 @@ def shared_trunk(scans):
     for scan in scans:
         slices, shape = np.flatnonzero(scan.pet.values.any((0, 1))), scan.pet.grid.shape
         ends_mm = scan.pet.grid.to_world(np.array([(shape[0] / 2, shape[1] / 2, slices[n]) for n in (0, -1)]))
-        ends.append(scan.anatomy.places(ends_mm)[:, 2].clip(-100, 650))
+        ends.append(scan.anatomy.in_reference_body(ends_mm)[:, 2].clip(-100, 650))
     lows, highs = np.transpose(ends)
     return (highs.min() - lows.max()) / (highs.max() - lows.min())
 

@@ -107,7 +107,7 @@ def limbs(surveyor, patients, count):
         pet, true = body.study.pet, body.anatomy
         foci = [("limb bone", x) for n, x in regions_of(body.labels).items() if body.place(n).region == "limbs"]
         excreted = np.argwhere(true.organs.values == EXCRETED)
-        in_body_mm = true.places(pet.grid.to_world(excreted))
+        in_body_mm = true.in_reference_body(pet.grid.to_world(excreted))
         if len(in_arm := excreted[in_a_limb(in_body_mm) & (np.abs(in_body_mm[:, 0]) > 100)]):
             suv = pet.at(in_arm)
             foci.append(("injection site", Region.of_voxels(pet.grid, in_arm[suv >= 0.41 * suv.max()])))

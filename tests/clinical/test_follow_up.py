@@ -275,7 +275,9 @@ def test_the_livers_rule_gives_way_where_a_scan_has_no_liver(earlier):
 def test_what_a_reader_has_erased_stays_out():
     whole = reading((LEFT, 24))
     erased = mamip.Region(whole.study.grid, np.flatnonzero(scans.ball(whole.study.grid, np.add(LEFT, (16, 0, 0)), 24)))
-    trimmed = with_lesion(whole, 1, own_basis=replace(whole[1].basis, extent=whole[1].region - erased, limits=erased))
+    trimmed = with_lesion(
+        whole, 1, explicit_basis=replace(whole[1].basis, extent=whole[1].region - erased, limits=erased)
+    )
     comparison = in_turn(whole, trimmed)
     assert len(comparison.earlier[1].region & erased) > 20 and not len(comparison.later[1].region & erased)
 

@@ -35,7 +35,7 @@ def scan():
 def with_ribs(scan):
     """The same reading, with two more lesions where the ribs are."""
     reading, grid = scan[0], scan[0].study.grid
-    in_body_mm = reading.anatomy.places(grid.points_mm())
+    in_body_mm = reading.anatomy.in_reference_body(grid.points_mm())
     voxels = (np.linalg.norm(in_body_mm - rib_mm, axis=1).argmin() for rib_mm in ((138, 0, 330), (-135, 30, 380)))
     added = (mamip.Lesion(n, Region(grid, np.array([voxel])), reading.study.pet) for n, voxel in enumerate(voxels, 50))
     return reading.with_lesions(added)
@@ -135,7 +135,7 @@ def test_less_of_the_ct_never_gives_a_confident_other_site(scan, seed):
 def test_a_mass_in_the_spine_and_before_it_is_both_bone_and_nodes(scan):
     reading, grid = scan[0], scan[0].study.grid
     points_mm = grid.points_mm()
-    left, posterior, height = reading.anatomy.places(points_mm).T
+    left, posterior, height = reading.anatomy.in_reference_body(points_mm).T
     mass = Region(
         grid, np.flatnonzero((abs(left) < 24) & (posterior > -25) & (posterior < 75) & (abs(height - 210) < 45))
     )
@@ -212,7 +212,7 @@ def test_the_table_of_another_file_is_refused(torso, tmp_path):
 @pytest.mark.parametrize(("has_cortex", "site"), [(True, "bone"), (False, "regional_node")])
 def test_marrow_as_faint_as_soft_tissue_is_bone_if_cortex_surrounds_it(scan, has_cortex, site):
     reading, grid = scan[0], scan[0].study.grid
-    voxel = np.linalg.norm(reading.anatomy.places(grid.points_mm()) - (45, 80, 75), axis=1).argmin()
+    voxel = np.linalg.norm(reading.anatomy.in_reference_body(grid.points_mm()) - (45, 80, 75), axis=1).argmin()
     lesion = mamip.Lesion(1, Region(grid, np.array([voxel])), reading.study.pet)
     around = mamip.Grid.aligned((41, 41, 41), 1.5, np.subtract(lesion.center_mm, 30))
     cortex = scans.ball(around, lesion.center_mm, 30) & ~scans.ball(around, lesion.center_mm, 24)

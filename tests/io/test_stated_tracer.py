@@ -32,8 +32,8 @@ def test_stating_a_readings_tracer_takes_the_headers_notice_away_and_can_be_undo
     assert stated.mitnm and not stated.warnings and not stated.unlike_training_data
     for flagged in (reading, with_tracer(stated, "")):
         assert not flagged.mitnm and flagged.unlike_training_data
-        assert [notice.code for notice in flagged.own_notices] == ["header_names_fdg"]
-    assert [notice.code for notice in with_tracer(stated, "other").own_notices] == ["other_tracer_stated"]
+        assert [notice.code for notice in flagged.reading_notices] == ["header_names_fdg"]
+    assert [notice.code for notice in with_tracer(stated, "other").reading_notices] == ["other_tracer_stated"]
 
 
 def test_an_unrecognised_tracer_is_flagged_and_unstaged_until_it_is_stated():

@@ -43,7 +43,7 @@ def mask(labelled, organ):
 
 def places(labelled, voxels):
     """Where the voxels of a mask lie in the reference body."""
-    return labelled.anatomy.places(labelled.pet.grid.to_world(np.argwhere(voxels)))
+    return labelled.anatomy.in_reference_body(labelled.pet.grid.to_world(np.argwhere(voxels)))
 
 
 def ml(labelled, voxels):

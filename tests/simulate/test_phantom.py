@@ -48,8 +48,10 @@ def test_the_liver_is_on_the_right_with_its_tracers_uptake(tracer, liver):
 def test_a_deformed_body_leads_back_to_the_reference(seed):
     rng = np.random.default_rng(seed)
     body, points = Body(rng, (0.9, 1.12), deformed_mm=10), rng.uniform(-150, 500, (200, 3))
-    np.testing.assert_allclose(body.to_reference(body.place(points)), points, atol=0.5)
-    assert np.linalg.lstsq(np.c_[points, np.ones(200)], body.place(points))[1].min() > 1  # no affine map does it
+    np.testing.assert_allclose(body.to_reference(body.from_reference(points)), points, atol=0.5)
+    assert (
+        np.linalg.lstsq(np.c_[points, np.ones(200)], body.from_reference(points))[1].min() > 1
+    )  # no affine map does it
 
 
 def test_a_necrotic_mass_is_labelled_as_a_shell():

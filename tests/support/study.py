@@ -48,7 +48,7 @@ def empty_bodies(settings=TRUNK):
     days = []
     for scan in scans:
         points_mm = scan.pet.grid.points_mm()[::7]
-        days.append((points_mm, scan.anatomy.places(points_mm)))
+        days.append((points_mm, scan.anatomy.in_reference_body(points_mm)))
     for place in product((-110, 110, 0), (60, 0), range(0, 480, 40)):
         centres = [points_mm[np.linalg.norm(places - place, axis=1).argmin()] for points_mm, places in days]
         around = [scan.pet.values[_near(scan.pet.grid, centre, 25)] for scan, centre in zip(scans, centres)]

@@ -17,7 +17,7 @@ def body_faults(pet: Image, survey: Survey) -> list[Notice]:
     reasons, body = [], pet.without_air
     if gap_mm := _widest_gap_mm(body):
         reasons.append(Notice.of("empty_bed", gap_mm=gap_mm))
-    if max(body.grid.shape * body.grid.spacing_mm) > _LEAST_BODY_MM and survey.awry > 0:
+    if max(body.grid.shape * body.grid.spacing_mm) > _LEAST_BODY_MM and survey.misorientation_logit > 0:
         reasons.append(Notice("turned_over"))
     elif _is_mirrored(survey):
         reasons.append(Notice("mirrored"))

@@ -66,7 +66,7 @@ def places_with_notices(
     named = _named(labels, points_mm, anatomy) if labels else [None] * len(lesions)
     places, doubted = [], defaultdict(list)
     for lesion, points, names in zip(lesions, points_mm, named):
-        label = _misplaced_label(names, anatomy.places(points)) if names else ""
+        label = _misplaced_label(names, anatomy.in_reference_body(points)) if names else ""
         place = _place(lesion, points, names, anatomy, ct)
         if label and _shows_landmarks(lesion.pet, anatomy):
             unlabelled = _place(lesion, points, None, anatomy, ct)
@@ -114,7 +114,7 @@ def _named(labels: Path, points_mm: list[np.ndarray], anatomy: Anatomy) -> list[
 def _place(
     lesion: Lesion, points_mm: np.ndarray, named: StructureNames | None, anatomy: Anatomy, ct: Image | None
 ) -> Place:
-    in_body_mm = anatomy.places(points_mm)
+    in_body_mm = anatomy.in_reference_body(points_mm)
     in_atlas = densities(in_body_mm)
     by_pet = in_atlas * _size_odds(lesion.volume_ml)
     by_pet *= _organ_odds(points_mm if len(points_mm) > 1 else np.array([lesion.peak_mm]), anatomy)

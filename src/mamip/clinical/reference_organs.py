@@ -55,6 +55,6 @@ def _parts_to_try(name: ReferenceOrgan, points_mm: np.ndarray, anatomy: Anatomy)
     """Give the masks of the points to try first, and of those to try next."""
     everywhere = np.ones(len(points_mm), bool)
     if name == "parotid":
-        left_mm = anatomy.places(points_mm)[:, 0]
+        left_mm = anatomy.in_reference_body(points_mm)[:, 0]
         return [left_mm < -_PAROTID_MM, left_mm > _PAROTID_MM]
     return [points_mm[:, 0] < points_mm[:, 0].mean(), everywhere] if name == "liver" else [everywhere]

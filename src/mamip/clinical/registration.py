@@ -97,7 +97,7 @@ def _trunk(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     assert reading.anatomy
     suv = reading.study.pet.body_view.thinned(24)
     points_mm = suv.grid.points_mm()[suv.values.ravel() > AIR_SUV]
-    places = reading.anatomy.places(points_mm)
+    places = reading.anatomy.in_reference_body(points_mm)
     inside = np.abs(places[:, 0]) < _TRUNK_MM
     return points_mm[inside], places[inside]
 
@@ -114,7 +114,7 @@ def _features(reading: Reading) -> _Level:
     in_view = covers(pet, grid.points_mm(), across=False).reshape(grid.shape)
     suv = pet.resample(grid, "mean").values / tissue_suv(pet)
     moves = Image(1.0 * TAKES_UP[reading.anatomy.organs.resample(grid, "nearest").values], grid).smoothed(9).values
-    in_trunk = np.abs(reading.anatomy.place[0].resample(grid).values) < _TRUNK_MM + 15
+    in_trunk = np.abs(reading.anatomy.position[0].resample(grid).values) < _TRUNK_MM + 15
     trusted = Image(1.0 * in_view, grid).smoothed(0.7 * voxel_mm).values ** 4 * np.where(in_trunk, 1, 0.1)
     trusted *= np.interp(moves, (0.01, 0.1), (1, _MOVING_ORGANS))
     return _Level(Image(np.log(np.clip(suv, *_CONTRAST)), grid).smoothed(4), Image(trusted.astype(np.float32), grid))

@@ -23,7 +23,7 @@ def with_anatomy(reading: Reading, anatomy: Anatomy | None = None) -> Reading:
         return replace(reading, anatomy=anatomy)
     body = pet.body_view.grid
     ends_mm = body.to_world(np.array([[0.5, 0.5, 0], [0.5, 0.5, 1]]) * (np.array(body.shape) - 1))
-    low, high = anatomy.places(ends_mm)[:, 2].round().tolist()
+    low, high = anatomy.in_reference_body(ends_mm)[:, 2].round().tolist()
     lesions = Region.union(pet.grid, reading.regions().values())
     references = {**place_references(pet, anatomy, lesions), **reading.references}
     return replace(reading, anatomy=anatomy, references=references, covered_mm=(low, high))

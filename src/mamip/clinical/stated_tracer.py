@@ -36,8 +36,8 @@ def with_tracer(reading: Reading, name: str) -> Reading:
     """State a reading's tracer, or with an empty name go back to the header's. Its notices follow."""
     study = reading.study.with_tracer(name)
     outdated, fresh = set(map(str, tracer_notices(reading.study))), tracer_notices(study)
-    kept = [notice for notice in reading.own_notices if str(notice) not in outdated]
-    if len(kept) == len(reading.own_notices) and _named_family(study) == _named_family(reading.study):
+    kept = [notice for notice in reading.reading_notices if str(notice) not in outdated]
+    if len(kept) == len(reading.reading_notices) and _named_family(study) == _named_family(reading.study):
         return replace(reading, study=study)
     is_unlike = reading.unlike_training_data and any(notice.code in _OTHERWISE_UNLIKE for notice in kept)
-    return replace(reading, study=study, own_notices=(*fresh, *kept), unlike_training_data=is_unlike or bool(fresh))
+    return replace(reading, study=study, reading_notices=(*fresh, *kept), unlike_training_data=is_unlike or bool(fresh))

@@ -17,7 +17,7 @@ from mamip.outlining.levels import grow_to_level
 def with_rule(reading: Reading, name: str) -> Reading:
     """Measure a reading under another rule. The result is the same whichever rule it had."""
     recipe = Recipe.model_validate(reading.recipe.model_dump() | {"volume_rule": name})
-    aside = [x for x in reading.everything if x.status not in STANDING and x.own_basis]
+    aside = [x for x in reading.everything if x.status not in STANDING and x.explicit_basis]
     reading = replace(reading, recipe=recipe)
     rule = rule_name(reading)
     as_found = (x.outlined(x.basis.drawn.get(rule, Outline(x.basis.extent)), x.basis, rule) for x in aside)
@@ -28,7 +28,7 @@ def under_rule(reading: Reading, ids: Collection[int] | None = None) -> Reading:
     """Outline those lesions, or all that stand, under the reading's rule. No voxel ends up in two lesions."""
     name, standing = rule_name(reading), reading.with_status(*STANDING)
     chosen = [lesion for lesion in standing if ids is None or lesion.id in ids]
-    if name == DEFAULT_RULE and not any(lesion.own_basis for lesion in chosen):
+    if name == DEFAULT_RULE and not any(lesion.explicit_basis for lesion in chosen):
         return reading
     is_taken = np.zeros(reading.study.suv.size, bool)
     for lesion in standing:

@@ -40,8 +40,8 @@ class LabelledStudy:
     def place(self, number: int) -> Place:
         """Return a lesion's site, region and side, as far as they are known."""
         side = None
-        if self.anatomy and self.anatomy.place:
-            side = side_at(self.anatomy.places(self.regions[number].center_mm[None])[0, 0])
+        if self.anatomy and self.anatomy.position:
+            side = side_at(self.anatomy.in_reference_body(self.regions[number].center_mm[None])[0, 0])
         return Place(self.sites.get(number), self.body_regions.get(number), side)
 
     def without_air(self) -> "LabelledStudy":

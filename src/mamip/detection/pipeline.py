@@ -80,7 +80,7 @@ class Pipeline:
             self.model_info,
             self.recipe,
             run=digest(study.pet.digest, self.digest),
-            own_notices=(*unlike, *self._name_stand_ins(segmentation, study.grid)),
+            reading_notices=(*unlike, *self._name_stand_ins(segmentation, study.grid)),
             unlike_training_data=bool(unlike),
             ready_views=proposals.views,
         )

@@ -29,9 +29,9 @@ class Anatomy:
 
     organs: Image
     """This holds `ORGAN_LABELS` on the PET's grid. An organ includes the lesions in it."""
-    place: tuple[Image, ...]
+    position: tuple[Image, ...]
     """Three coarse images give each point's mm left of, behind and above the bladder of the reference body."""
 
-    def places(self, points_mm: np.ndarray) -> np.ndarray:
+    def in_reference_body(self, points_mm: np.ndarray) -> np.ndarray:
         """Give where (n, 3) points of the scan lie in the reference body."""
-        return sampled((axis.values for axis in self.place), self.place[0].grid, points_mm).astype(float)
+        return sampled((axis.values for axis in self.position), self.position[0].grid, points_mm).astype(float)

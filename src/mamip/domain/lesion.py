@@ -76,7 +76,7 @@ class Lesion:
     """A report in which it was added knows it by this key."""
     threshold: Threshold | None = None
     """This threshold gave its voxels, if a volume rule or a reader chose one."""
-    own_basis: Basis | None = None
+    explicit_basis: Basis | None = None
     """This is None while the lesion's region is all that there is to know of its outline. See `basis`."""
     found_only_by: Literal["proposals", "second_reader"] | None = None
     """This names the one of two programs that found the lesion. It is None if both did, or only one read the scan."""
@@ -108,7 +108,7 @@ class Lesion:
     def basis(self) -> Basis:
         """Its outline under each volume rule is made from this."""
         drawn = {DEFAULT_RULE: Outline(self.region)} if self.redrawn else {}
-        return self.own_basis or Basis(self.region, Region.empty(self.region.grid), drawn)
+        return self.explicit_basis or Basis(self.region, Region.empty(self.region.grid), drawn)
 
     def changed(self, **changes: Any) -> "Lesion":
         """Give a copy with other fields, or itself if they are the same. What was measured of its voxels is kept."""
@@ -125,7 +125,7 @@ class Lesion:
         region, threshold, redrawn = outline.region, outline.threshold, rule in basis.drawn
         if (region, threshold, basis, redrawn) == (self.region, self.threshold, self.basis, self.redrawn):
             return self
-        return self.changed(region=region, threshold=threshold, own_basis=basis, redrawn=redrawn)
+        return self.changed(region=region, threshold=threshold, explicit_basis=basis, redrawn=redrawn)
 
     @cached_property
     def measurements(self) -> Measurements:

@@ -97,7 +97,7 @@ class Reading:
     recipe: Recipe
     run: str
     """This hash of the voxels, the model and the settings ties a reader's decisions to these ids."""
-    own_notices: tuple[Notice, ...] = ()
+    reading_notices: tuple[Notice, ...] = ()
     """These notices arose in reading the study. Those from loading it are the study's."""
     unlike_training_data: bool = False
     has_first_read: bool = False
@@ -195,7 +195,7 @@ class Reading:
         """This is the miTNM stage. It is None for a tracer other than PSMA, for which PROMISE is not defined."""
         if not self.study.radiotracer.may_be_staged:
             return None
-        is_sound = not any(notice.code in _UNSOUND_BODY for notice in self.own_notices)
+        is_sound = not any(notice.code in _UNSOUND_BODY for notice in self.reading_notices)
         covered_mm = self.covered_mm if is_sound else None
         return Stage.of(_staged(self.lesions), self.letter, covered_mm, self.reviewed, _staged(self.equivocal))
 
@@ -234,7 +234,7 @@ class Reading:
     @property
     def notices(self) -> list[Notice]:
         derived = (*self._disagreements(), *self._threshold_notices())
-        return list(dict.fromkeys((*self.own_notices, *derived, *self.study.notices)))
+        return list(dict.fromkeys((*self.reading_notices, *derived, *self.study.notices)))
 
     @property
     def warnings(self) -> list[str]:
@@ -291,7 +291,7 @@ class Reading:
         return replace(self, everything=tuple((self._by_id | {lesion.id: lesion for lesion in changed}).values()))
 
     def noting(self, *notices: Notice) -> Self:
-        return replace(self, own_notices=tuple(dict.fromkeys((*self.own_notices, *notices))))
+        return replace(self, reading_notices=tuple(dict.fromkeys((*self.reading_notices, *notices))))
 
     def on(self, study: Study) -> Self:
         """Give the same outlines and decisions, measured in another PET on the same grid."""

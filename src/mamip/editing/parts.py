@@ -146,7 +146,7 @@ def _lesion_with(reading: Reading, number: int, parts: Parts) -> Lesion | None:
     lesion = reading[number] if number in reading else Lesion(number, changes["region"], reading.study.pet)
     basis = basis_of_json(parts["basis"], grid) if "basis" in parts else lesion.basis
     remarks = replace(lesion.remarks, **{name: parts[name] for name in _REMARKS if name in parts})
-    return lesion.changed(**changes, own_basis=basis, remarks=remarks)
+    return lesion.changed(**changes, explicit_basis=basis, remarks=remarks)
 
 
 def _outline_as_json(outline: Outline) -> dict[str, Any]:

@@ -22,19 +22,21 @@ def paint_background(canvas: Canvas, body: Body, uptake: Uptake, odd_organs: flo
         for arm, leg in zip(body.arms, body.legs):
             canvas.tube(arm, body.arm_radii(arm), muscle)
             canvas.tube(leg, body.leg_radii(leg), muscle)
-        canvas.blob(body.place((0, -25, 700)), (76, 98, 108), muscle * rng.uniform(1, 1.7), lumpy=0.015)
-        canvas.blob(body.place((0, -62, 630)), (58, 55, 58), muscle * rng.uniform(1, 1.8), lumpy=0.02)
+        canvas.blob(body.from_reference((0, -25, 700)), (76, 98, 108), muscle * rng.uniform(1, 1.7), lumpy=0.015)
+        canvas.blob(body.from_reference((0, -62, 630)), (58, 55, 58), muscle * rng.uniform(1, 1.8), lumpy=0.02)
     brain = rng.uniform(3, 10) if rng.random() < odd_organs else 0.04
     with canvas.marking("brain"):
-        canvas.blob(body.place((0, -12, 735)), (63, 78, 58), brain, lumpy=0.03, texture=0.2)
+        canvas.blob(body.from_reference((0, -12, 735)), (63, 78, 58), brain, lumpy=0.03, texture=0.2)
     gut = muscle * rng.uniform(0.8, 1.7)
-    canvas.blob(body.place((0, -25, 160)), body.scale * (120, 65, 130), gut, texture=rng.uniform(0.15, 0.4))
+    canvas.blob(body.from_reference((0, -25, 160)), body.scale * (120, 65, 130), gut, texture=rng.uniform(0.15, 0.4))
     with canvas.marking("lungs"):
         if real and real.lungs:
             real.lungs.paint(canvas, muscle * rng.uniform(0.5, 1.3), 0.1)
         for s in () if real and real.lungs else SIDES:
             lung = muscle * rng.uniform(0.5, 1.1)
-            canvas.blob(body.place((s * 70, 16, 418), 4), body.scale * (58, 86, 112), lung, lumpy=0.04, texture=0.1)
+            canvas.blob(
+                body.from_reference((s * 70, 16, 418), 4), body.scale * (58, 86, 112), lung, lumpy=0.04, texture=0.1
+            )
     marrow = muscle * rng.uniform(1, 2) * (1.4 if uptake.tracer == "psma-1007" else 1)
     blood = max(uptake.blood, 1.5 * muscle)
     _paint_marrow(canvas, body, marrow)
@@ -86,7 +88,7 @@ def _paint_marrow(canvas: Canvas, body: Body, marrow: float) -> None:
 
 def _paint_torso(canvas: Canvas, body: Body, torso: Image, uptake: Uptake, marrow: float, blood: float) -> None:
     rng = body.rng
-    positions = (axis.resample(canvas.grid).values for axis in body.place_maps(canvas.grid))
+    positions = (axis.resample(canvas.grid).values for axis in body.position_maps(canvas.grid))
     structures = _looked_up(torso.values, torso.grid.affine[:3, 3], torso.grid.spacing_mm, *positions)
     flat = np.flatnonzero((structures > 0) & (canvas.tissues > 0))
     structure_labels = structures.ravel()[flat]
@@ -122,7 +124,7 @@ def _looked_up(
 
 def _paint_heart(canvas: Canvas, body: Body, blood: float, odd_organs: float, real: RealOrgans | None) -> None:
     rng = body.rng
-    heart = body.place((28, -32, 381), (8, 8, 12))
+    heart = body.from_reference((28, -32, 381), (8, 8, 12))
     radii = np.array([64, 48, 52]) * rng.uniform(0.9, 1.15)
     hot_wall = rng.random() < odd_organs
     with canvas.marking("heart"):

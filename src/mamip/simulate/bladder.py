@@ -41,7 +41,7 @@ class Neck:
 def paint_neck(canvas: Canvas, body: Body, urine_suv: float) -> None:
     """Paint the funnel, the urine that may stand in the anastomosis, and the surgeon's clips."""
     neck, rng = Neck.of(body.patient), body.patient.shapes("prostatectomy", 1)
-    course = body.place(neck.course_mm)
+    course = body.from_reference(neck.course_mm)
     if rng.random() < 0.25:
         below = np.linspace(course[-2], course[-1] + (0, 1, -rng.uniform(3, 16)), 4)
         canvas.lumen(below, rng.uniform(1.5, 3.5, 4), urine_suv * rng.uniform(0.3, 0.9))
@@ -49,7 +49,7 @@ def paint_neck(canvas: Canvas, body: Body, urine_suv: float) -> None:
         canvas.lumen(course, neck.radii_mm, urine_suv * np.linspace(1, rng.uniform(0.4, 1), len(course)))
     with canvas.marking("clip"):
         for _ in range(rng.poisson(2)):
-            clip = body.place(rng.normal((rng.choice(SIDES) * 26, 42, -26), 5))
+            clip = body.from_reference(rng.normal((rng.choice(SIDES) * 26, 42, -26), 5))
             canvas.tube(np.array([clip, clip + rng.normal(0, 2, 3)]), 1, 0)
 
 
@@ -62,7 +62,7 @@ def draw_relapse(body: Body, rng: np.random.Generator) -> PlannedLesion:
     else:
         level, turn = rng.integers(5, len(neck.course_mm)), rng.normal(0, 1.2)
         center = neck.course_mm[level] + (neck.radii_mm[level] + clearance) * np.array([np.sin(turn), np.cos(turn), 0])
-    return PlannedLesion("local", body.place(center), long_axis, rng.lognormal(1.75, 0.5), region="prostate")
+    return PlannedLesion("local", body.from_reference(center), long_axis, rng.lognormal(1.75, 0.5), region="prostate")
 
 
 def paint_diverticula(canvas: Canvas, body: Body, bladder_mm: np.ndarray, urine_suv: float) -> None:
@@ -102,15 +102,15 @@ def paint_neobladder(canvas: Canvas, body: Body, urine_suv: float) -> tuple[np.n
     with canvas.marking("bladder"):
         outlet = body.path(np.array([center, (0, 9, -26), (0, 15, -rng.uniform(38, 50))]))
         canvas.lumen(outlet, np.linspace(0.55 * radii[0], 3, len(outlet)), suv)
-        canvas.blob(body.place(center), 0.8 * radii, suv, lumpy=0.12, texture=0.15, grain_mm=16)
+        canvas.blob(body.from_reference(center), 0.8 * radii, suv, lumpy=0.12, texture=0.15, grain_mm=16)
         for _ in range(rng.integers(3, 8)):
-            lobe = body.place(center + radii * rng.uniform((-0.65, -0.55, -0.25), (0.65, 0.55, 0.7)))
+            lobe = body.from_reference(center + radii * rng.uniform((-0.65, -0.55, -0.25), (0.65, 0.55, 0.7)))
             size, tilt = radii * rng.uniform(0.35, 0.7, 3), rng.uniform(-90, 90, 3)
             canvas.blob(lobe, size, suv * rng.lognormal(0, 0.15), tilt_deg=tilt, lumpy=0.12, texture=0.15, grain_mm=16)
     for _ in range(rng.integers(3)):  # the seams of the bowel stand in as cold folds
-        fold = body.place(center + radii * rng.uniform((-0.5, -0.4, 0.1), (0.5, 0.4, 0.6)))
+        fold = body.from_reference(center + radii * rng.uniform((-0.5, -0.4, 0.1), (0.5, 0.4, 0.6)))
         canvas.blob(fold, radii * (0.1, 0.45, 0.4), 0.2 * suv, tilt_deg=rng.normal(0, 30, 3), lumpy=0.15)
-    return body.place(center), radii
+    return body.from_reference(center), radii
 
 
 def neobladder_inlet(patient: Patient) -> np.ndarray:

@@ -95,7 +95,7 @@ class Body:
         ]
         self.bones = self._skeleton()
 
-    def place(self, points: ArrayLike, jitter_mm: ArrayLike = 0.0) -> np.ndarray:
+    def from_reference(self, points: ArrayLike, jitter_mm: ArrayLike = 0.0) -> np.ndarray:
         """Map (..., 3) points of the reference body into this body, and move each of them at random by `jitter_mm`."""
         p = np.array(points, float)
         p += self.rng.normal(size=p.shape) * np.asarray(jitter_mm)
@@ -117,7 +117,7 @@ class Body:
             reference = moved - self._deformation(reference)
         return reference
 
-    def place_maps(self, grid: Grid) -> tuple[Image, ...]:
+    def position_maps(self, grid: Grid) -> tuple[Image, ...]:
         """Give each voxel's position in the reference body, one image for each axis, on a coarse grid that covers
         `grid`.
         """
@@ -131,7 +131,7 @@ class Body:
 
     def path(self, points: ArrayLike, jitter_mm: ArrayLike = 0.0, step_mm: float = 6.0) -> np.ndarray:
         """Give a smooth curve through jittered points of the reference body, sampled about every `step_mm`."""
-        return curve_through(self.place(points, jitter_mm), step_mm)
+        return curve_through(self.from_reference(points, jitter_mm), step_mm)
 
     def stretched(self) -> "Body":
         """Give the body as the scanner sees it. It is painted before its stretch, so that all in it follows."""
@@ -219,7 +219,7 @@ class Body:
                 [(145, 35, 490), (125, 75, 440), (105, 102, 385)],
             ):
                 bones["shoulders"].append(self.path(np.array(line) * (s, 1, 1), 4))
-            hip = self.place([(s * 88, 10, -8), (s * 122, 22, -50)])
+            hip = self.from_reference([(s * 88, 10, -8), (s * 122, 22, -50)])
             if self.patient.has("limb_lesions"):
                 inset = np.outer(np.linspace(s * 18, 0, len(leg) - 1), (1, 0, 0))
                 bones["limbs"] += [arm[:-1], np.r_[hip, leg[1:] + inset]]

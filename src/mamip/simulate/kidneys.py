@@ -50,7 +50,7 @@ def paint_drawn_kidney(
     radii = KIDNEY_RADII_MM * rng.lognormal(0, 0.08, 3) * (0.65 if rng.random() < 0.04 else 1) * size
     tilt = rng.normal((-15, -side * 13, 0) if usual_tilt_deg is None else usual_tilt_deg, 7)
     cortex = uptake.kidney * rng.lognormal(0, 0.08)
-    at = body.place(center)
+    at = body.from_reference(center)
     with canvas.marking("kidneys"):
         canvas.blob(at, radii, cortex, tilt_deg=tilt, texture=rng.uniform(0.05, 0.25), grain_mm=6)
     sinus = at - (side * 9, 6, 0)
@@ -75,7 +75,7 @@ def paint_real_pelvis(
 ) -> Kidney:
     """Paint the urine in the pelvis and calyces of the real kidney that has this centre in the reference body."""
     rng = body.rng
-    at, urine = body.place(center), uptake.urine * rng.lognormal(-0.5, 0.5)
+    at, urine = body.from_reference(center), uptake.urine * rng.lognormal(-0.5, 0.5)
     if rng.random() < 0.6:
         canvas.spot(at - (side * 20, 10, 8), rng.uniform(5, (11, 9, 15)), urine)
         for _ in range(rng.poisson(1.5)):
@@ -102,7 +102,7 @@ def paint_transplant(canvas: Canvas, body: Body, uptake: Uptake, donor: FittedOr
         tilt, size = tilt * rng.uniform(-0.3, 1), size * rng.uniform(0.75, 1)
     if not donor:
         return paint_drawn_kidney(canvas, body, uptake, center, side, size, tilt)
-    graft = donor.one_of_pair(side).turned(tilt, size, body.place(center))
+    graft = donor.one_of_pair(side).turned(tilt, size, body.from_reference(center))
     paint_real_cortex(canvas, uptake, graft)
     return paint_real_pelvis(canvas, body, uptake, center, side, graft)
 

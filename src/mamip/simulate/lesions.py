@@ -68,10 +68,12 @@ def draw_lesion(body: Body, burden: Burden, avidity: float) -> PlannedLesion:
         long_axis, suv_max = min(long_axis * rng.uniform(1.2, 2.6), 90), avidity * rng.lognormal(0, 0.5)
     if site == "local":  # the prostate or its bed, or a seminal vesicle
         region = "prostate" if rng.random() < 0.75 else "seminal_vesicle"
-        center = body.place(*(((0, 21, -38), (12, 10, 10)) if region == "prostate" else ((0, 44, -8), (20, 7, 9))))
+        center = body.from_reference(
+            *(((0, 21, -38), (12, 10, 10)) if region == "prostate" else ((0, 44, -8), (20, 7, 9)))
+        )
     elif site == "visceral":
         organ, spread = (((70, 16, 425), 28), ((-70, 16, 425), 28), ((-80, 0, 305), 25))[rng.integers(3)]
-        center = body.place(organ, spread)
+        center = body.from_reference(organ, spread)
         region = "liver" if organ[2] < 400 else "lung"
         suv_max *= 3 if region == "liver" else 1
     else:
@@ -79,7 +81,11 @@ def draw_lesion(body: Body, burden: Burden, avidity: float) -> PlannedLesion:
             region = str(rng.choice(list(BONE_SHARES), p=list(BONE_SHARES.values())))
             if body.torso and region in body.torso.bones_mm and (region != "limbs" or rng.random() < 0.5):
                 return PlannedLesion(
-                    site, body.place(rng.choice(body.torso.bones_mm[region])), long_axis, suv_max, region=region
+                    site,
+                    body.from_reference(rng.choice(body.torso.bones_mm[region])),
+                    long_axis,
+                    suv_max,
+                    region=region,
                 )
             curve = body.bones[region][rng.integers(len(body.bones[region]))]
         else:

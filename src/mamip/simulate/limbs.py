@@ -30,7 +30,9 @@ def paint_extravasation(canvas: Canvas, body: Body) -> tuple[np.ndarray, np.ndar
         canvas.tube(track, 2.5, rng.lognormal(1.5, 0.5) * np.exp(fading + 0.5 * wobble(rng, len(track), 1.5)))
     for _ in range(rng.integers(1, 4) if rng.random() < 0.3 else 0):  # nodes of that armpit, which are no disease
         canvas.spot(
-            body.place(rng.normal((SIDES[which] * 130, -5, 468), 9)), rng.uniform(3, 5), rng.lognormal(1.2, 0.4)
+            body.from_reference(rng.normal((SIDES[which] * 130, -5, 468), 9)),
+            rng.uniform(3, 5),
+            rng.lognormal(1.2, 0.4),
         )
     return under_skin[site], size * np.array([1, 1, 2])
 

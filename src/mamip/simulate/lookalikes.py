@@ -41,7 +41,7 @@ def paint_bowel(canvas: Canvas, body: Body, uptake: Uptake, long_loops: bool) ->
             suv = uptake.bowel * share * rng.lognormal(-0.35, 0.35)
             loop(body.path(inside), suv, rng.uniform(0.35, 0.9), rng.uniform(5.5, 11))
         for _ in range(rng.poisson(0.6)):
-            position = body.place(center + half * rng.uniform(-0.85, 0.85, 3))
+            position = body.from_reference(center + half * rng.uniform(-0.85, 0.85, 3))
             canvas.spot(position, rng.uniform((5, 5, 7), (8, 9, 16)), uptake.bowel * share, rng.uniform(-90, 90, 3))
 
 
@@ -56,16 +56,18 @@ def paint_faint_foci(canvas: Canvas, body: Body, uptake: Uptake) -> None:
         if rng.random() < often:
             peak = suv_max * rng.lognormal(0, 0.2)
             for s in SIDES:
-                position = body.place(np.multiply(center, (s, 1, 1)), (2, 3, 4))
+                position = body.from_reference(np.multiply(center, (s, 1, 1)), (2, 3, 4))
                 canvas.spot(position, radii, peak * rng.lognormal(-0.12, 0.18), np.multiply(tilt, (1, s, s)))
     if rng.random() < 0.35:  # dorsal root ganglia, in pairs
         peak = rng.uniform(0.8, 1.6)
         for height in (75, 108, 140, 175, 210, 500, 540, 558, 576):
             for s in SIDES:
-                canvas.spot(body.place((s * 23, spine_y(height) + 17, height), 2), 4, peak * rng.lognormal(0, 0.2))
+                canvas.spot(
+                    body.from_reference((s * 23, spine_y(height) + 17, height), 2), 4, peak * rng.lognormal(0, 0.2)
+                )
     for node in ((75, -52, -35), (128, -5, 460), (32, 10, 415)):  # groin, armpit, hilum
         for _ in range(rng.poisson(0.8)):
-            canvas.spot(body.place(np.multiply(node, (rng.choice(SIDES), 1, 1)), 9), 4, rng.uniform(0.7, 1.5))
+            canvas.spot(body.from_reference(np.multiply(node, (rng.choice(SIDES), 1, 1)), 9), 4, rng.uniform(0.7, 1.5))
     if uptake.tracer == "psma-1007" and rng.random() < 0.5:
         for _ in range(rng.integers(1, 4)):
             rib = body.bones["ribs"][rng.integers(24)]
@@ -85,5 +87,5 @@ def paint_spills(canvas: Canvas, body: Body) -> None:
             canvas.tube(vein, 3, rng.lognormal(0.6, 0.5) * rng.lognormal(0, 0.4, len(vein)))
     if rng.random() < 0.12 and not body.patient.has("conduit"):
         for _ in range(rng.integers(1, 3)):
-            position = body.place((0, -88, -105), (14, 8, 20))
+            position = body.from_reference((0, -88, -105), (14, 8, 20))
             canvas.spot(position, rng.uniform(3, (12, 5, 12)), rng.lognormal(1.8, 0.8))

@@ -16,7 +16,7 @@ def paint_upper_abdomen(canvas: Canvas, body: Body, uptake: Uptake, real: RealOr
         lift[2] = body.to_reference(real.liver.points_mm)[:, 2].mean() - 302
 
     def at(*point: float) -> np.ndarray:
-        return body.place(point + lift, 5)
+        return body.from_reference(point + lift, 5)
 
     canvas.blob(at(52, -38, 298), (46, 32, 30), rng.lognormal(0, 0.55), tilt_deg=(0, -25, 0), texture=0.35)
     pancreas = body.path(np.array([(-22, -25, 225), (0, -38, 255), (45, -15, 268), (80, 15, 280)]) + lift, 5)
@@ -84,13 +84,13 @@ def paint_glands(canvas: Canvas, body: Body, uptake: Uptake, real: RealOrgans | 
             peak, size = uptake.gland * share * rng.lognormal(0, spread), rng.lognormal(0, 0.13)
             for s in SIDES:
                 if rng.random() > 0.02:
-                    position = body.place(np.multiply(center, (s, 1, 1)) + shift, 2)
+                    position = body.from_reference(np.multiply(center, (s, 1, 1)) + shift, 2)
                     gland_radii = size * rng.lognormal(0, 0.1, 3) * radii
                     with canvas.marking("salivary_glands" if share > 1 else "other_uptake"):
                         canvas.spot(position, gland_radii, peak * rng.lognormal(0, 0.12), rng.normal(0, 12, 3))
     with canvas.marking("other_uptake"):
         for _ in range(rng.poisson(7) if real else 0):  # the small glands of the mouth's and the nose's lining
-            position = body.place(np.array([0, -78, 648]) + shift, (14, 16, 20))
+            position = body.from_reference(np.array([0, -78, 648]) + shift, (14, 16, 20))
             canvas.spot(position, rng.uniform(3, 8, 3), uptake.gland * rng.lognormal(-1.3, 0.4), rng.normal(0, 30, 3))
     if rng.random() < 0.4:
         gullet = body.path([(0, spine_y(height) - 28, height) for height in (550, 480, 400, 345)], 3)

@@ -125,7 +125,7 @@ def simulate(
     )
     ct = Ct(lambda _: ct_of(tissues, lesion_map.values, sites, seed))
     study = Study(pet, tracer=uptake.tracer, derivation={"rule": "simulated"})
-    anatomy = Anatomy(organ_map, () if bare else body.place_maps(pet.grid))
+    anatomy = Anatomy(organ_map, () if bare else body.position_maps(pet.grid))
     return LabelledStudy(study, lesion_map, sites, body_regions=regions, anatomy=anatomy, simulated_ct=ct)
 
 
@@ -183,7 +183,9 @@ def _plant(planter: Planter, canvas: Canvas, body: Body, settings: Settings, cou
             if bulky:
                 lesion = as_mass(lesion, rng)
             elif anywhere and not is_relapse and not is_in_limb:
-                lesion = replace(lesion, site="visceral", region="other", center_mm=body.place(_any_position(rng)))
+                lesion = replace(
+                    lesion, site="visceral", region="other", center_mm=body.from_reference(_any_position(rng))
+                )
             if bare:
                 lesion = replace(lesion, long_axis_mm=rng.uniform(8, 50))
             if settings.sharp and _happens(rng, 0.5 if bare else settings.sharp):
@@ -194,7 +196,7 @@ def _plant(planter: Planter, canvas: Canvas, body: Body, settings: Settings, cou
 
 def _plant_given(planter: Planter, body: Body, visit: Visit) -> None:
     for index, lesion in enumerate(visit.lesions):
-        visit.centers_mm.append(body.place(lesion.center_mm, 1))
+        visit.centers_mm.append(body.from_reference(lesion.center_mm, 1))
         if planter.plant(replace(lesion, center_mm=visit.centers_mm[-1]), may_merge=True):
             visit.dominated[index] = planter.last_dominated
 

@@ -86,7 +86,7 @@ class RealOrgans:
         left, right = every[:, 0].max(), every[:, 0].min()
         middle = np.r_[(left + right) / 2 if "spleen" in abdomen else right + 135, abdomen["kidneys"].center_mm[1:]]
         fit = np.clip(_INSIDE_THE_RIBS_MM * body.scale[0] / (middle[0] - right), 0.85, 1.1)
-        in_abdomen = _moved(rng, middle, body.place(_KIDNEYS, (0, 5, 12)), (fit, fit, 1), 3)
+        in_abdomen = _moved(rng, middle, body.from_reference(_KIDNEYS, (0, 5, 12)), (fit, fit, 1), 3)
 
         floor = bladder.points_mm[bladder.points_mm[:, 2] < bladder.points_mm[:, 2].min() + 8].mean(0)
         neck = np.r_[(floor[:2] + bladder.center_mm[:2]) / 2, floor[2] - 4]
@@ -95,8 +95,8 @@ class RealOrgans:
             FittedOrgan(abdomen["liver"], in_abdomen),
             FittedOrgan(abdomen["spleen"], in_abdomen) if "spleen" in abdomen else None,
             FittedOrgan(abdomen["kidneys"], in_abdomen),
-            FittedOrgan(bladder, _moved(rng, neck, body.place(_BLADDER_NECK, 2), filling, 6)),
-            FittedOrgan(glands, _moved(rng, glands.center_mm, body.place(_GLANDS, 3), (1, 1, 1), 4))
+            FittedOrgan(bladder, _moved(rng, neck, body.from_reference(_BLADDER_NECK, 2), filling, 6)),
+            FittedOrgan(glands, _moved(rng, glands.center_mm, body.from_reference(_GLANDS, 3), (1, 1, 1), 4))
             if glands
             else None,
             *(FittedOrgan(abdomen[name], in_abdomen) if name in abdomen else None for name in ("lungs", "heart")),

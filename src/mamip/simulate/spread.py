@@ -68,11 +68,11 @@ def _uneven_mass(body: Body) -> Iterator[PlannedLesion]:
     """Plan several lobes of different uptake: a whole prostate, or a tumour in the trunk's wall or a thigh."""
     rng, suv = body.rng, body.rng.lognormal(2.1, 0.5)
     if is_prostate := rng.random() < 0.3:
-        center, width = body.place((0, 22, -38), 3), rng.uniform(28, 50)
+        center, width = body.from_reference((0, 22, -38), 3), rng.uniform(28, 50)
     else:
         side = rng.choice((-1, 1), 3) * (1, 1, 0)
         center, width = (
-            body.place(side * rng.uniform((50, 0, 0), (135, 65, 0)) + (0, 15, rng.uniform(-260, 520))),
+            body.from_reference(side * rng.uniform((50, 0, 0), (135, 65, 0)) + (0, 15, rng.uniform(-260, 520))),
             rng.uniform(35, 130),
         )
     for _ in range(rng.integers(2, 6)):

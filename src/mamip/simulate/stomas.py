@@ -25,7 +25,7 @@ def paint_conduit(canvas: Canvas, body: Body, uptake: Uptake) -> None:
     rng = body.patient.shapes("conduit", 1)
     turn = rng.uniform(0.3, 0.7) * (-1 if rng.random() < 0.9 else 1)
     height = rng.uniform(85, 160) * body.scale[2]
-    inlet, stoma = body.place(conduit_inlet(body.patient)), body.skin(turn, height)
+    inlet, stoma = body.from_reference(conduit_inlet(body.patient)), body.skin(turn, height)
     wall = body.skin(turn, height, -18 - body.padding_mm)
     sag = np.array([rng.normal(-14, 12), 0, rng.uniform(-42, 12)])
     bends = np.linspace(inlet, wall, 4)[1:3] + sag + rng.normal(0, (10, 4, 10), (2, 3))
@@ -41,7 +41,7 @@ def paint_fistula(canvas: Canvas, body: Body, urine_suv: float) -> None:
     """Paint urine in a loop of bowel or a track anywhere in the lower abdomen. Half of them reach the skin."""
     rng = body.patient.shapes("fistula")
     turn, height = rng.uniform(-0.35, 0.9) * rng.choice((-1, -1, 1)), rng.uniform(50, 170) * body.scale[2]
-    start = body.place(rng.uniform((-70, -45, 45), (40, -5, 150)))
+    start = body.from_reference(rng.uniform((-70, -45, 45), (40, -5, 150)))
     end = body.skin(turn, height, 0 if rng.random() < 0.5 else -rng.uniform(20, 50) - body.padding_mm)
     bends = np.linspace(start, end, 4)[1:3] + rng.normal(0, rng.uniform(0, 22), (2, 3)) * (1, 0.4, 1)
     path, suv = curve_through(np.array([start, *bends, end])), max(urine_suv, 8) * rng.uniform(0.4, 1.2)

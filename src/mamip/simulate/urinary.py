@@ -32,7 +32,7 @@ class UrinaryTract:
         """Paint the whole tract with the patient's variants, and return its hot organs."""
         canvas, body, patient, rng = self.canvas, self.body, self.body.patient, self.body.rng
         radii = np.array([33, 34, 25]) * rng.lognormal(0, 0.22) * rng.lognormal(0, 0.12, 3)
-        center = body.place((0, 0, radii[2] - 25), (3, 4, 2))
+        center = body.from_reference((0, 0, radii[2] - 25), (3, 4, 2))
         if patient.has("prostatectomy"):
             descent = np.array([0, 0, -bladder.Neck.of(patient).descent_mm])
             center += descent
@@ -179,9 +179,11 @@ class UrinaryTract:
         canvas, body, rng = self.canvas, self.body, self.body.rng
         if rng.random() < 0.5:
             gland = np.array([21, 17, 18]) * rng.lognormal(0, 0.15)
-            canvas.blob(body.place((0, 20, -36), 3), gland, rng.lognormal(0.65, 0.3), texture=0.15, brighten=True)
+            canvas.blob(
+                body.from_reference((0, 20, -36), 3), gland, rng.lognormal(0.65, 0.3), texture=0.15, brighten=True
+            )
             for s in SIDES:
-                canvas.spot(body.place((s * 17, 42, -8), 3), (13, 6, 7), rng.lognormal(0.1, 0.3))
+                canvas.spot(body.from_reference((s * 17, 42, -8), 3), (13, 6, 7), rng.lognormal(0.1, 0.3))
         elif rng.random() < 0.6:  # without a prostate, the bladder's neck funnels down
             funnel = body.path([(0, 6, -10), (0, 14, -rng.uniform(28, 46))], 1.5, 100)
             canvas.tube(funnel, (15, 4), self.uptake.urine * 0.8)
@@ -201,7 +203,7 @@ class UrinaryTract:
         canvas.tube(urethra[8:], 11, uptake.blood * rng.uniform(0.5, 1.2))
         testes = rng.lognormal(0.25, 0.35)
         for s in SIDES:
-            canvas.blob(body.place((s * 17, -52, -128), 5), (14, 16, 21), testes, brighten=True)
+            canvas.blob(body.from_reference((s * 17, -52, -128), 5), (14, 16, 21), testes, brighten=True)
 
     def _paint_genitals(self) -> None:
         """Paint the penis, the scrotum and the perineum, whose uptake is uneven and well over the muscle's."""
@@ -210,7 +212,7 @@ class UrinaryTract:
         parts = ((0, -72, -88), (19, 24, 32)), ((0, -48, -122), (30, 26, 30)), ((0, 8, -76), (17, 42, 15))
         for center, radii in parts:
             size, suv = np.multiply(radii, rng.lognormal(0, 0.15, 3)), level * rng.lognormal(0, 0.2)
-            self.canvas.blob(body.place(center, (3, 8, 8)), size, suv, lumpy=0.12, texture=0.18, brighten=True)
+            self.canvas.blob(body.from_reference(center, (3, 8, 8)), size, suv, lumpy=0.12, texture=0.18, brighten=True)
 
     def _paint_bladder(self, center: np.ndarray, radii: np.ndarray, texture: float) -> None:
         canvas, body, urine, rng = self.canvas, self.body, self.uptake.urine, self.body.rng

@@ -72,8 +72,8 @@ def on_corrected(reading: Reading, study: Study) -> Reading:
     elif reading.study.radiotracer.is_stated:
         study = study.with_tracer(reading.study.tracer)
     outlived = {*reading.study.notices}
-    notices = tuple(notice for notice in reading.own_notices if notice.topic != "ct" and notice not in outlived)
-    return replace(reading.on(study), own_notices=notices)
+    notices = tuple(notice for notice in reading.reading_notices if notice.topic != "ct" and notice not in outlived)
+    return replace(reading.on(study), reading_notices=notices)
 
 
 def without_text(reading: Reading) -> Reading:

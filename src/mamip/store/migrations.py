@@ -70,7 +70,7 @@ def upgraded_reading(reading: Reading, stored_format: int, added_points: Callabl
     if stored_format >= FINDINGS_FORMAT:
         return reading
     of_the_scan = set(reading.study.warnings)
-    reading = replace(reading, own_notices=tuple(x for x in reading.own_notices if str(x) not in of_the_scan))
+    reading = replace(reading, reading_notices=tuple(x for x in reading.reading_notices if str(x) not in of_the_scan))
     if stored_format == 1:  # it numbered the added lesions in the order of their points, and stored those only there
         added = sorted((lesion for lesion in reading.everything if lesion.origin == "reader"), key=lambda x: x.id)
         reading = reading.with_lesions(lesion.changed(added_at=point) for lesion, point in zip(added, added_points()))
@@ -87,7 +87,9 @@ def _with_basis(lesion: Lesion, reading: Reading) -> Lesion:
     rule, grid = reading.recipe.rule, reading.study.grid
     assert rule
     if lesion.redrawn:
-        return lesion.changed(own_basis=Basis(lesion.region, Region.empty(grid), {rule.name: Outline(lesion.region)}))
+        return lesion.changed(
+            explicit_basis=Basis(lesion.region, Region.empty(grid), {rule.name: Outline(lesion.region)})
+        )
     others = Region.union(grid, (other.region for other in reading.lesions if other.id != lesion.id))
     organs, fraction = (
         reading.anatomy.organs if reading.anatomy else None,
@@ -97,7 +99,7 @@ def _with_basis(lesion: Lesion, reading: Reading) -> Lesion:
     liver = reading.reference_suv.get("liver")
     level = rule.level(lesion.suv_max, lesion.site, liver) if liver or rule.kind != "liver" else None
     basis = Basis(extent, Region.empty(grid))
-    return lesion.changed(own_basis=basis, threshold=Threshold(level, level) if level else None)
+    return lesion.changed(explicit_basis=basis, threshold=Threshold(level, level) if level else None)
 
 
 def old_drafts(scan_folder: Path) -> list[Path]:

@@ -118,8 +118,8 @@ def _blind_answer(scan: ScanFolder, state: State) -> Reading:
     if not state.findings.model.trained_on or not (answer := whole_first_answer(scan, state)):
         raise Refusal("this scan's folder holds no answer of a model, which a second read would begin with.")
     lesions = tuple(replace(x, in_first_read=None) for x in answer.everything if x.origin != "first_read")
-    notices = tuple(x for x in answer.own_notices if x.topic not in ("review", "mask"))
-    return replace(answer, everything=lesions, own_notices=notices, has_first_read=False, written_on=None)
+    notices = tuple(x for x in answer.reading_notices if x.topic not in ("review", "mask"))
+    return replace(answer, everything=lesions, reading_notices=notices, has_first_read=False, written_on=None)
 
 
 def _note(state: State, by: Author, words: str, subject: str = "") -> None:

@@ -144,11 +144,11 @@ def _found_again(source: Source, place: Path, root: Path) -> Study | None:
 
 def write_outlines(reading: Reading, path: Path) -> None:
     lesions, grid = reading.everything, reading.study.grid
-    axes = reading.anatomy.place if reading.anatomy else ()
+    axes = reading.anatomy.position if reading.anatomy else ()
     place: dict[str, Any] = (
         {"place": [axis.values for axis in axes], "place_affine": axes[0].grid.affine} if axes else {}
     )
-    bases = {lesion.id: basis_as_json(lesion.own_basis) for lesion in lesions if lesion.own_basis}
+    bases = {lesion.id: basis_as_json(lesion.explicit_basis) for lesion in lesions if lesion.explicit_basis}
     np.savez(
         path,
         ids=np.array([lesion.id for lesion in lesions], int),

@@ -150,7 +150,7 @@ class StoredLesion(BaseModel):
             remarks=self.remarks(),
             added_at=self.added_at.point() if self.added_at else None,
             threshold=None if used_suv is None else Threshold(self.asked_threshold_suv or used_suv, used_suv),
-            own_basis=basis,
+            explicit_basis=basis,
             **self.model_dump(include={"origin", "in_first_read", "redrawn", "key", "found_only_by", "equivocal"}),
         )
 

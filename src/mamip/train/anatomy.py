@@ -15,7 +15,7 @@ from mamip.imaging.grid import Grid
 from mamip.imaging.image import AIR_SUV, Image
 from mamip.models.card import BUNDLED
 from mamip.models.compact import surveys_ct
-from mamip.models.compact.coarse import CLASSES, PLACE_CELL, VOXEL_MM
+from mamip.models.compact.coarse import CLASSES, POSITION_CELL, VOXEL_MM
 from mamip.models.compact.networks.anatomy import AnatomyNetwork, in_cells
 from mamip.models.compact.survey import Surveyor
 from mamip.models.weights import load_weights
@@ -58,8 +58,8 @@ class AnatomyTask(Task):
         shared, both = _overlaps(organs.softmax(1), disease.sigmoid(), true_organs, true_disease)
         missed = 1 - (2 * shared + 30) / (both + 30)
 
-        in_body = (F.avg_pool3d(batch["suv"][:, None].clamp(max=AIR_SUV), PLACE_CELL) / AIR_SUV) ** 2
-        position, misoriented, cells = batch["place"], batch["awry"], cells.float()
+        in_body = (F.avg_pool3d(batch["suv"][:, None].clamp(max=AIR_SUV), POSITION_CELL) / AIR_SUV) ** 2
+        position, misoriented, cells = batch["place"], batch["misoriented"], cells.float()
         position_error = (
             F.smooth_l1_loss(cells[:, :3], position.nan_to_num(), reduction="none", beta=0.05) * position.isfinite()
         )
@@ -92,7 +92,9 @@ class AnatomyTask(Task):
         """Give the logits of organs and of disease in a sample of the voxels, and the truth of both."""
         highest = in_cells(batch["suv"]).amax(4)
         share = cold_share * torch.where(highest > AIR_SUV, 1, 0.15)
-        chosen = ((highest > _HOT_SUV) | (torch.rand_like(highest) < share)) & (batch["awry"] == 0)[..., None, None]
+        chosen = ((highest > _HOT_SUV) | (torch.rand_like(highest) < share)) & (batch["misoriented"] == 0)[
+            ..., None, None
+        ]
         logits = self.network.voxels(features[chosen]).reshape(-1, CLASSES + 1).float()
         organs, disease = (in_cells(batch[name])[chosen].flatten() for name in ("organs", "disease"))
         return logits[:, :-1], logits[:, -1], organs.long(), disease / 255

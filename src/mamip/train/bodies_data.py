@@ -13,14 +13,14 @@ from mamip.domain.anatomy import Anatomy
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import Image
 from mamip.models.compact.coarse import (
-    PLACE_CELL,
-    PLACE_UNIT_MM,
-    PLACE_ZERO_MM,
+    POSITION_CELL,
+    POSITION_UNIT_MM,
+    POSITION_ZERO_MM,
     TILE,
     VOXEL_MM,
     coarse,
     coarse_ct,
-    place_grid,
+    position_grid,
 )
 
 Sample = dict[str, np.ndarray]
@@ -50,10 +50,10 @@ def coarse_body(labelled: LabelledStudy, ct_over_air: Image | None = None) -> Sa
 
 
 def coarse_anatomy(anatomy: Anatomy, grid: Grid) -> Sample:
-    cells = place_grid(grid)
+    cells = position_grid(grid)
     centers_mm = cells.points_mm()
-    positions_mm = anatomy.places(centers_mm) if anatomy.place else np.full(centers_mm.shape, np.nan)
-    position = ((positions_mm - PLACE_ZERO_MM) / PLACE_UNIT_MM).T.reshape(3, *cells.shape).astype(np.float32)
+    positions_mm = anatomy.in_reference_body(centers_mm) if anatomy.position else np.full(centers_mm.shape, np.nan)
+    position = ((positions_mm - POSITION_ZERO_MM) / POSITION_UNIT_MM).T.reshape(3, *cells.shape).astype(np.float32)
     return {"organs": anatomy.organs.resample(grid, "nearest").values, "place": position}
 
 
@@ -74,7 +74,7 @@ class Bodies(Dataset[Sample]):
         drawn = (shared.integers(len(self)) + rng.integers(_LIKE_SIZE)) % len(self)
         with np.load(self.paths[drawn if self.augment else index]) as stored:
             body = {name: stored[name] for name in (*_volumes(stored), "place")}
-        body |= {"suv": body["suv"].astype(np.float32), "awry": np.zeros(1, np.float32)}
+        body |= {"suv": body["suv"].astype(np.float32), "misoriented": np.zeros(1, np.float32)}
         if not self.augment:
             return body
         if (kind := shared.random()) < _MISORIENTED:
@@ -121,12 +121,15 @@ def _cropped(body: Sample, first: np.ndarray, shape: np.ndarray) -> Sample:
     part = grid.part(shape, first=first)
     voxels = {name: Image(body[name], grid).resample(part, "nearest").values for name in _volumes(body)}
     # Positions continue in a straight line beyond the edge.
-    cells, positions = place_grid(grid), np.pad(body["place"], [(0, 0), *[(2, 2)] * 3], "reflect", reflect_type="odd")
+    cells, positions = (
+        position_grid(grid),
+        np.pad(body["place"], [(0, 0), *[(2, 2)] * 3], "reflect", reflect_type="odd"),
+    )
     cells = cells.part(positions.shape[1:], first=(-2, -2, -2))
     return (
         body
         | voxels
-        | {"place": np.stack([Image(axis, cells).resample(place_grid(part)).values for axis in positions])}
+        | {"place": np.stack([Image(axis, cells).resample(position_grid(part)).values for axis in positions])}
     )
 
 
@@ -135,8 +138,8 @@ def _misoriented(body: Sample, axes: tuple[int, ...], flips: tuple[int, ...], rn
     is_clear = body["suv"].shape[2] * VOXEL_MM > 400 and body["organs"].any()
     flips = tuple(np.flatnonzero(rng.random(3) < 0.5)) if axes != (0, 1, 2) else flips
     turned = {name: np.flip(body[name].transpose(axes), flips) for name in _volumes(body)}
-    position = np.full((3, *(np.array(turned["suv"].shape) // PLACE_CELL)), np.nan, np.float32)
-    return turned | {"place": position, "awry": np.array([1 if is_clear else np.nan], np.float32)}
+    position = np.full((3, *(np.array(turned["suv"].shape) // POSITION_CELL)), np.nan, np.float32)
+    return turned | {"place": position, "misoriented": np.array([1 if is_clear else np.nan], np.float32)}
 
 
 def collate(samples: list[Sample]) -> dict[str, Tensor]:

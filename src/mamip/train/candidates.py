@@ -103,7 +103,9 @@ def cache_candidates(case: Case, finder: ViewFinder, key: str, folder: Path, dec
         records["features"][:, side] = features
     records["label"] = labels[chosen] > 0
     known = labelled.anatomy
-    records["place"] = unsided(known.places(pet.grid.to_world(voxels[chosen]))) if known and known.place else np.nan
+    records["place"] = (
+        unsided(known.in_reference_body(pet.grid.to_world(voxels[chosen]))) if known and known.position else np.nan
+    )
     with replacing(path) as partial:
         np.save(partial, records)
     return path

@@ -8,13 +8,13 @@ from mamip.imaging.image import Image
 from mamip.models.inputs import encode_ct
 
 VOXEL_MM = 7.0
-CELL, PLACE_CELL = 2, 4
-"""Voxels along the side of the cells that the network works on, and of those for which it gives a place."""
+CELL, POSITION_CELL = 2, 4
+"""Voxels along the side of the cells that the network works on, and of those for which it gives a position."""
 TILE = 8
 """It takes volumes whose sides are multiples of this."""
 CLASSES = EXCRETED + 1
 """No organ, the organs, and what is excreted. The logit of disease follows theirs."""
-PLACE_UNIT_MM, PLACE_ZERO_MM = np.array([100.0, 100, 200]), np.array([0.0, 0, 250])
+POSITION_UNIT_MM, POSITION_ZERO_MM = np.array([100.0, 100, 200]), np.array([0.0, 0, 250])
 
 
 def coarse(pet: Image) -> Image:
@@ -30,5 +30,5 @@ def coarse_ct(over_air: Image, grid: Grid) -> np.ndarray:
     return Image(encode_ct(over_air.values), over_air.grid).resample(grid, "mean").values
 
 
-def place_grid(grid: Grid) -> Grid:
-    return grid.part(np.array(grid.shape) // PLACE_CELL, PLACE_CELL, np.full(3, (PLACE_CELL - 1) / 2))
+def position_grid(grid: Grid) -> Grid:
+    return grid.part(np.array(grid.shape) // POSITION_CELL, POSITION_CELL, np.full(3, (POSITION_CELL - 1) / 2))

@@ -1,4 +1,4 @@
-"""A coarse look at the whole body, for its organs, its large disease and each point's place in it."""
+"""A coarse look at the whole body, for its organs, its large disease and each point's position in it."""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -9,7 +9,7 @@ import numpy as np
 from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import AIR_SUV, Image, sampled, window_of
-from mamip.models.compact.coarse import PLACE_UNIT_MM, PLACE_ZERO_MM, coarse, coarse_ct, place_grid
+from mamip.models.compact.coarse import POSITION_UNIT_MM, POSITION_ZERO_MM, coarse, coarse_ct, position_grid
 from mamip.models.runtime import load_outputs
 
 
@@ -34,44 +34,44 @@ class Survey:
         return classes
 
     @cached_property
-    def place(self) -> tuple[Image, ...]:
-        axes = zip(self.cells, PLACE_UNIT_MM.tolist(), PLACE_ZERO_MM.tolist())
-        return tuple(Image(own * unit + zero, place_grid(self.suv.grid)) for own, unit, zero in axes)
+    def position(self) -> tuple[Image, ...]:
+        axes = zip(self.cells, POSITION_UNIT_MM.tolist(), POSITION_ZERO_MM.tolist())
+        return tuple(Image(axis * unit + zero, position_grid(self.suv.grid)) for axis, unit, zero in axes)
 
     @property
-    def awry(self) -> float:
-        """The logit that the scan is turned over, or has its axes swapped."""
+    def misorientation_logit(self) -> float:
+        """Give the logit that the scan is turned over, or has its axes swapped."""
         tissue = Image(np.minimum(self.suv.values / AIR_SUV, 1), self.suv.grid)
-        weights = tissue.resample(place_grid(self.suv.grid), "mean").values ** 2
+        weights = tissue.resample(position_grid(self.suv.grid), "mean").values ** 2
         return float((self.cells[3] * weights).sum() / (weights.sum() + 1))
 
     def features(self, points_mm: np.ndarray) -> np.ndarray:
-        """For the rechecker, (n, 14): how likely each class and disease is at each point, and its place, unsided."""
+        """For the rechecker, (n, 14): how likely each class and disease is at each point, and its position."""
         logits = sampled(self.logits, self.suv.grid, points_mm)
         classes = logits[:, :-1] - np.logaddexp.reduce(logits[:, :-1], 1, keepdims=True)
-        place = unsided(self.coarse_anatomy().places(points_mm))
-        return np.c_[np.exp(classes / 3) * 2, np.clip(logits[:, -1], -9, 6) / 3 + 1, place]
+        position = unsided(self.coarse_anatomy().in_reference_body(points_mm))
+        return np.c_[np.exp(classes / 3) * 2, np.clip(logits[:, -1], -9, 6) / 3 + 1, position]
 
     def classes_at(self, points_mm: np.ndarray) -> np.ndarray:
         return sampled(self.logits[:-1], self.suv.grid, points_mm).argmax(1)
 
     def coarse_anatomy(self) -> Anatomy:
-        return Anatomy(Image(self.classes, self.suv.grid), self.place)
+        return Anatomy(Image(self.classes, self.suv.grid), self.position)
 
     def anatomy(self, grid: Grid) -> Anatomy:
         organs = np.zeros(grid.shape, np.uint8)
         for label in ORGAN_LABELS.values():
             if near := window_of(self.classes == label, margin=1):
-                others = reduce(np.maximum, (own[near] for n, own in enumerate(self.logits[:-1]) if n != label))
+                others = reduce(np.maximum, (logits[near] for n, logits in enumerate(self.logits[:-1]) if n != label))
                 lead = Image(self.logits[label][near] - others, self.suv.grid.cropped(near))
                 if window := grid.window_over(lead.grid):
                     np.copyto(organs[window], label, where=lead.resample(grid.cropped(window)).values > 0)
-        return Anatomy(Image(organs, grid), self.place)
+        return Anatomy(Image(organs, grid), self.position)
 
 
-def unsided(places_mm: np.ndarray) -> np.ndarray:
-    """(n, 3) places in the reference body as the rechecker takes them."""
-    return np.c_[np.abs(places_mm[:, 0]), places_mm[:, 1], places_mm[:, 2] - 200] / 100
+def unsided(positions_mm: np.ndarray) -> np.ndarray:
+    """Scale (n, 3) positions in the reference body as the rechecker takes them."""
+    return np.c_[np.abs(positions_mm[:, 0]), positions_mm[:, 1], positions_mm[:, 2] - 200] / 100
 
 
 class Surveyor:

@@ -21,7 +21,7 @@ class _Residual(nn.Module):
 
 
 class AnatomyNetwork(nn.Module):
-    """(n, x, y, z) SUV to the logits of each voxel, and to each cell's place and its logit that the scan is awry.
+    """(n, x, y, z) SUV to the logits of each voxel, and to each cell's position and a logit that the scan is turned.
 
     The CT comes last among each layer's inputs, so that a network without it can be widened.
     """

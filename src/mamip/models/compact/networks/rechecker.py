@@ -75,8 +75,8 @@ class Rechecker(nn.Module):
     def judge(self, patches: Tensor, facts: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the loss for missing `place`: as the last three features give it, or NaN if unknown."""
         logit, located = self._run(patches, facts)
-        astray = F.smooth_l1_loss(located.float(), place.nan_to_num(), reduction="none", beta=0.1) * place.isfinite()
-        return logit, astray.mean()
+        error = F.smooth_l1_loss(located.float(), place.nan_to_num(), reduction="none", beta=0.1) * place.isfinite()
+        return logit, error.mean()
 
     def _run(self, patches: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
         peak = patches[:, 0, CUBE // 2, CUBE // 2, CUBE // 2, None, None] + 0.05
