@@ -173,7 +173,7 @@ def window_of(mask: np.ndarray, margin: int = 0) -> Window | None:
 
 
 def _window_over(plane: np.ndarray, margin: int = 0) -> Window | None:
-    return (_span(plane.any(1), margin), _span(plane.any(0), margin)) if plane.any() else None
+    return tuple(_span(np.asarray(plane.any(axis)), margin) for axis in (1, 0)) if plane.any() else None
 
 
 def _span(is_used: np.ndarray, margin: int = 0) -> slice:

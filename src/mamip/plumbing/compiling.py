@@ -49,8 +49,12 @@ def dispatcher_of(function: Callable[..., Any], code_stamp: str) -> Any:
 
 def _cache_folders(users_setting: str) -> Iterator[str]:
     """Give the folders to try. For an empty name, Numba tries the package and then the user's cache."""
-    if sys.platform == "win32":  # where trying a read-only package would hang in Python's tempfile
-        yield users_setting or str(platformdirs.user_cache_path("mamip", appauthor=False) / "kernels")
+    if sys.platform == "win32":  # where Numba's test of a read-only folder would hang in Python's tempfile
+        with suppress(OSError):
+            folder = Path(users_setting or platformdirs.user_cache_path("mamip", appauthor=False) / "kernels")
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "writable").open("a").close()
+            yield str(folder)
     else:
         yield users_setting
     with suppress(OSError):

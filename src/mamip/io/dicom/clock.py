@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime, time, timedelta, tzinfo
 from functools import cached_property, lru_cache
+from itertools import chain
 
 from pydicom.valuerep import DT, TM
 
@@ -28,6 +29,7 @@ def _parsed_stamp(text: str) -> datetime | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def parse_clock(text: str) -> time | None:
     return time.fromisoformat(TM(text.replace(":", "").replace(",", ".")).isoformat()) if text else None
 
@@ -99,7 +101,7 @@ class Clock:
         if not (clock := frame.text(time_keyword)):
             return None
         days = (frame.text(keyword) for keyword in (date_keyword, "SeriesDate", "AcquisitionDate", "StudyDate"))
-        return next((moment for day in (*days, "19000101") if day and (moment := parse_stamp(day + clock))), None)
+        return next((moment for day in chain(days, ["19000101"]) if day and (moment := parse_stamp(day + clock))), None)
 
     def _acquired(self, frame: Frame) -> datetime | None:
         if moment := self.local(frame.get("FrameAcquisitionDateTime")):

@@ -35,6 +35,7 @@ class SuvFacts:
         self.notices: list[Notice] = []
         self.used: set[str] = set()
         self.is_as_scanned = False
+        self._in_slices: dict[str, set[Any]] = {}
         self._injections = [injection_of(frame) for frame in {id(f.dataset): f for f in frames}.values()]
 
     def as_scanned(self) -> "SuvFacts":
@@ -157,11 +158,13 @@ class SuvFacts:
         if (given := getattr(self.overrides, name)) is not None:
             self.used.add(name)
             return given
-        values = {read(frame) or None for frame in self._injections}
+        if name not in self._in_slices:
+            self._in_slices[name] = {read(frame) or None for frame in self._injections}
+        values = self._in_slices[name]
         if values == {None} or len(values) > 1:
             problem = "differs between slices" if len(values) > 1 else "is missing"
             raise Refusal(f"the {name.replace('_', ' ')}, {tag_name(keyword)}, {problem}. Give it with `{name}=`.")
-        return values.pop()
+        return next(iter(values))
 
     def _checked(self, name: str, key: str, value: float, low: float, high: float) -> float:
         if not low <= value <= high and not self.is_as_scanned:

@@ -12,7 +12,16 @@ import numpy as np
 from mamip.domain.study import iso_date
 from mamip.io.dicom.clock import Clock
 from mamip.io.dicom.extent import Extent
-from mamip.io.dicom.frames import BEFORE_PIXELS, Frame, decimal, decimal_values, frames_of, read_dataset, tolerant
+from mamip.io.dicom.frames import (
+    BEFORE_PIXELS,
+    Frame,
+    attribute,
+    decimal,
+    decimal_values,
+    frames_of,
+    read_dataset,
+    tolerant,
+)
 from mamip.io.dicom.slices import SliceReader
 from mamip.io.tree import File
 from mamip.notices import Notice
@@ -261,16 +270,24 @@ def _without_localizers(images: list[_Indexed], is_ct: bool) -> list[_Indexed]:
 
 
 def _index_header(file: File, reader: SliceReader) -> Frame | None:
-    with file.open() as stream:
-        start = stream.read(132)
-        marked = start[128:] == b"DICM"
-        bare = start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\0"
-        if not marked and not bare and not file.name.lower().endswith((".dcm", ".ima")):
-            return None
+    """Read the start of a file's header. It is None for a file that is not DICOM, or is a DICOMDIR."""
+    if not file.name.lower().endswith((".dcm", ".ima")) and not _dicom_start(file):
+        return None
     dataset = reader.read(file, _ORIENTATION)
     header = Frame(file, dataset, 0, (dataset,))
-    if dataset.file_meta.get("MediaStorageSOPClassUID") == _DIRECTORY:
+    if attribute(dataset.file_meta, "MediaStorageSOPClassUID") == _DIRECTORY:
         return None
-    if not header.get("SeriesInstanceUID") and (marked or not bare):
-        raise ValueError("it names no series")
-    return header if header.get("SeriesInstanceUID") else None
+    if header.get("SeriesInstanceUID"):
+        return header
+    if _dicom_start(file) == "bare":  # any file may begin so by chance
+        return None
+    raise ValueError("it names no series")
+
+
+def _dicom_start(file: File) -> Literal["marked", "bare"] | None:
+    """Tell whether a file begins with DICOM's mark, or without a preamble with one of the first groups."""
+    with file.open() as stream:
+        start = stream.read(132)
+    if start[128:] == b"DICM":
+        return "marked"
+    return "bare" if start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\0" else None
