@@ -10,6 +10,7 @@ from mamip.datasets.cohort_table import read_pairs
 from mamip.io.cells import parse_date, parse_moment, parse_number
 from mamip.io.overrides import Overrides
 from mamip.io.patients import PatientSheet
+from mamip.io.table import read_table
 
 BATCH = PatientSheet.index([("A1", "2025-01-31"), ("A1", "2025-03-01"), ("007", "2025-01-31"), ("B", "2025-01-31")])
 EXPECTED = Overrides(weight=70.5, dose=350e6, injection_time="10:05")
@@ -119,3 +120,10 @@ def test_a_row_is_applied_whole_or_refused(tmp_path):
     assert sheet(tmp_path, "patient,Wt (kg),Inj time,dose\nB,70.5,10:05,350e6\n").lookup("B", "", BATCH) == EXPECTED
     with pytest.raises(Refusal, match="Gewicht"):
         sheet(tmp_path, "patient,Gewicht,dose\nB,70.5,350\n").lookup("B", "", BATCH)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("patient", ["王", "患者1", "山田-01", "张三", "Ü1", "é"])
+def test_a_tiny_table_keeps_an_id_in_any_script(tmp_path, patient, encoding):
+    (path := tmp_path / "table.csv").write_text(f"id\n{patient}\n", encoding)
+    assert read_table(path, {"patient": "id"}, {"patient"}, least=1).rows == [(2, {"patient": patient})]

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,12 +106,9 @@ def _readings(path: Path) -> Iterator[tuple[str, Lines]]:
             for sheet in sorted(book.worksheets, key=lambda sheet: sheet is not book.active):
                 yield "", list(enumerate((list(map(_as_shown, row)) for row in sheet.iter_rows()), 1))
             return
-        from charset_normalizer import from_path
-
-        if (text := from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
-            raise Refusal(f'{path} is not text as Excel saves it. Save it as "CSV UTF-8" or as .xlsx.')
+        text = _text_of(path)
         for separator in _SEPARATORS:
-            reader = csv.reader(io.StringIO(str(text), newline=None), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
             yield separator, [(reader.line_num, cells) for cells in reader]
     except Refusal:
         raise
@@ -118,6 +116,19 @@ def _readings(path: Path) -> Iterator[tuple[str, Lines]]:
         raise unreadable(path, error) from error
     except Exception as error:
         raise Refusal(f"{path} cannot be read as a table: {one_line(error)}") from error
+
+
+def _text_of(path: Path) -> str:
+    """Decode a file. Valid UTF-8 is never guessed at, since a guess from a few bytes may be wrong."""
+    content = path.read_bytes()
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:  # as UTF-16 has
+            return content.decode("utf-8-sig")
+    from charset_normalizer import from_bytes
+
+    if (guess := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+        raise Refusal(f'{path} is not text as Excel saves it. Save it as "CSV UTF-8" or as .xlsx.')
+    return str(guess)
 
 
 def _as_shown(cell: Any) -> str:
