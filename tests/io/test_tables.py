@@ -123,7 +123,7 @@ def test_a_row_is_applied_whole_or_refused(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("patient", ["王", "患者1", "山田-01", "张三", "Ü1", "é"])
+@pytest.mark.parametrize("patient", ["王", "患者1", "山田-01", "ü王", "Ü1", "é"])
 def test_a_tiny_table_keeps_an_id_in_any_script(tmp_path, patient, encoding):
-    (path := tmp_path / "table.csv").write_text(f"id\n{patient}\n", encoding)
-    assert read_table(path, {"patient": "id"}, {"patient"}, least=1).rows == [(2, {"patient": patient})]
+    (path := tmp_path / "table.csv").write_text(f"patient;date\n{patient};2025-01-31\n", encoding)
+    assert read_table(path, {"patient": "patient"}, {"patient"}, least=1).rows == [(2, {"patient": patient})]
