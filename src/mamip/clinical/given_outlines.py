@@ -32,7 +32,7 @@ def refuse_organs(reading: Reading, mask: Mask) -> None:
     if doubts:
         raise Refusal(
             f"the mask seems to hold normal organs: {'; '.join(doubts)}. Choose the lesions with `structures=`, "
-            "by their names or by their values, as in 11,12. A . takes them all."
+            "by their names or by their values, as in 11,12. To take them all, give a single dot (.)."
         )
 
 

@@ -167,7 +167,7 @@ class Comparison:
 
     earlier: Reading
     later: Reading
-    """Both are measured under one volume rule."""
+    """Both readings are measured under one volume rule."""
     as_read: tuple[Reading, Reading] = field(repr=False)
     """These are the same two under the rules that they were read with, unless a rule was asked for."""
     warps: tuple[Warp, Warp] = field(repr=False)

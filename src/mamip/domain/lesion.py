@@ -106,7 +106,7 @@ class Lesion:
 
     @cached_property
     def basis(self) -> Basis:
-        """Its outline under each volume rule is made from this."""
+        """The lesion's outline under each volume rule is made from this basis."""
         drawn = {DEFAULT_RULE: Outline(self.region)} if self.redrawn else {}
         return self.explicit_basis or Basis(self.region, Region.empty(self.region.grid), drawn)
 

@@ -16,7 +16,7 @@ class _Ligand(NamedTuple):
     names: str
     """This is a pattern for its generic, code and trade names."""
     nuclide: str = ""
-    """It is always labelled with this nuclide. That is empty if there are several."""
+    """The ligand is always labelled with this nuclide, which is empty if there are several."""
 
 
 _PSMA_LIGANDS = {

@@ -155,7 +155,7 @@ def _is_reviewed(entry: IndexEntry) -> bool:
 
 
 def _progress(entry: IndexEntry) -> tuple[bool, int]:
-    """Of two results of one scan, the one that a reader has taken further is exported."""
+    """Rank a result by its review, since of two results of one scan, the one taken further is exported."""
     assert entry.row
     return _is_reviewed(entry), entry.row["revision"]
 

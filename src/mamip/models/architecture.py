@@ -29,7 +29,7 @@ class Architecture:
     """This hook takes a TrainingJob, writes the weights to the job's folder, and returns a Trained."""
     role: Literal["finder", "outliner"] = "finder"
     inputs: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"study": ("pet",)})
-    """Its networks take these inputs, unless a card says otherwise."""
+    """The architecture's networks take these inputs, unless a card says otherwise."""
     family: str = "plug-in"
     backbone: str = ""
     parameters: int | None = None

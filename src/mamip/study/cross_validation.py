@@ -40,7 +40,7 @@ def cross_validate(cohort: Cohort, out: Path, options: TrainingOptions, folds: i
     _refuse_another_job(out, digest([case.fingerprint for case in cohort.cases], options.identity, folds))
     for fold, split in enumerate(splits):
         if not (fold_folder(out, fold) / CARD).exists():
-            say(f"Fold {fold}, of 0 to {folds - 1}.")
+            say(f"Training fold {fold}. The folds are numbered from 0 to {folds - 1}.")
             say_split(cohort, split, options, cache)
             train_cohort(cohort, fold_folder(out, fold), options, split, cache)
     members = [Model.read(fold_folder(out, fold)) for fold in range(folds)]

@@ -77,6 +77,6 @@ def checked(cohort: Cohort, options: TrainingOptions, cache: Path, skip_broken: 
         say(f"{'Skipped' if skip_broken else 'Cannot use'} {reason}", "yellow")
     if broken and not skip_broken:
         raise Refusal(
-            f"{len(broken)} scans, named above, cannot be used. Mend them, or leave them out with `skip_broken=True`."
+            f"{len(broken)} scans, named above, cannot be used. Correct them, or skip them with `skip_broken=True`."
         )
     return replace(cohort, cases=cases)

@@ -97,7 +97,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
     for number, (cases, (epochs, rate)) in enumerate(rounds, 1):
         finder, key = load_compact(trained.as_model(job), Recipe()), digest(job.scratch.name, number)
         mine = partial(cache_candidates, finder=finder, key=key, folder=data.cache, declared=declared)
-        mined = track_map(mine, cases + data.validation, "Mining")
+        mined = track_map(mine, cases + data.validation, "Finding candidates")
         paths += mined[: len(cases)]
         train, validation = Pairs(paths, declared, augment=True), Pairs(mined[len(cases) :], declared, augment=False)
         true = int(train.labels.sum())

@@ -67,7 +67,7 @@ def evaluate(
     if cohort:
         say(cohort.describe()[0])
         if cohort.broken and not skip_broken:
-            raise Refusal(f"{' '.join(cohort.broken)} Mend that, or leave them out with `skip_broken=True`.")
+            raise Refusal(f"{' '.join(cohort.broken)} Correct that, or skip those scans with `skip_broken=True`.")
         warnings += [f"Left out: {reason}" for reason in cohort.broken]
         warnings += [f"Skipped {spelled(reason)}" for reason in cohort.skipped]
     one_of_each = len(references) == len(predictions) == 1 and (Path(reference).is_file() or Path(prediction).is_file())
@@ -123,7 +123,7 @@ def _held_out(pairs: list[tuple[Expected, Predicted | None]], model: Path) -> li
     if not split:
         raise Refusal(f"{model} has no split.json. Give a folder that `mamip train` wrote.")
     if not (wanted := set(split.test or split.validation)):
-        raise Refusal(f"between them, the folds of {model} have seen every patient. Its own report pools their scores.")
+        raise Refusal(f"the folds of {model} have together seen every patient. Their scores are in its pooled/.")
     if absent := wanted - {expected.patient for expected, _ in pairs}:
         raise Refusal(
             f"{len(absent)} of the model's held-out patients, such as {min(absent)}, are not in the reference."

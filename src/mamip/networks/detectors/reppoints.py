@@ -36,7 +36,7 @@ class RepPoints(DenseDetector):
         self.log_spread = nn.Parameter(torch.zeros(2))
 
     def head(self, maps: Tensor, index: int) -> Outputs:
-        """Both sets of points are y then x for each point, in strides from the cell."""
+        """Give the score and both sets of points, as y and then x for each point, in strides from the cell."""
         shape = self.box_tower(maps)
         first = self.first(self.first_conv(shape)).float()
         offsets = damped(first) - taps(first)

@@ -32,7 +32,7 @@ class VFNet(DenseDetector):
         self.first_gains, self.gains = gains(len(self.levels)), gains(len(self.levels))
 
     def head(self, maps: Tensor, index: int) -> Outputs:
-        """Both boxes are distances to the four edges, in strides."""
+        """Give the score and both boxes, which are distances to the four edges, in strides."""
         shape = self.box_tower(maps)
         first = (self.first(self.first_conv(shape)).float() * self.first_gains[index]).exp() * self.options["reach"]
         left, top, right, bottom = damped(first).unbind(1)
