@@ -31,7 +31,7 @@ def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
     usual_build = replace(wide, weight_kg=(55, 110), width=(0.9, 1.12))
     train = _mixed(_SURVEYED, 1500, [wide, wide, usual_build])
     early, late = (
-        _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 500), (_SECOND_ROUND, 2800))
+        _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 500), (_SECOND_ROUND, 2200))
     )
     unseen = replace(with_real_organs(PRESETS["shifted"], organs, "validation", torsos), spreading=0.1)
     unseen = replace(unseen, burdens=("usual", "usual", "usual", "many"))
@@ -59,9 +59,8 @@ def _wide_ranges(organs: str, torsos: str) -> Settings:
 def _for_the_rechecker(wide: Settings, usual_build: Settings) -> list[Settings]:
     """Give scans with mostly small lesions. Half of them show only the pelvis and the belly, where most doubts lie."""
     whole = [replace(settings, spreading=0.12, cropped=0.04) for settings in (wide, usual_build)]
-    lower = replace(
-        whole[1], broken_ureters=0.25, variants=tuple((MIX | {"extravasation": 0, "limb_lesions": 0}).items())
-    )
+    in_trunk = {variant: 0 if variant in ("extravasation", "limb_lesions") else share for variant, share in MIX.items()}
+    lower = replace(whole[1], broken_ureters=0.25, variants=tuple(in_trunk.items()))
     return [*whole, replace(lower, coverage_mm=(-170, 350)), replace(lower, coverage_mm=(-130, 260))]
 
 

@@ -29,7 +29,7 @@ from mamip.train.muon import Muon
 from mamip.train.options import TrainingOptions
 from mamip.train.rechecker import Pairs, fit_rechecker
 
-_ROUNDS, _FINE_TUNING = ((4, 3e-3), (14, 3e-3)), (12, 5e-4)
+_ROUNDS, _FINE_TUNING = ((4, 3e-3, 0.03), (9, 2.5e-3, 0.2)), (12, 5e-4, 0.03)
 """These are the rechecker's epochs and learning rates, in its two rounds and in fine-tuning."""
 _PAIRS = 64
 _MIN_CANDIDATES = 150
@@ -94,7 +94,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
         export_rechecker(network, job.folder)
         trained, rounds = replace(trained, inputs=trained.inputs | declared), [(rounds[-1][0], _FINE_TUNING)]
     paths: list[Path] = []
-    for number, (cases, (epochs, rate)) in enumerate(rounds, 1):
+    for number, (cases, (epochs, rate, decay)) in enumerate(rounds, 1):
         finder, key = load_compact(trained.as_model(job), Recipe()), digest(job.scratch.name, number)
         mine = partial(cache_candidates, finder=finder, key=key, folder=data.cache, declared=declared)
         mined = track_map(mine, cases + data.validation, "Finding candidates")
@@ -107,7 +107,7 @@ def _with_rechecker(job: TrainingJob, trained: Trained) -> Trained:
         say(f"Training the 3D rechecker on {true} true and {len(train) - true} false candidates.")
         steps = options.recheck_steps or options.steps or int(np.clip(math.ceil(len(train) / _PAIRS), 10, 1000))
         epochs, seed = min(options.epochs or epochs, epochs), options.seed + number - 1
-        schedule = options.fixed_schedule(epochs, steps, _PAIRS, rate, seed=seed)
+        schedule = options.fixed_schedule(epochs, steps, _PAIRS, rate, seed=seed, weight_decay=decay)
         rows = fit_rechecker(network, train, validation, schedule, job.scratch / f"rechecker-{number}.ckpt")
         history += [{**row, "epoch": len(history) + row["epoch"]} for row in rows]
         export_rechecker(network, job.folder)

@@ -93,7 +93,9 @@ class Task(lightning.LightningModule):
         self.history, self.best, self.best_quality = checkpoint["progress"]
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.network.parameters(), self.schedule.learning_rate, weight_decay=0.03)
+        return torch.optim.AdamW(
+            self.network.parameters(), self.schedule.learning_rate, weight_decay=self.schedule.weight_decay
+        )
 
     def configure_optimizers(self) -> Any:
         optimiser = self.optimiser()

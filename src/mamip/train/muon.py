@@ -8,17 +8,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-_MOMENTUM, _DECAY, _THINNEST = 0.93, 0.03, 8
+_MOMENTUM, _THINNEST = 0.93, 8
 _QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 
 
 class Muon(torch.optim.AdamW):
     """Muon moves weight matrices along their orthogonalised momentum, and leaves the other parameters to AdamW."""
 
-    def __init__(self, network: nn.Module, rate: float) -> None:
+    def __init__(self, network: nn.Module, rate: float, decay: float = 0.03) -> None:
         weights = list(network.parameters())
         groups = [{"params": [weight for weight in weights if _is_matrix(weight) == kind]} for kind in (True, False)]
-        super().__init__(groups, rate, betas=(0.9, 0.98), weight_decay=_DECAY)
+        super().__init__(groups, rate, betas=(0.9, 0.98), weight_decay=decay)
 
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
         loss = closure() if closure else None
@@ -30,7 +30,7 @@ class Muon(torch.optim.AdamW):
                     self.state[weight].setdefault("step", torch.zeros(()))  # AdamW looks for it in a checkpoint
                     momentum.lerp_(weight.grad, 1 - _MOMENTUM)
                     update = _orthogonal(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
-                    weight.mul_(1 - matrices["lr"] * _DECAY)
+                    weight.mul_(1 - matrices["lr"] * matrices["weight_decay"])
                     weight.sub_(update.reshape(weight.shape), alpha=0.2 * matrices["lr"] * max(update.shape) ** 0.5)
                     weight.grad = None
         super().step()

@@ -130,6 +130,7 @@ class Schedule:
     patience: int = 6
     seed: int = 0
     clip_norm: float = 10.0
+    weight_decay: float = 0.03
     devices: int = 1
     nodes: int = 1
     keeps_best: bool = True

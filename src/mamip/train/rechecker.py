@@ -80,7 +80,7 @@ class _RecheckTask(Task):
     network: Any
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return Muon(self.network, self.schedule.learning_rate)
+        return Muon(self.network, self.schedule.learning_rate, self.schedule.weight_decay)
 
     def loss(self, batch: list[Tensor]) -> Tensor:
         patches, facts, truth, position = _singly(batch)
