@@ -43,8 +43,10 @@ def tool():
 
     def find(name):
         # This environment's programs come last: pynetdicom installs a storescu of its own.
-        own = str(Path(sys.executable).parent)
-        here = os.pathsep.join([*(part for part in os.get_exec_path() if part != own), "/usr/sbin", own])
+        beside_python = str(Path(sys.executable).parent)
+        here = os.pathsep.join(
+            [*(part for part in os.get_exec_path() if part != beside_python), "/usr/sbin", beside_python]
+        )
         return shutil.which(name, path=here) or _missing(f"{name} is not installed")
 
     return find

@@ -79,14 +79,14 @@ def test_no_point_of_a_limb_is_visceral():
 
 
 def test_a_leg_that_the_network_takes_for_the_belly_is_still_a_limb():
-    astray = Anatomy(ANATOMY.organs, tuple(Image(np.full_like(X, mm), GRID) for mm in (90, -80, 170)))
+    misplaced = Anatomy(ANATOMY.organs, tuple(Image(np.full_like(X, mm), GRID) for mm in (90, -80, 170)))
     lesions = [
         Lesion(1, Region.of_voxels(GRID, GRID.nearest_voxels([at])), PET) for at in ((95, 15, -400), (0, 0, 170))
     ]
-    assert [place.region for place in propose_places(lesions, astray, None, None)] == ["limbs", "other"]
+    assert [place.region for place in propose_places(lesions, misplaced, None, None)] == ["limbs", "other"]
     piece = PET.cropped((slice(45, 65), slice(17, 37), slice(210, 240)))
     in_piece = Lesion(1, Region.of_voxels(piece.grid, np.array([[10, 10, 14]])), piece)
-    assert propose_places([in_piece], astray, None, None)[0].region == "other"
+    assert propose_places([in_piece], misplaced, None, None)[0].region == "other"
 
 
 def test_the_end_of_a_scan_is_no_skin():

@@ -43,7 +43,7 @@ def test_the_organs_lie_on_the_inputs_grid(unseen, cli, tmp_path):
         np.testing.assert_allclose(found.affine, nibabel.load(path).affine)
         labels = scans.findings_in(tmp_path / f"out/{number}")["organ_labels"]
         masks = [
-            [np.asarray(own.dataobj) == labels[name] for own in (found, true)]
+            [np.asarray(each.dataobj) == labels[name] for each in (found, true)]
             for name in ("liver", "spleen", "kidneys", "bladder")
         ]
         scores.append([2 * (a & b).sum() / (a.sum() + b.sum() + 1) for a, b in masks])
@@ -96,7 +96,9 @@ def test_padding_changes_nothing():
     padded = mamip.Study.of(
         scan.pet.resample(scan.grid.part(np.add(scan.grid.shape, (31, 20, 9)), first=(-9, -13, -4)))
     )
-    before, after = ([(*x.peak_mm, x.score, x.volume_ml) for x in mamip.detect(own).lesions] for own in (scan, padded))
+    before, after = (
+        [(*x.peak_mm, x.score, x.volume_ml) for x in mamip.detect(each).lesions] for each in (scan, padded)
+    )
     assert len(before) > 8
     np.testing.assert_allclose(after, before, atol=1e-3)
 

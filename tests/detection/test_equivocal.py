@@ -8,15 +8,16 @@ from hypothesis import strategies as st
 import mamip
 from mamip.detection.equivocal import equivocal_among
 from mamip.detection.focus import Focus
+from mamip.imaging.image import Image
 from mamip.imaging.region import Region
 from mamip.models.card import BUNDLED, Model
 from tests.support import scans
 
-LINE = mamip.Grid.aligned((1, 1, 200), 1)
+LINE = Image(np.ones((1, 1, 200), np.float32), mamip.Grid.aligned((1, 1, 200), 1))
 
 
 def focus(score, at, must_be_shown=False):
-    return Focus(score, Region(LINE, np.arange(at, at + 2)), must_be_shown)
+    return Focus(score, Region(LINE.grid, np.arange(at, at + 2)), must_be_shown)
 
 
 @given(st.lists(st.tuples(st.floats(0, 0.5), st.booleans()), max_size=30))
@@ -35,16 +36,30 @@ def test_what_touches_a_finding_uses_up_no_mark():
     assert equivocal_among(foci, [focus(0.9, 10)], LINE) == [False, True, True, True, False]
 
 
+def test_a_hot_focus_goes_before_a_faint_one_of_like_score():
+    pet = Image(np.where(np.arange(200) >= 60, 12, LINE.values), LINE.grid)
+    foci = [focus(0.05, 30), focus(0.04, 40), focus(0.03, 50), focus(0.02, 60)]
+    assert equivocal_among(foci, [], pet) == [True, True, False, True]
+
+
+def test_spikes_in_the_last_slices_are_not_forced_on_the_reader():
+    scan = scans.body(1, 0).study
+    spikes = 9 * np.argwhere(scan.suv[::9, ::9, :1] > 0.3)
+    suv = scan.suv.copy()
+    suv[tuple(spikes.T)] = 9
+    assert len(spikes) > 10 and len(mamip.detect(scans.with_suv(scan, suv)).equivocal) <= 5
+
+
 @pytest.fixture(scope="module")
 def doubted():
     """A spot of SUV 6.5 in the buttock, read by a model that believes nothing."""
-    scan, model = scans.with_spot(scans.body(1, 0).study, (100, 60, 20), 6.5, 14), Model.read(BUNDLED)
+    scan, model = scans.with_spot(scans.body(1, 0).study, (100, 85, 20), 6.5, 14), Model.read(BUNDLED)
     lifts = {name: tuning.model_copy(update={"offset": -40}) for name, tuning in model.card.thresholds.lifts.items()}
     return mamip.Pipeline(model.with_card(thresholds=model.card.thresholds.model_copy(update={"lifts": lifts})))(scan)
 
 
 def test_a_hot_focus_outside_the_organs_is_shown_whatever_its_score(doubted):
-    (spot,) = [x for x in doubted.equivocal if np.linalg.norm(np.subtract(x.peak_mm, (100, 60, 20))) < 8]
+    (spot,) = [x for x in doubted.equivocal if np.linalg.norm(np.subtract(x.peak_mm, (100, 85, 20))) < 8]
     assert spot.score < 1e-6 and not doubted.lesions and doubted.totals.volume_ml == 0
     assert "no lesion found" not in doubted.summary() and "equivocal" in doubted.mitnm
 

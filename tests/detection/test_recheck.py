@@ -51,11 +51,11 @@ def test_regions_against_scipy(seed):
     patch = lumps(seed, (17, 17, 17))
     levels = patch[8, 8, 8] * np.array([0.9, 0.6, 0.3])
     (sums,), (highest,) = _regions(patch.reshape(1, -1), levels[None])
-    for level, own, top in zip(levels, sums, highest):
+    for level, moments, top in zip(levels, sums, highest):
         labels, _ = ndimage.label(patch > level)
         region = labels == labels[8, 8, 8]
         terms = np.r_[np.ones((1, region.sum())), OFFSETS[:, region]]
-        assert (own == terms @ terms.T).all() and top == patch[region].max()
+        assert (moments == terms @ terms.T).all() and top == patch[region].max()
 
 
 @given(st.integers(0, 999))
@@ -90,6 +90,6 @@ def test_a_resampled_copy_keeps_every_place(size, spacing, seed):
 def test_a_mined_pair_shows_one_peak_twice(tmp_path):
     (case,) = simulated_cases([3], replace(scans.QUICK, burdens=("many",), min_suv=4))
     records = np.load(cache_candidates(case, load_compact(open_model(), Recipe()), "", tmp_path))
-    own, copy = SUV_OF_LEVEL[records["cubes"][records["label"] > 0, :, 0, 8, 8, 8]].T
-    assert len(own) >= 3 and (own != copy).any()
-    np.testing.assert_allclose(copy / own, np.median(copy / own), rtol=0.35)
+    original, copy = SUV_OF_LEVEL[records["cubes"][records["label"] > 0, :, 0, 8, 8, 8]].T
+    assert len(original) >= 3 and (original != copy).any()
+    np.testing.assert_allclose(copy / original, np.median(copy / original), rtol=0.35)

@@ -10,27 +10,28 @@ from mamip.domain.anatomy import TAKES_UP
 from mamip.domain.candidates import Candidates
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
+from mamip.models.card import SurveyTuning
 from mamip.models.compact.survey import Survey
 from mamip.models.protocol import logit, probability
 from mamip.outlining.diffuse import above_local_level, outline_diffuse
 
 LARGE_ML = 14.0
-_TRIMMED_ML, _CORE_MM, _HEALTHY_LOGIT = 35.0, 8.0, -4.0
+_TRIMMED_ML, _CORE_MM = 35.0, 8.0
 _UNEXPLAINED_SUV, _UNEXPLAINED_ML, _SPILL = 4.0, 30.0, 3
 """Uptake outside the organs is unexplained from this SUV plus so many times their spill, and from this volume."""
 _UNEXPLAINED_LOGIT = 2.8
-"""Enough for a finding, whatever is thought of its peaks."""
-_PEAK_LOGITS, _PEAK_WEIGHT, _EVEN_ODDS = (-4, 8), 0.2, 1.75
-"""On validation, the tips of organs that the survey half believes lie below this weighted sum of the two logits."""
+"""This is enough for a finding, whatever is thought of its peaks."""
+_PEAK_LOGITS = (-4, 8)
+"""The say of a region's best peak is held within these."""
 _FILLED, _FAINTEST_SUV = 0.85, 2.0
 
 
 def large_disease(survey: Survey, pet: Image, fraction: float, peaks: Candidates) -> list[Focus]:
-    """Regions on the PET's grid that do not overlap. In each one's score, the best of its peaks has a say."""
+    """Give regions on the PET's grid that do not overlap. In each one's score, the best of its peaks has a say."""
     logits, grid = survey.disease.values.copy(), survey.suv.grid
     for part in _large_parts(Image(_unexplained(survey), grid), _UNEXPLAINED_ML):
         logits.ravel()[part.flat] = np.maximum(logits.ravel()[part.flat], _UNEXPLAINED_LOGIT)
-    parts = _large_parts(Image(logits > 0, grid), LARGE_ML)
+    parts = _large_parts(Image(logits > survey.tuning.disease_logit, grid), LARGE_ML)
     if not parts:
         return []
     disease = Image(logits, grid)
@@ -38,7 +39,7 @@ def large_disease(survey: Survey, pet: Image, fraction: float, peaks: Candidates
     inside.ravel()[Region.union(grid, parts).flat] = True
     found = outline_diffuse(disease, inside, survey.suv, pet, fraction)
     large = [part for part in found.parts() if part.volume_ml >= LARGE_ML / 2 and _is_hot(part, pet)]
-    return [Focus(_score(disease, part, peaks), part) for part in large]
+    return [Focus(_score(disease, part, peaks, survey.tuning), part) for part in large]
 
 
 def _unexplained(survey: Survey) -> np.ndarray:
@@ -58,12 +59,13 @@ def _is_hot(region: Region, pet: Image) -> bool:
     return bool(np.quantile(pet.at(region.voxels), 0.75) >= _FAINTEST_SUV)
 
 
-def _score(disease: Image, region: Region, peaks: Candidates) -> float:
+def _score(disease: Image, region: Region, peaks: Candidates, tuning: SurveyTuning) -> float:
     """The survey's belief is that in the better half, since a coarse voxel at the edge holds only some disease."""
     points_mm = region.grid.to_world(region.voxels[:: max(1, len(region) // 300)])
     best_peak = peaks.score[region.holds(np.ravel_multi_index(tuple(peaks.voxels.T), region.grid.shape))].max(initial=0)
-    believed = np.quantile(disease.sample(points_mm), 0.75) + _PEAK_WEIGHT * np.clip(logit(best_peak), *_PEAK_LOGITS)
-    return float(probability(2 * (believed - _EVEN_ODDS)))
+    believed = np.quantile(disease.sample(points_mm), 0.75)
+    believed += tuning.peak_weight * np.clip(logit(best_peak), *_PEAK_LOGITS)
+    return float(probability(2 * (believed - tuning.even_odds)))
 
 
 def trimmed(foci: list[Focus], survey: Survey, pet: Image, fraction: float) -> list[Focus]:
@@ -76,8 +78,8 @@ def trimmed(foci: list[Focus], survey: Survey, pet: Image, fraction: float) -> l
     if not len(large):
         return foci
     kept = above_local_level(large, survey.suv, pet, fraction)
-    points_mm = pet.grid.to_world(kept.voxels)
-    is_normal = (survey.suv.sample(points_mm) < _UNEXPLAINED_SUV) & (survey.disease.sample(points_mm) < _HEALTHY_LOGIT)
+    points_mm, healthy = pet.grid.to_world(kept.voxels), survey.tuning.healthy_logit
+    is_normal = (survey.suv.sample(points_mm) < _UNEXPLAINED_SUV) & (survey.disease.sample(points_mm) < healthy)
     spill = large - Region(pet.grid, kept.flat[~is_normal])
 
     def without_spill(region: Region) -> Region:
@@ -88,7 +90,7 @@ def trimmed(foci: list[Focus], survey: Survey, pet: Image, fraction: float) -> l
 
 
 def with_large(small: list[Focus], large: list[Focus]) -> list[Focus]:
-    """Both kinds of finding, the best score first. A large region takes in the outlines that lie mostly in it.
+    """Join both kinds, with the best score first. A large region takes in the outlines that lie mostly in it.
 
     Where those already fill it, they stay as they are: they keep neighbours apart that coarse voxels run together.
     """

@@ -91,7 +91,7 @@ class Segmenter:
         findings, candidates = ranked(clear), ranked([*slopes, *map(cleared, candidates)])
         return findings, [
             replace(focus, must_be_shown=is_equivocal)
-            for focus, is_equivocal in zip(candidates, equivocal_among(candidates, findings, pet.grid))
+            for focus, is_equivocal in zip(candidates, equivocal_among(candidates, findings, pet))
             if is_equivocal or focus.score >= _CANDIDATE_SHARE * self.min_score
         ]
 

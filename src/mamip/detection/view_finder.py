@@ -28,7 +28,9 @@ class ViewFinder:
         self.card, self.recipe = model.card, recipe
         self.detect = Detector(read_view, model.card.inputs["views"], model.card.preprocessing.tile, threaded)
         self.rechecker = load_network(model.folder / "rechecker.onnx") if model.card.recheck else None
-        self.surveyor = Surveyor(model.folder, surveys_ct(model.card.inputs)) if model.card.surveys else None
+        self.surveyor = None
+        if model.card.surveys:
+            self.surveyor = Surveyor(model.folder, surveys_ct(model.card.inputs), model.card.survey)
         self.trims = model.card.surveys or not model.card.recheck
         """Whether it cuts off the air first. Earlier recheckers learnt from whole scans."""
 

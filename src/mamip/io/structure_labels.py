@@ -16,7 +16,7 @@ from mamip.plumbing.errors import Refusal
 from mamip.plumbing.threads import thread_map
 
 _MOOSE_TABLE = "organ_indices.json"
-_LEAST_TO_GUESS, _MOST_ASTRAY = 3, 0.15
+_LEAST_TO_GUESS, _MOST_MISPLACED = 3, 0.15
 """A numbering is taken only if this many labels lie where it says, and no more than this share of them elsewhere."""
 _LEAST_TO_DOUBT = 6
 """From this many labels on, a table beside the file is refused if most of them lie elsewhere than it says."""
@@ -127,7 +127,7 @@ def _fitting_numbering(middles_mm: dict[int, np.ndarray]) -> dict[int, str]:
     plausible = [
         (int(fitting.sum()), {number: names[number] for number in middles_mm if number in names})
         for fitting, names in fits
-        if fitting.sum() >= max(_LEAST_TO_GUESS, (1 - _MOST_ASTRAY) * len(fitting))
+        if fitting.sum() >= max(_LEAST_TO_GUESS, (1 - _MOST_MISPLACED) * len(fitting))
     ]
     most = max((count for count, _ in plausible), default=0)
     best = [names for count, names in plausible if count == most]

@@ -66,6 +66,25 @@ class Thresholds(BaseModel):
         return self.lifts.get(lift or IN_3D, LiftTuning(threshold=0))
 
 
+class SurveyTuning(BaseModel):
+    """What an anatomy network is shown, and how its logits of disease are read."""
+
+    model_config = ConfigDict(frozen=True)
+
+    voxel_mm: float = Field(default=7.0, gt=0)
+    disease_logit: float = 0.0
+    """Above this, the network takes a voxel for disease."""
+    peak_weight: float = 0.2
+    even_odds: float = 1.75
+    """Such a region has a score of 0.5 where its logit, plus its best peak's times that weight, is this."""
+    organ_logit: float = -2.5
+    """Below this, a voxel in an organ belongs to no outline."""
+    healthy_logit: float = -4.0
+    """Below this, the network sees no sign of disease."""
+    plainly_normal_logit: float = -8.0
+    """Below this, a peak that has no box is not worth rechecking."""
+
+
 class Training(BaseModel):
     data: str
     """What the model learned from, in words that are shown with every result."""
@@ -94,6 +113,8 @@ class ModelCard(BaseModel):
     recheck: bool = False
     preprocessing: Preprocessing = Preprocessing()
     thresholds: Thresholds = Thresholds()
+    survey: SurveyTuning = SurveyTuning()
+    """It matters only to a model that has an anatomy network."""
     training: Training
     validation: dict[str, Any] = {}
     folds: int = Field(default=0, ge=0, le=1000)
@@ -105,7 +126,7 @@ class ModelCard(BaseModel):
 
     @property
     def surveys(self) -> bool:
-        """Whether it has an anatomy network."""
+        """Tell whether it has an anatomy network."""
         return "anatomy" in self.inputs.get("study", ())
 
 
@@ -149,15 +170,16 @@ class Model:
         return [Model.read(fold_folder(self.folder, fold)) for fold in range(self.card.folds)]
 
     def files(self) -> list[Path]:
-        """What it needs to run, beside its card."""
-        own = (path for path in self.folder.iterdir() if path.is_file() and path.name not in _BOOKKEEPING)
-        return sorted(path for path in own if not path.name.startswith("."))
+        """Give the files that it needs to run, beside its card."""
+        paths = (path for path in self.folder.iterdir() if path.is_file() and path.name not in _BOOKKEEPING)
+        return sorted(path for path in paths if not path.name.startswith("."))
 
     @cached_property
     def digest(self) -> str:
-        """Changes whenever the weights or the card do. The inputs follow from the weights."""
-        remarks = {"validation_chose", "validated_on_patients", "cohorts"}
-        card = self.card.model_dump_json(exclude={"inputs": True, "folds": True, "training": remarks})
+        """This changes whenever the weights or the card do. The inputs follow from the weights."""
+        left_out: dict[str, Any] = {"inputs": True, "folds": True, "survey": self.card.survey == SurveyTuning()}
+        left_out["training"] = {"validation_chose", "validated_on_patients", "cohorts"}
+        card = self.card.model_dump_json(exclude=left_out)
         total = hashlib.sha256(card.encode())
         if self.card.folds:
             return digest(total.hexdigest(), [member.digest for member in self.members()])

@@ -31,7 +31,7 @@ def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
     usual_build = replace(wide, weight_kg=(55, 110), width=(0.9, 1.12))
     train = _mixed(_SURVEYED, 1500, [wide, wide, usual_build])
     early, late = (
-        _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 500), (_SECOND_ROUND, 2200))
+        _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 500), (_SECOND_ROUND, 2800))
     )
     unseen = replace(with_real_organs(PRESETS["shifted"], organs, "validation", torsos), spreading=0.1)
     unseen = replace(unseen, burdens=("usual", "usual", "usual", "many"))

@@ -30,7 +30,10 @@ from mamip.train.options import TrainingOptions
 from mamip.train.rechecker import Pairs, fit_rechecker
 
 _ROUNDS, _FINE_TUNING = ((4, 3e-3, 0.03), (9, 2.5e-3, 0.2)), (12, 5e-4, 0.03)
-"""These are the rechecker's epochs and learning rates, in its two rounds and in fine-tuning."""
+"""These are the rechecker's epochs, learning rates and weight decays, in its two rounds and in fine-tuning.
+
+With less decay, the long second round learns its candidates by heart.
+"""
 _PAIRS = 64
 _MIN_CANDIDATES = 150
 """With fewer true or false candidates than this, a rechecker is not trained from scratch."""

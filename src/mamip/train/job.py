@@ -10,7 +10,8 @@ import numpy as np
 
 from mamip.datasets.case import Case
 from mamip.datasets.split import Split
-from mamip.models.card import Inputs, Model, ModelCard, Preprocessing, Thresholds, Training
+from mamip.models.card import Inputs, Model, ModelCard, Preprocessing, SurveyTuning, Thresholds, Training
+from mamip.models.compact.coarse import VOXEL_MM
 from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, real, write_text
 from mamip.plumbing.progress import say, track_map
@@ -77,7 +78,7 @@ class Trained:
     """An outliner reports its validation figures here. A finder is validated in the whole pipeline instead."""
 
     def as_model(self, job: TrainingJob) -> Model:
-        kind = job.options.architecture
+        kind, base = job.options.architecture, job.options.base_model
         card = ModelCard(
             name="",
             architecture=kind.name,
@@ -85,6 +86,7 @@ class Trained:
             options=self.options,
             recheck="cubes" in self.inputs,
             preprocessing=self.preprocessing,
+            survey=base.card.survey.model_copy(update={"voxel_mm": VOXEL_MM}) if base else SurveyTuning(),
             training=_training(job, self.first_weights),
             validation=self.validation,
         )

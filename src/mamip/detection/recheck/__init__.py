@@ -24,7 +24,7 @@ _CUBE_FEATURES = {
     "course": (lambda cubes: course(cubes[:, 0]), ("column",)),
 }
 """The features that are measured on cubes, each with its function and those cubes."""
-_HOT_SUV, _PLAINLY_NORMAL_LOGIT = 3.5, -8.0
+_HOT_SUV = 3.5
 
 
 def unboxed_peaks(evidence: Evidence, declared: Inputs) -> np.ndarray:
@@ -39,7 +39,8 @@ def unboxed_peaks(evidence: Evidence, declared: Inputs) -> np.ndarray:
     is_wanted = sight(evidence.views, peaks)[2].mean(0) <= 0.5
     if (survey := evidence.survey) and "hot" in declared.get("peaks", ()):
         points_mm, is_hot = pet.grid.to_world(peaks), pet.at(peaks) >= _HOT_SUV
-        labels, may_be_disease = survey.classes_at(points_mm), survey.disease.sample(points_mm) > _PLAINLY_NORMAL_LOGIT
+        labels = survey.classes_at(points_mm)
+        may_be_disease = survey.disease.sample(points_mm) > survey.tuning.plainly_normal_logit
         is_wanted = (may_be_disease & (is_wanted | (is_hot & (labels == EXCRETED)))) | (is_hot & ~TAKES_UP[labels])
     peaks = settle(pet, peaks[is_wanted], np.array(12.0))
     return peaks[pet.at(peaks) >= 2 * background(pet, peaks)]

@@ -45,10 +45,10 @@ def _peak(pet: Image, views: Views, boxes: Boxes, voxels: np.ndarray) -> np.ndar
     column, row, visible = sight(views, voxels)
     said = np.zeros(visible.shape)
     for view in range(camera.unique):
-        own = boxes[boxes.view == view]
-        left, top, right, bottom = own.corners.T[:, :, None]
+        in_view = boxes[boxes.view == view]
+        left, top, right, bottom = in_view.corners.T[:, :, None]
         inside = (left <= column[view] + 1) & (column[view] <= right) & (top <= row[view] + 1) & (row[view] <= bottom)
-        said[view] = (inside * own.score[:, None]).max(0, initial=0) * visible[view]
+        said[view] = (inside * in_view.score[:, None]).max(0, initial=0) * visible[view]
     peak, around = pet.at(voxels), background(pet, voxels)
     best_third = np.sort(said, 0)[-max(1, camera.unique // 3) :].mean(0)
     columns = [np.log(peak + 0.1) / 2, np.log(around + 0.1) / 2, np.log((peak + 0.1) / (around + 0.1)) / 2]

@@ -1,6 +1,6 @@
 """A coarse look at the whole body, for its organs, its large disease and each point's position in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from mamip.domain.anatomy import ORGAN_LABELS, Anatomy
 from mamip.imaging.grid import Grid
 from mamip.imaging.image import AIR_SUV, Image, sampled, window_of
+from mamip.models.card import SurveyTuning
 from mamip.models.compact.coarse import POSITION_UNIT_MM, POSITION_ZERO_MM, coarse, coarse_ct, position_grid
 from mamip.models.runtime import load_outputs
 
@@ -16,14 +17,16 @@ from mamip.models.runtime import load_outputs
 @dataclass(frozen=True, eq=False)
 class Survey:
     suv: Image
-    """In the network's voxels."""
+    """This is the PET in the network's voxels."""
     logits: np.ndarray
-    """(classes and disease, x, y, z)"""
+    """Their axes are the classes and then disease, x, y and z."""
     cells: np.ndarray
+    """Each cell has a position in the reference body, and a logit that the scan is turned over."""
+    tuning: SurveyTuning = field(default_factory=SurveyTuning)
 
     @cached_property
     def disease(self) -> Image:
-        """The logit of each voxel's share of it."""
+        """Give the logit of each voxel's share of disease."""
         return Image(self.logits[-1], self.suv.grid)
 
     @cached_property
@@ -46,7 +49,7 @@ class Survey:
         return float((self.cells[3] * weights).sum() / (weights.sum() + 1))
 
     def features(self, points_mm: np.ndarray) -> np.ndarray:
-        """For the rechecker, (n, 14): how likely each class and disease is at each point, and its position."""
+        """Give the rechecker 14 figures a point: how likely each class and disease is there, and its position."""
         logits = sampled(self.logits, self.suv.grid, points_mm)
         classes = logits[:, :-1] - np.logaddexp.reduce(logits[:, :-1], 1, keepdims=True)
         position = unsided(self.coarse_anatomy().in_reference_body(points_mm))
@@ -75,17 +78,17 @@ def unsided(positions_mm: np.ndarray) -> np.ndarray:
 
 
 class Surveyor:
-    """The anatomy network of a model folder."""
+    """Runs the anatomy network of a model folder."""
 
-    def __init__(self, folder: Path, takes_ct: bool = False) -> None:
+    def __init__(self, folder: Path, takes_ct: bool = False, tuning: SurveyTuning | None = None) -> None:
+        self.tuning = tuning or SurveyTuning()
         self.network, self.takes_ct = load_outputs(folder / "anatomy.onnx"), takes_ct
 
     def __call__(self, pet: Image, ct_over_air: Image | None = None) -> Survey:
-        suv = coarse(pet.without_air)
+        suv = coarse(pet.without_air, self.tuning.voxel_mm)
         return self.of_coarse(suv, coarse_ct(ct_over_air, suv.grid) if ct_over_air and self.takes_ct else None)
 
     def of_coarse(self, suv: Image, ct: np.ndarray | None = None) -> Survey:
-        if not self.takes_ct:
-            return Survey(suv, *self.network(suv.values[None]))
-        assert ct is not None
-        return Survey(suv, *self.network(suv.values[None], ct[None]))
+        volumes = [suv.values, ct] if self.takes_ct and ct is not None else [suv.values]
+        logits, cells = self.network(*(volume[None] for volume in volumes))
+        return Survey(suv, logits, cells, self.tuning)

@@ -53,7 +53,7 @@ class CompactNetwork(nn.Module):
     def loss(self, images: Tensor, boxes: list[Tensor]) -> Tensor:
         """Quality focal loss against a Gaussian on each box's centre, and L1 on the boxes under the Gaussians."""
         output = self(images.contiguous(memory_format=torch.channels_last)).float()
-        heat, share, target = (torch.stack(part) for part in zip(*(_targets(own, output) for own in boxes)))
+        heat, share, target = (torch.stack(part) for part in zip(*(_targets(of_image, output) for of_image in boxes)))
         logit = output[:, 0]
         focal = F.binary_cross_entropy_with_logits(logit, heat, reduction="none") * (logit.sigmoid() - heat) ** 2
         weight = share * heat**2 * (heat > 0.3)
