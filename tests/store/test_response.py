@@ -12,6 +12,7 @@ from mamip.apps.worklist.worklist import Worklist
 from mamip.store.response import responses_to_send
 from tests.support.department import SteppedNode, two_visits
 from tests.support.dicom_checks import dicom_errors
+from tests.support.processes import until
 from tests.support.tabs import ComparisonTab, Tab
 
 
@@ -89,3 +90,38 @@ def test_a_changed_response_is_not_sent_until_its_amendment_is_signed(signed, ch
     ((cited,),) = (sr.PredecessorDocumentsSequence for sr in responses_in(node))
     first_uid = pydicom.dcmread(out / "signed-1/dicom/sr.dcm").SOPInstanceUID
     assert cited.ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first_uid
+
+
+def test_a_restart_takes_up_what_a_person_has_sent_and_nothing_else(made, tmp_path, monkeypatch):
+    out, (later, earlier) = shutil.copytree(made[0], tmp_path / "laptop"), made[1:]
+    shutil.rmtree(out / ".node")
+    with closing(SteppedNode(tmp_path / "other")) as pacs:
+        pacs.settings.destination().save(tmp_path / "pacs.toml")
+
+        def restarted(is_killed_before_sending=False):
+            worklist = Worklist(out, tmp_path / "pacs.toml")
+            if is_killed_before_sending:
+                worklist.outbox.close()
+            worklist.listing.start()
+            worklist._catch_up()
+            return worklist
+
+        tab = Tab(worklist := restarted(is_killed_before_sending=True), later)
+        with monkeypatch.context() as patch:
+            patch.setattr("mamip.apps.pacs.sending.responses_to_send", lambda _: [])  # as if it were signed later
+            tab.send()
+            tab.decide("rejected")
+            worklist.finish()
+            worklist = restarted()
+            until(lambda: len(pacs.stored) == 1 and not worklist.outbox._parcels)
+            Tab(worklist, later).edit("discard")
+            worklist.finish()
+
+        worklist = restarted(is_killed_before_sending=True)
+        assert responses_to_send(out / later) and not worklist.outbox._parcels
+        ComparisonTab(worklist, (later, earlier)).send()
+        worklist.finish()
+        worklist = restarted()
+        until(lambda: not responses_to_send(out / later))
+        worklist.finish()
+        assert len(responses_in(pacs)) == 1 and len(pacs.stored) == 2

@@ -144,6 +144,12 @@ class SignedResponse:
         last = Journal(self.out / JOURNAL).latest("sent")
         return last is not None and last.subject == str(self.signature.number)
 
+    @property
+    def is_released(self) -> bool:
+        """Whether a person has asked for it to be sent since it was last signed."""
+        last = Journal(self.out / JOURNAL).latest("signed", "released")
+        return last is not None and last.kind == "released"
+
     def is_current(self) -> bool:
         """Say whether it still shows the scans and the links as they are saved, and every amendment is signed."""
         with FileLock(self.out / LOCK):
@@ -154,7 +160,7 @@ class SignedResponse:
         return sorted(map(stamp_of, scans)) == sorted(self.stored.scans)
 
     def note_released(self, author: str | None = None) -> None:
-        """This is only for the log. A signed response may go wherever its scan's result is released."""
+        """This lets a restart take the sending up. A signed response may go wherever its scan's result is released."""
         with FileLock(self.out / LOCK):
             Journal(self.out / JOURNAL).append("released", author, words="Asked for the response to be sent")
 

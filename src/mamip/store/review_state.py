@@ -41,7 +41,7 @@ class ReviewProgress:
             return "open"
         if not self.needs_release:
             return "unread"
-        if self._happened("sent"):
+        if self.is_sent:
             return "sent"
         if self.is_released:
             return "released"
@@ -86,6 +86,11 @@ class ReviewProgress:
     @property
     def is_released(self) -> bool:
         return self._happened("released") and not self.awaits_reader and not self.needs_signature
+
+    @property
+    def is_sent(self) -> bool:
+        """Whether the PACS has the saved outputs, whatever has been edited since."""
+        return self._happened("sent")
 
     @property
     def may_be_sent(self) -> bool:

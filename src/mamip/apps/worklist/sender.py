@@ -6,7 +6,9 @@ from pathlib import Path
 from mamip.apps.node.release import is_held, is_nodes, release_review, sending_failure
 from mamip.apps.pacs.outbox import Outbox
 from mamip.plumbing.errors import Refusal
+from mamip.store.folder import ScanFolder
 from mamip.store.names import DICOM
+from mamip.store.response import responses_to_send
 from mamip.store.review_state import ReviewProgress
 
 
@@ -38,3 +40,11 @@ class Sender:
         progress.note("released", login)
         self.outbox.send(folder)
         return "This result is on its way to the PACS."
+
+    def resume(self, folder: Path) -> None:
+        """Go on with a result or a response that a person has sent, and that the PACS has not accepted yet."""
+        if not self.outbox or is_nodes(folder) or not (state := ScanFolder(folder).current()):
+            return
+        progress = ReviewProgress.of(folder, state.findings)
+        if progress.is_released and (not progress.is_sent or any(x.is_released for x in responses_to_send(folder))):
+            self.outbox.send(folder)

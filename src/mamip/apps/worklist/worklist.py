@@ -8,6 +8,7 @@ from collections import deque
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,7 +17,7 @@ from mamip.apps.intake.intake import Intake
 from mamip.apps.intake.pacs_link import PacsLink
 from mamip.apps.intake.set_up import prepare_output_folder, reading_settings
 from mamip.apps.intake.views import arrival_view
-from mamip.apps.node.release import hold_review, is_nodes
+from mamip.apps.node.release import hold_review
 from mamip.apps.pacs.outbox import Outbox
 from mamip.apps.worklist.blinding import visibility
 from mamip.apps.worklist.comparison_connection import ComparisonConnection
@@ -39,10 +40,13 @@ from mamip.store.names import COMPARISON, FINDINGS, PDF, REPORT
 from mamip.store.open_comparison import OpenComparison
 from mamip.store.open_review import OpenReview
 from mamip.store.output import OutputFolder
+from mamip.store.review_state import ReviewState
 from mamip.store.second_read import follow_corrections, note_second_signature
 from mamip.store.second_reader import SecondRead
 from mamip.store.state import ScanGone
 
+_MAY_AWAIT_SENDING: tuple[ReviewState, ...] = ("released", "open", "sent")
+"""A released result may have been edited since, and one that is sent may have a response still to go."""
 _KEPT_OPEN = 2
 """Beside those that a page shows, so many of the last scans and comparisons stay in memory."""
 _PAGE_LOADS_S = 0.8
@@ -285,11 +289,11 @@ class Worklist:
 
     def _catch_up(self) -> None:
         """Do what a kill has left undone: the folder's tables, and sending what readers have released."""
-        released = self.listing.names_in_state("released")
+        names = [name for state in _MAY_AWAIT_SENDING for name in self.listing.names_in_state(state)]
         self._tables.catch_up()
-        for scan_folder in (self.output.path / name for name in released):
-            if not is_nodes(scan_folder):
-                self.outbox.send(scan_folder)
+        for name in takewhile(lambda _: not self._is_finished.is_set(), names):
+            with suppress(Refusal, OSError):  # a damaged folder says so when it is opened, and stops no other
+                self.sender.resume(self.output.path / name)
 
     def _warm_up(self) -> None:
         """The reading process goes first. After an install it compiles the kernels, which this one then only loads."""
