@@ -5,11 +5,13 @@ import copy
 import logging
 import subprocess
 import threading
+import time
 from datetime import date
 
 import pytest
 
 from mamip import Refusal
+from mamip.apps.pacs.dimse import Dimse
 from mamip.apps.pacs.retrieval import NoUsablePet, WrongPatient
 from mamip.apps.pacs.settings import PacsSettings, Tls
 from mamip.apps.pacs.studies import Query
@@ -373,3 +375,28 @@ def test_passwords_stay_in_the_settings(tmp_path, monkeypatch):
     assert PacsSettings(address="http://127.0.0.1/web").login() == "secret"
     with pytest.raises(Refusal, match="https"):
         PacsSettings(address="http://pacs.invalid/web").login()
+
+
+def test_a_request_that_has_ended_is_not_cancelled_by_a_thread_that_runs_late(dimse, monkeypatch):
+    is_watching, cancels, watchers = threading.Event(), [], []
+
+    class OnABusyMachine(threading.Event):
+        def is_set(self):
+            if threading.current_thread() is not threading.main_thread():
+                watchers.append(threading.current_thread())
+                is_watching.set()
+                time.sleep(0.3)
+            return False
+
+    dimse.matches = lambda *_: is_watching.wait(30) and []
+    monkeypatch.setattr("pynetdicom.association.Association.send_c_cancel", lambda *_, **__: cancels.append("late"))
+    assert list(Dimse(PacsSettings(address=dimse.address)).find("STUDY", {}, ["PatientID"], OnABusyMachine())) == []
+    watchers[0].join()
+    assert not cancels
+
+
+def test_https_to_a_plain_port_does_not_blame_the_certificate(web):
+    web.server.RequestHandlerClass.handle = lambda self: self.request.recv(9999) and self.wfile.write(b"HTTP/1.1 400 ")
+    web.address = web.address.replace("http:", "https:")
+    with pytest.raises(Unreachable, match="does not answer with TLS"):
+        web.archive().check()

@@ -42,6 +42,8 @@ _NEEDLESS_ESCAPE = re.compile("%2A|%2F|%3A|%40")
 """A query may hold * / : and @ as they are, and some releases of Orthanc understand them only so."""
 _PAST_THE_END = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+_NOT_TLS = re.compile("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE|record layer failure")
+"""These are OpenSSL's names for an answer that is not TLS at all."""
 _DOWN = (*_BUSY, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 _AS_STORED, _UNCOMPRESSED = (("application/dicom", "*"),), ("application/dicom",)
 
@@ -222,6 +224,8 @@ class DicomWeb:
             return PacsError(f"{address} could not {task} (HTTP {code}).{advice}")
         if isinstance(error, requests.TooManyRedirects):
             return Unreachable(f"{address} redirects to another address. Give the DICOMweb service's own URL.")
+        if isinstance(error, requests.exceptions.SSLError) and _NOT_TLS.search(str(error)):
+            return Unreachable(f"{address} does not answer with TLS. Check its port, and that it offers https.")
         if isinstance(error, requests.exceptions.SSLError):
             return Unreachable(f"{address} has no certificate that mamip trusts, or wants one. Check the TLS settings.")
         if isinstance(error, requests.ReadTimeout) or any(isinstance(x, ReadTimeoutError) for x in error.args):

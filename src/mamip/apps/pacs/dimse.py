@@ -241,7 +241,7 @@ class _Request:
     def answered_by(self, responses: Responses) -> Iterator[Iterator[Dataset | None]]:
         """Give the identifiers of the pending responses. If the block leaves some unread, the request is cancelled."""
         self._heard_at = time.monotonic()
-        threading.Thread(target=self._watch, daemon=True).start()
+        (watcher := threading.Thread(target=self._watch, daemon=True)).start()
         pending = self._pending(responses)
         try:
             yield pending
@@ -249,10 +249,12 @@ class _Request:
             self._association.abort()
             raise
         finally:
-            self._is_unwanted.set()
+            if "Status" not in self.final_status:
+                self._is_unwanted.set()
             for _ in pending if self._association.is_established else ():
                 pass
             self._is_over.set()
+            watcher.join()  # a C-CANCEL after the association's release would crash pynetdicom's thread
         if self._failure:
             raise self._failure
         if self._cancel.is_set():
