@@ -121,3 +121,12 @@ def test_a_workbook_keeps_its_zeros_and_dates(tmp_path):
     book.save(tmp_path / "list.xlsx")
     (row,), _ = read_wanted(tmp_path / "list.xlsx")
     assert row.query().matching_keys() == {"PatientID": "007", "StudyDate": "20250403"}
+
+
+def test_a_search_without_a_match_names_the_likely_slip(web, tmp_path):
+    web.images = tiny_pet("P1", "20250131")
+    patients = ["P1", "P2", "P1,P2"]
+    rows = mamip.pull(tmp_path / "scans", pacs=web.address, patient=patients, date="2025-01-30")
+    assert [row.status for row in rows] == ["missing"] * 3
+    hints = [("another day" in row.message, "several numbers" in row.message) for row in rows]
+    assert hints == [(True, False), (False, False), (False, True)]

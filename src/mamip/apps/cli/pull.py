@@ -90,7 +90,7 @@ def command(
     counts = Counter(once_each.values())
     show.line(f"{', '.join(f'{count} {status}' for status, count in counts.items())}. See {out / TABLE}.", "bold")
     if counts["failed"]:
-        show.line("Run the same command again to retry what has failed.")
+        show.line("Correct what the messages name, if anything, and run the command again. It keeps what it has.")
     if counts["retrieved"]:
         show.line(f'To read the scans, run: mamip detect "{out}" -o RESULTS')
     if counts["failed"] or counts["missing"]:

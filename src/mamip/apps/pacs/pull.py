@@ -1,6 +1,7 @@
 """Retrieves many studies into one folder. One that fails does not stop the others."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -48,7 +49,7 @@ class Pull:
             for one in wanted:
                 searches.setdefault(digest(replace(one, line=None)), one)
             for name, one in searches.items():
-                table.expect(name, _row_of_search(one, "waiting", "It has not been tried yet. Run the pull again."))
+                table.expect(name, _row_of_search(one, "waiting", "The pull has not finished this. Run it again."))
             table.write()
             for name, one in searches.items():
                 try:
@@ -74,11 +75,19 @@ class Pull:
         if is_cut_short:
             yield _row_of_search(wanted, "failed", "the PACS lists only some of the studies. Search more narrowly.")
         elif not studies:
-            yield _row_of_search(wanted, "missing", _why_missing(wanted))
+            yield _row_of_search(wanted, "missing", self._other_days(query) or _why_missing(wanted))
         rows = [(study, self._pulled(study, wanted)) for study in studies]
         yield from (row for _, row in rows)
         if self.with_earlier:
             yield from self._earlier_rows([study for study, row in rows if row.status != "skipped"], wanted)
+
+    def _other_days(self, query: Query) -> str:
+        """Say if only the date keeps a search from a match. The dates are left out, since the terminal shows this."""
+        if query.patient_id and (query.first_date or query.last_date):
+            with suppress(Refusal):  # the search itself has been answered
+                if self.archive.search(replace(query, first_date=None, last_date=None), _MOST_MATCHES).studies:
+                    return "the PACS has a PET study of this patient, but of another day. Check the date."
+        return ""
 
     def _earlier_rows(self, studies: list[FoundStudy], wanted: Wanted) -> Iterator[PulledStudy]:
         """The studies come the latest first, so each patient's first has all the others among its earlier ones."""
@@ -155,6 +164,8 @@ def _refuse_several_patients(query: Query, studies: list[FoundStudy]) -> None:
 
 
 def _why_missing(wanted: Wanted) -> str:
+    if any(mark in wanted.patient_id + wanted.accession for mark in ",; "):
+        return "the PACS has no PET study that fits. If these are several numbers, give each its own option or row."
     may_lack_zeros = any(text.isdigit() and text[0] != "0" for text in (wanted.patient_id, wanted.accession))
     hint = (
         " If the number begins with zeros, the spreadsheet has dropped them." if may_lack_zeros and wanted.line else ""
