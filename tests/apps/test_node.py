@@ -14,6 +14,7 @@ from pydicom.uid import PositronEmissionTomographyImageStorage, RTStructureSetSt
 from mamip.apps.node.queue import Queue
 from mamip.apps.node.receiver import Receiver
 from mamip.apps.node.settings import NodeSettings
+from mamip.plumbing.errors import Misuse
 from mamip.simulate import simulate
 from tests.support import dicom, scans
 from tests.support.pacs import Node, Pacs
@@ -176,6 +177,30 @@ def test_settings(cli, tmp_path):
     assert [
         settings.admits(*caller) for caller in (("PET", "127.0.0.2"), ("PET", "127.0.0.3"), ("CT", "127.0.0.2"))
     ] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'output = "out"\n[worklist]\nport = 1\nsend_flagged = true', "send_flagged stands under [worklist]"),
+        (b'output = "out"\n[pacs]\naddress = "A@b:1"\nkeep_days = 1', "pacs.keep_days is not known"),
+        (b'output = "out"\nallowed_callers = "PET"', "square brackets"),
+        (b'output = "D:\\results"', "single quotes"),
+        (b'output = "out"\n[tls]\nca = "C:\\Users\\ca.pem"', "single quotes"),
+        ('output = "out"  # Röntgen'.encode("cp1252"), "not saved as UTF-8"),
+    ],
+)
+def test_a_slip_in_the_settings_is_explained(tmp_path, content, words):
+    (path := tmp_path / "node.toml").write_bytes(content)
+    with pytest.raises(Misuse) as refusal:
+        NodeSettings.load(path)
+    assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize("written", [r"'a\résults'", r'"a\\résults"', r'"a\\r\u00e9sults"'])
+def test_a_backslash_that_is_written_rightly_is_kept(tmp_path, written):
+    (path := tmp_path / "node.toml").write_text(f"output = {written}", encoding="utf-8")
+    assert NodeSettings.load(path).output == tmp_path / "a\\résults"
 
 
 def test_idle_callers_give_way_to_a_sender(receiver, caplog):

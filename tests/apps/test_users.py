@@ -5,6 +5,7 @@ import json
 import os
 import stat
 import sys
+from datetime import datetime
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -12,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from mamip.apps.worklist.access.accounts import Accounts
 from mamip.apps.worklist.access.settings import WorklistSettings
 from mamip.apps.worklist.server import Server
-from tests.support.accounts import PASSWORD, quick_hashing, write_certificate
+from tests.support.accounts import PASSWORD, authority, quick_hashing, write_certificate
 
 TYPED = PASSWORD.encode()
 
@@ -147,6 +148,20 @@ class TestOpen:
         for line in ('proxy = "0.0.0.0/0"', 'url = "http://a.test"', 'url = "https://a.test/mamip"', "idle = 5"):
             (tmp_path / "node.toml").write_text(f"[worklist]\n{line}\n")
             assert f"worklist.{line.split()[0]}" in refusal("--config", tmp_path / "node.toml")
+
+
+def test_a_certificate_for_another_name_or_time_is_warned_of(tmp_path):
+    settings = WorklistSettings(**write_certificate(tmp_path))
+    assert (
+        settings.certificate_warning("https://localhost:8443/")
+        == settings.certificate_warning("https://127.0.0.1")
+        == ""
+    )
+    for host in ("mamip.example.org", "127.0.0.2"):
+        assert f"is not for {host}" in settings.certificate_warning(f"https://{host}/")
+    expired = authority().issue_cert("localhost", not_after=datetime(2020, 1, 1))
+    expired.private_key_and_cert_chain_pem.write_to_path(both := tmp_path / "both.pem")
+    assert "has expired" in WorklistSettings(certificate=both).certificate_warning("https://localhost/")
 
 
 def test_the_nodes_host_and_port_are_not_the_worklists(tmp_path):

@@ -52,6 +52,8 @@ def command(
     show.line(f"The worklist is at {server.url}")
     if settings.needs_login:
         show.line(f"It listens on {settings.host}, port {server.port}. Ctrl+C stops it.", "dim")
+        if warning := settings.certificate_warning(server.url):
+            show.line(warning, "yellow")
         _log_sign_ins()
     else:
         show.line("Keep that address to yourself. Ctrl+C stops it.", "dim")

@@ -79,7 +79,7 @@ class Queue:
     def __init__(self, out: Path, create: bool = False) -> None:
         self.folder = out / ".node"
         if not create and not is_node_folder(out):
-            raise Refusal(f"{out} is not the output folder of `mamip serve`.")
+            raise Refusal(f"no node has run in {out} yet. Check the folder, or start `mamip serve`.")
         make_private_folder(out)
         make_private_folder(self.folder)
         self._lock = threading.RLock()

@@ -39,7 +39,7 @@ def read_entry(entry: Entry, queue: Queue, settings: NodeSettings, pipeline: Pip
     else:
         return
     if queue.update(entry, **changes):
-        log.info("%s: %s", entry.name, changes["state"])
+        log.info("%s: %s", entry.name, "ready to be sent" if changes["state"] == "unsent" else changes["state"])
         if "name" in changes:
             _compare_with_earlier(changes["name"], output)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from mamip.apps.pacs.settings import (
     AE_TITLE,
     OBJECT_KINDS,
+    PLACE_OF_SETTINGS,
     Address,
     AeTitle,
     ObjectKind,
@@ -91,7 +92,9 @@ class NodeSettings(_Destinations):
         """Options that are given replace the file's values. Paths in the file are relative to it."""
         with refusing_bad_settings(path):
             values, folder = (read_settings(path), path.parent) if path else ({}, Path())
-            values.pop("worklist", None)  # that table is for `mamip open`
+            worklist = values.pop("worklist", {})  # that table is for `mamip open`
+            if misplaced := sorted(worklist.keys() & cls.model_fields.keys() - {"host", "port"}):
+                raise Misuse(f"the setting {misplaced[0]} stands under [worklist]. {PLACE_OF_SETTINGS}")
             values |= {key: folder / values[key] for key in _PATHS if key in values and not _is_name(key, values)}
             return cls(**values | {name: value for name, value in options.items() if value not in (None, [])})
 

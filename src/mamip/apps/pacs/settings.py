@@ -19,8 +19,16 @@ from mamip.plumbing.files import make_private_folder, replacing
 
 AE_TITLE = r"[ -?A-\[\]-~]{1,16}"
 PASSWORD_VARIABLE, TOKEN_VARIABLE = "MAMIP_PACS_PASSWORD", "MAMIP_PACS_TOKEN"
+PLACE_OF_SETTINGS = (
+    "A setting belongs to the last heading above it, such as [worklist]. The node's settings stand above all headings."
+)
 ObjectKind = Literal["seg", "sr", "rtstruct", "pictures", "pdf"]
 OBJECT_KINDS: tuple[ObjectKind, ...] = get_args(ObjectKind)
+_WINDOWS_PATH = re.compile(
+    r'^[ \t]*(?P<name>[\w.]*\b(output|model|patients|certificate|key|ca)) *= *"([^"\\\n]|\\\\)*\\(?!\\|u[\da-fA-F]{4})',
+    re.M,
+)
+r"""This finds a path that TOML would misread: in "D:\results", it takes the backslash and the r for a line break."""
 
 
 def is_loopback(host: str) -> bool:
@@ -167,7 +175,16 @@ def personal_settings_file() -> Path:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """Read a TOML file of settings. The paths of its TLS files are relative to it."""
-    values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Misuse(f"{path} is not saved as UTF-8. Choose that encoding in your editor, and save it again.") from None
+    if match := _WINDOWS_PATH.search(text):
+        raise Misuse(
+            f"the setting {match['name']} has a backslash between double quotes, where it does not stand for itself. "
+            "Put that path between single quotes."
+        )
+    values = tomllib.loads(text)
     for table in (values.get("tls", {}), values.get("send_tls", {}), values.get("pacs", {}).get("tls", {})):
         table |= {name: path.parent / table[name] for name in Tls.model_fields if name in table}
     return values
@@ -182,6 +199,10 @@ def refusing_bad_settings(path: Path | None) -> Iterator[None]:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         subject = "the PACS's address" if where == "address" else f"the setting {where}"
+        if problem["type"] == "extra_forbidden":
+            raise Misuse(f"{subject} is not known. Check its spelling, and its place. {PLACE_OF_SETTINGS}") from None
+        if problem["type"] == "list_type":
+            raise Misuse(f'{subject} is a list. Write it in square brackets, as in ["first", "second"].') from None
         raise Misuse(f"{subject}: {problem['msg'].removeprefix('Value error, ')}") from None
     except (ValueError, TypeError, AttributeError, OSError) as error:
         raise Misuse(f"{path} cannot be read as settings: {error}") from None

@@ -2,6 +2,7 @@
 
 import ipaddress
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,8 @@ from mamip.plumbing.errors import Misuse, one_line
 _DEFAULT_TLS_PORT, _DEFAULT_PORT_BEHIND_PROXY, _HTTPS_PORT = 8443, 8000, 443
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 _EXAMPLE_URL = "https://mamip.example.org:8443"
+_CERTIFICATE_FAULTS = {9: "is not valid yet", 10: "has expired", 62: "is not for {host}", 64: "is not for {host}"}
+"""The keys are OpenSSL's codes for a failed verification."""
 
 
 class WorklistSettings(BaseModel):
@@ -110,6 +113,25 @@ class WorklistSettings(BaseModel):
             raise Misuse(
                 f"the TLS file {error.filename} cannot be read: {error.strerror or one_line(error)}."
             ) from None
+
+    def certificate_warning(self, url: str) -> str:
+        """Say why browsers will reject the certificate at this address, if its name or its dates show that."""
+        if not self.certificate or self.proxy:
+            return ""
+        server, browser = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        server.load_cert_chain(self.certificate, self.key)
+        browser.load_verify_locations(self.certificate)
+        browser.verify_flags, browser.hostname_checks_common_name = ssl.VERIFY_X509_PARTIAL_CHAIN, False
+        host, to_server, to_browser = urlsplit(url).hostname, ssl.MemoryBIO(), ssl.MemoryBIO()
+        client = browser.wrap_bio(to_browser, to_server, server_hostname=host)
+        try:
+            for side in (client, server.wrap_bio(to_server, to_browser, server_side=True), client):
+                with suppress(ssl.SSLWantReadError):
+                    side.do_handshake()
+        except ssl.SSLError as error:
+            if fault := _CERTIFICATE_FAULTS.get(getattr(error, "verify_code", 0)):
+                return f"Browsers will warn, since the certificate {self.certificate} {fault.format(host=host)}."
+        return ""
 
     def is_proxy(self, address: str) -> bool:
         return ipaddress.ip_address(address) in self.proxy
