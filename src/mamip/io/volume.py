@@ -4,7 +4,6 @@ import io
 import math
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from mamip.imaging.layout import laid_upright, slabs_of
 from mamip.io.tree import File
 from mamip.notices import Notice
 from mamip.plumbing.errors import Misuse, Refusal, one_line, require_extra
+from mamip.plumbing.files import plain_temporary_folder
 
 _ENDING = re.compile(r"\.((nii|hdr)(\.gz)?|mha|nrrd)$", re.I)
 _BLOCK_BYTES = 1 << 22
@@ -128,7 +128,7 @@ def read_itk(file: File) -> Any:
     import SimpleITK
 
     # SimpleITK mishandles accents in Windows paths and cannot read from a zip, so it is given a copy.
-    with _failures_named(), tempfile.TemporaryDirectory() as folder:
+    with _failures_named(), plain_temporary_folder() as folder:
         copy = Path(folder) / f"volume{Path(file.name).suffix.lower()}"
         with file.open() as source, copy.open("wb") as target:
             shutil.copyfileobj(source, target)

@@ -1,7 +1,10 @@
 """Writing that never leaves half a file under its final name."""
 
+import ctypes
 import hashlib
 import os
+import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -92,3 +95,13 @@ def real(path: str | Path) -> Path:
 def as_text(name: str | Path) -> str:
     """Give a file's name as valid text. Bytes of another encoding are written as escapes."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def plain_temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Make a temporary folder for SimpleITK, which on Windows cannot open a path with the accents of a user's name."""
+    parent = tempfile.gettempdir()
+    if sys.platform == "win32":
+        short = ctypes.create_unicode_buffer(260)
+        if 0 < ctypes.windll.kernel32.GetShortPathNameW(parent, short, len(short)) < len(short):
+            parent = short.value
+    return tempfile.TemporaryDirectory(dir=parent)
