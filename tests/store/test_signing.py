@@ -120,6 +120,17 @@ def test_only_the_finished_review_that_the_page_shows_is_signed(at_node):
     assert Tab(Worklist(node.out), folder.name).told["signing"]["name"] == "O'Neill^x=y\\z"
 
 
+def test_a_signer_is_told_of_a_colleagues_change(at_node):
+    node, folder = at_node("unread")
+    anna, bo = (Tab(Worklist(node.out), folder.name, reader.login, identity=reader) for reader in (ANNA, BO))
+    anna.decide("accepted")
+    anna.save()
+    bo.look().decide("rejected", 2)
+    refusal = anna.tries_to_sign()["message"]
+    assert refusal.startswith("Bo Ek changed this review") and "Rejected lesion 2" in refusal
+    assert bo.tries_to_sign()["message"] == "Save the review before you sign it."
+
+
 def test_an_edit_is_an_amendment_that_goes_out_only_with_a_new_signature(at_node, made, cli):
     node, folder = at_node("signed")
     tab = Tab(Worklist(node.out), folder.name, identity=BO)
@@ -127,6 +138,7 @@ def test_an_edit_is_an_amendment_that_goes_out_only_with_a_new_signature(at_node
     assert "Signed by" not in tab.view["text"] and not tab.told["signing"]["signature"]
     tab.save()
     assert_unsigned_amendment(folder, made[2], "the review was changed")
+    assert "That report gave 2 lesions" in pdf_text(folder / "report.pdf")
     assert "Read by: Åsa Berg; Bo Ek" in (folder / "report.txt").read_text(encoding="utf-8")
     assert not tab.told["can_send"] and tab.ask("send", confirmed=True)["outcome"] == "refused"
     assert "must be signed" in " ".join(cli("release", node.out, folder.name, status=1).err.split())

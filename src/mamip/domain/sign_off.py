@@ -33,6 +33,8 @@ class Signature:
     """For an amendment, this is the signer's own account of why the report was changed."""
     content: str = ""
     """This is a hash of what was signed. No other content is ever written with this signature."""
+    summary: str = ""
+    """This names the stage or the response that was signed, so that an amendment can say what it replaces."""
 
     @property
     def when(self) -> str:
@@ -104,10 +106,18 @@ class SignOff:
         if not self.amendment:
             return ""
         earlier, causes = self.amendment.amends, "; ".join(_CAUSE_WORDS[cause] for cause in self.amendment.causes)
-        words = f"This amends the report that {earlier.name} signed on {earlier.when}. Since then, {causes}."
+        gave = f" That report gave {earlier.summary}." if earlier.summary else ""
+        words = f"This amends the report that {earlier.name} signed on {earlier.when}.{gave} Since then, {causes}."
         if not self.signature:
             return f"{words} It needs a new signature."
         return f"{words} The signer's reason: {self.signature.reason}"
+
+    def in_response(self) -> list[tuple[str, str]]:
+        """Give the line by which a response says who answers for the scan's findings that it repeats."""
+        if not (signature := self.signature):
+            return []
+        reason = f", as an amendment: {signature.reason}" if self.amendment else "."
+        return [("Scan's report", f"{signature.name} signed it on {signature.when}{reason}")]
 
     def cautions(self) -> list[tuple[str, str]]:
         """Give what a report must say before its findings, as headings with their texts."""

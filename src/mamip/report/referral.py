@@ -30,6 +30,8 @@ class Referral:
     """This tells the change since the last scan in a few sentences. The first page shows these."""
     sign_off: SignOff = field(default_factory=SignOff)
     """This says who read and signed the report. Only the store gives one with a signature."""
+    scan_sign_off: SignOff = field(default_factory=SignOff)
+    """In a report of the response, this is the sign-off of the later scan, which another reader may have signed."""
 
     @classmethod
     def of(cls, reading: Reading, title: str) -> Self:
@@ -43,7 +45,8 @@ class Referral:
 
     @property
     def title(self) -> str:
-        return "PSMA PET report" if self.reading.stage else "PET report"
+        title = "PSMA PET report" if self.reading.stage else "PET report"
+        return f"{title}, with the response" if self.follow_up else title
 
     @property
     def edition(self) -> str:
@@ -100,7 +103,8 @@ class Referral:
 
     def conclusion(self) -> Lines:
         letter = self.reading.letter
-        return [("Conclusion", letter.conclusion or _NOT_STATED), *self.sign_off.closing(letter.reader)]
+        closing = *self.sign_off.closing(letter.reader), *self.scan_sign_off.in_response()
+        return [("Conclusion", letter.conclusion or _NOT_STATED), *closing]
 
     def therapy(self) -> Lines:
         """Say how the scan stands to the PET criteria of the Lu-177 trials. Nothing here says who is eligible.

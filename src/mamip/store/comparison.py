@@ -1,6 +1,7 @@
 """A comparison's folder: comparison.json, the page, the referrer's report, and the reader's links."""
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -16,7 +17,7 @@ from mamip.clinical.registration import register
 from mamip.domain.comparison import Comparison, Relinking
 from mamip.domain.course import along_course
 from mamip.domain.reading import Reading
-from mamip.domain.sign_off import Signature
+from mamip.domain.sign_off import UNSIGNED, Signature
 from mamip.editing.parts import differing
 from mamip.notices import Notice
 from mamip.plumbing.errors import Refusal, one_line
@@ -48,7 +49,7 @@ _OUTPUTS = (COMPARISON, TEXT, PDF, REPORT)
 
 def check_folder(out: Path) -> None:
     if (out / FINDINGS).exists() or ((out / REPORT).exists() and not (out / COMPARISON).exists()):
-        raise Refusal(f"{out} holds another report. Choose a folder of its own for the comparison.")
+        raise Refusal(f"{out} holds another report. Choose another folder for the comparison.")
 
 
 def write_comparison(
@@ -110,7 +111,8 @@ def sign_response(linked: Sequence[Comparison], out: Path, folders: Sequence[Pat
     if is_out_of_date(out) or not all(scans):
         raise Refusal(OUT_OF_DATE)
     check_replaceable(*(out / name for name in _OUTPUTS))
-    keep_signed_response(comparisons, _referral(comparisons, folders), out, list(filter(None, scans)), signature)
+    referral, signature = _referral(comparisons, folders, scans), replace(signature, summary=_summary(comparisons[-1]))
+    keep_signed_response(comparisons, referral, out, list(filter(None, scans)), signature)
     _write_linked(comparisons, out, folders, *asked_of(out))
 
 
@@ -134,7 +136,7 @@ def _write_linked(
     for name in (PDF, TEXT):
         (out / name).unlink(missing_ok=True)
     write_text(out / COMPARISON, json.dumps(content | {"out_of_date": True}, indent=1))
-    referral = replace(_referral(comparisons, folders), sign_off=sign_off)
+    referral = replace(_referral(comparisons, folders, scans), sign_off=sign_off)
     write_text(out / REPORT, comparison_page(comparisons, [x.key for x in comparisons], referral.patient))
     _write_documents(referral, comparisons, out)
     write_text(out / COMPARISON, json.dumps(content, indent=1))
@@ -144,6 +146,9 @@ def _write_linked(
             register_comparison(folder, out)
     if any(folder and not scan for folder, scan in zip(folders, _stored_findings(comparisons, folders))):
         mark_out_of_date(out)
+    if sign_off.last_signature and folders[-1]:
+        with suppress(OSError):  # the worklist makes a scan's row anew when its journal seems to have changed
+            os.utime(folders[-1] / JOURNAL)
 
 
 def _write_documents(referral: Referral, comparisons: Sequence[Comparison], out: Path) -> None:
@@ -209,8 +214,15 @@ def _patient_ids(out: Path) -> list[str]:
     return [scan["patient_id"] for scan in json.loads((out / COMPARISON).read_bytes())["scans"]]
 
 
-def _referral(comparisons: Sequence[Comparison], folders: Sequence[Path | None]) -> Referral:
-    return with_follow_up(comparisons[-1], folders[-1].name if folders[-1] else "later")
+def _referral(
+    comparisons: Sequence[Comparison], folders: Sequence[Path | None], scans: Sequence[Findings | None]
+) -> Referral:
+    referral = with_follow_up(comparisons[-1], folders[-1].name if folders[-1] else "later")
+    return replace(referral, scan_sign_off=scans[-1].sign_off if scans[-1] else UNSIGNED)
+
+
+def _summary(comparison: Comparison) -> str:
+    return f"the response {comparison.recip} by RECIP 1.0" if comparison.recip else "no response by RECIP 1.0"
 
 
 def _readings(comparisons: Sequence[Comparison]) -> list[Reading]:

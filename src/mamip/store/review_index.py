@@ -13,7 +13,8 @@ from mamip.store.assigned import assignable
 from mamip.store.findings import Findings
 from mamip.store.folder import ScanFolder
 from mamip.store.index import WORTH_STORING, file_of
-from mamip.store.names import FINDINGS, JOURNAL
+from mamip.store.names import FINDINGS, FOLLOW_UP, JOURNAL, SIGN_OFF
+from mamip.store.response import StoredSignOff
 from mamip.store.review_state import ReviewProgress, ReviewState
 from mamip.store.second_reader import SecondRead, SecondReadStatus
 from mamip.version import __version__
@@ -31,6 +32,8 @@ class ReviewEntry(BaseModel):
     readers: tuple[str, ...] = ()
     signer: str = ""
     is_amendment: bool = False
+    has_amended_response: bool = False
+    """This is true if its response was signed and has changed since, until that is signed again."""
     second_read: SecondReadStatus | None = None
     assignable: tuple[str, ...] = ()
     """A reader may give these of the scan's `patient_id` and `date`."""
@@ -99,6 +102,7 @@ def _entry(
             readers=progress.readers,
             signer=progress.signature.name if progress.signature else "",
             is_amendment=progress.is_amendment,
+            has_amended_response=_has_amended_response(folder.path),
             second_read=SecondRead(folder.path).status(),
             assignable=() if is_sample else assignable(findings.source, progress.journal),
             patient_name=_patient_name(folder, findings),
@@ -106,6 +110,14 @@ def _entry(
         )
     except (Refusal, OSError) as error:
         return ReviewEntry(versions=versions, problem=one_line(error))
+
+
+def _has_amended_response(scan_folder: Path) -> bool:
+    for path in scan_folder.glob(f"{FOLLOW_UP}/*/{SIGN_OFF}"):
+        with suppress(Refusal):  # the comparison's page names the damage, and the scan keeps its row
+            if StoredSignOff.read(path.parent).sign_off.needs_signature:
+                return True
+    return False
 
 
 def _patient_name(folder: ScanFolder, findings: Findings) -> str:

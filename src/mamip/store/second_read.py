@@ -1,4 +1,4 @@
-"""Begins, withdraws and reads a scan's blinded second read, which is a result folder inside the scan's own."""
+"""Begins, withdraws and reads a scan's blinded second read, which is a result folder inside the scan's folder."""
 
 import itertools
 import shutil
@@ -89,6 +89,11 @@ def blinded_reading(second_folder: Path, study: Study) -> Reading:
     return state.reading(study)
 
 
+def logins_that_saw(scan_folder: Path) -> set[str]:
+    """Give the logins of all who have seen the scan's first read, and so cannot read it blinded."""
+    return {event.login for event in events(scan_folder) if event.action in _SEEING}
+
+
 def _current(folder: ScanFolder) -> State:
     if not (state := folder.current()):
         raise Refusal(f"{folder.path} has no current result. Run `mamip detect` on its scan again.")
@@ -105,7 +110,7 @@ def _has_other_scan(scan: ScanFolder, second: ScanFolder) -> bool:
 def _refuse_unless_blind(state: State, reader: SecondReader) -> None:
     """Without accounts, everybody has one login, so only the name can tell."""
     if reader.is_verified:
-        has_seen = any(x.login == reader.login and x.action in _SEEING for x in events(state.scan_folder))
+        has_seen = reader.login in logins_that_saw(state.scan_folder)
     else:
         names = ReviewProgress.of(state.scan_folder, state.findings).readers
         has_seen = reader.name.casefold() in map(str.casefold, names)

@@ -24,7 +24,8 @@ def next_sign_off(
     """Give the sign-off of findings that are about to be written. `signature` is given if a reader signs them now."""
     before = last.sign_off if last else SignOff()
     if signature:
-        return before.signed(replace(signature, content=_content(findings, reading)), readers)
+        signed = replace(signature, content=_content(findings, reading), summary=_summary(reading))
+        return before.signed(signed, readers)
     if not last or not before.last_signature:
         return replace(before, readers=readers)
     if before.signature and before.signature.content == _content(findings, reading):
@@ -53,6 +54,12 @@ def stamp_of(findings: Findings) -> str:
     So does a key that a later release adds, since defaults are left out.
     """
     return digest(findings.model_dump_json(exclude=_NOT_SIGNED, exclude_defaults=True))
+
+
+def _summary(reading: Reading) -> str:
+    count, stage = len(reading.lesions), reading.mitnm.partition("; ")[0]
+    lesions = f"{count or 'no'} {'lesions' if count > 1 else 'lesion'}"
+    return f"{lesions} and the stage {stage}" if stage else lesions
 
 
 def _content(findings: Findings, reading: Reading) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -48,7 +49,8 @@ def _signed_pdf(worklist: Worklist, second_read: bool, request: Request) -> Resp
 
 def _folder_log(worklist: Worklist, request: Request) -> Response:
     folders = (folder for folder in worklist.output.index.folders() if worklist.only in (None, folder.name))
-    rows = (row for folder in folders for row in _rows(folder.path, identity_of(request)))
+    rows = [row for folder in folders for row in _rows(folder.path, identity_of(request))]
+    rows.sort(key=lambda row: datetime.fromisoformat(row["time"]))
     text = csv_text(_COLUMNS, rows, marked=True).encode(errors="backslashreplace")
     return Response(
         text, media_type="text/csv", headers={"Content-Disposition": 'attachment; filename="mamip-log.csv"'}
@@ -58,7 +60,10 @@ def _folder_log(worklist: Worklist, request: Request) -> Response:
 def _rows(scan_folder: Path, identity: Identity) -> list[dict[str, str]]:
     """Give the events of all of a scan that this reader may see, the earliest first."""
     logged = [(event, part) for part, folder in _visible_parts(scan_folder, identity) for event in events(folder)]
-    return [_row(event, scan_folder.name, part) for event, part in sorted(logged, key=lambda pair: pair[0].time)]
+    logged.sort(key=lambda pair: pair[0].time)
+    accounts = {event.login: event.name for event, _ in logged if event.name and event.action != "signed"}
+    named = ((event._replace(name=event.name or accounts.get(event.login, "")), part) for event, part in logged)
+    return [_row(event, scan_folder.name, part) for event, part in named]
 
 
 def _visible_parts(scan_folder: Path, identity: Identity) -> Iterator[tuple[str, Path]]:

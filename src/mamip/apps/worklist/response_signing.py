@@ -49,8 +49,12 @@ class ResponseSigning:
             state = later.current()
             if not state or not state.findings.sign_off.signature or not response or not response.is_current():
                 raise Refusal("Sign the response before you send it.")
-            self._sender.send(later.path, ReviewProgress.of(later.path, state.findings), by.author)
+            progress = ReviewProgress.of(later.path, state.findings)
+            is_report_sent = progress.state == "sent"
+            self._sender.send(later.path, progress, by.author)
             response.note_released(by.author)
+        if is_report_sent:
+            return {"message": "The response is on its way to the PACS."}
         return {"message": "The response and the scan's signed report are on their way to the PACS."}
 
     def _view(self) -> View:
@@ -76,7 +80,7 @@ class ResponseSigning:
     def _obstacle(self) -> str:
         comparison = self._comparison
         if comparison.lags_its_scans:
-            return OUT_OF_DATE
+            return f"{OUT_OF_DATE} Wait until it has been made again."
         if comparison.has_unsaved_edits or comparison.unsaved_edits() or comparison.lags_unsaved_edits:
             return "There are edits that are not saved. Save or discard them first."
         return why_not_signable(comparison.folders)

@@ -1,6 +1,7 @@
 """A scan's open report."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,8 +18,10 @@ from mamip.editing.edits import ScanEdit
 from mamip.plumbing.errors import Refusal
 from mamip.report.referral import Referral
 from mamip.report.scan_view import View, lesion_view, picture_stamp, scan_view
+from mamip.store.dependents import comparisons_of
 from mamip.store.editor import Editing
 from mamip.store.open_review import OpenReview
+from mamip.store.response import SignedResponse
 from mamip.store.review_state import ReviewProgress
 
 
@@ -80,7 +83,7 @@ class ScanConnection(Connection):
         return {
             "progress": self._progress(),
             "state_words": _state_in_words(progress, is_held),
-            "signing": self._signer.view(review.sign_off, review.stamp, review.why_not_signable),
+            "signing": self._signer.view(review.sign_off, review.stamp, self._why_not_signable()),
             "can_send": is_held and not progress.needs_signature,
             "send_failure": self._sender.failure(review.folder.path) if state == "released" else "",
             "has_text_aside": review.text_aside is not None,
@@ -101,20 +104,44 @@ class ScanConnection(Connection):
                 return self._send(by)
             if not review.needs_saving:
                 return {"message": "There is nothing new to save."}
+            amended = self._responses_amended_by_saving()
             review.save(by.author, name=by.name)
         problems = self.after_saving(review.folder.path)
-        return {"message": " ".join(["Saved and applied.", *self._still_to_check(), *problems])}
+        return {"message": " ".join(["Saved and applied.", *self._still_to_check(), *amended, *problems])}
 
     def _sign(self, signing: Signing) -> View:
         review = self.editor
         with review.current():
             self._refuse_unless_open()
-            if obstacle := review.why_not_signable:
+            if obstacle := self._why_not_signable():
                 raise Refusal(obstacle)
             signature = self._signer.signature(signing, review.stamp)
             review.sign(signature)
         self._signer.remember(signature)
         return {"message": " ".join([f"Signed by {signature.name}.", *self.after_saving(review.folder.path)])}
+
+    def _why_not_signable(self) -> str:
+        """A reader who was only told to save would sign a colleague's changes without knowing of them."""
+        review = self.editor
+        unsaved = review.journal.changes_after(review.saved_through, review.run) if review.has_unsaved_edits else []
+        of_colleagues = [entry for entry in unsaved if entry.name and entry.author != self.identity.login]
+        if not of_colleagues or review.value.undecided:
+            return review.why_not_signable
+        names = " and ".join(dict.fromkeys(entry.name for entry in of_colleagues))
+        return (
+            f"{names} changed this review since it was saved. The last change was: {of_colleagues[-1].words}. "
+            "Check the review, and save it before you sign."
+        )
+
+    def _responses_amended_by_saving(self) -> list[str]:
+        if not self.editor.has_unsaved_edits:
+            return []
+        for out in comparisons_of(self.editor.folder.path):
+            with suppress(Refusal):  # a damaged comparison must not keep a review from being saved
+                if response := SignedResponse.in_folder(out):
+                    signed = f"The response that {response.signature.name} signed rests on this scan."
+                    return [f"{signed} Open the comparison, and sign and send it again."]
+        return []
 
     def _refuse_unless_open(self) -> None:
         """Refuse unless this page shows the scan as it is now, and its reader may change this read."""

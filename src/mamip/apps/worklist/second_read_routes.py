@@ -21,7 +21,7 @@ from mamip.store.findings import Source
 from mamip.store.journal import Author
 from mamip.store.log import note_opening, openings_lock
 from mamip.store.names import PDF, REPORT, SECOND_READ
-from mamip.store.second_read import begin_second_read, withdraw_second_read
+from mamip.store.second_read import begin_second_read, logins_that_saw, withdraw_second_read
 from mamip.store.second_reader import SecondRead, SecondReader
 
 _LONGEST_REQUEST_BYTES = 4096
@@ -67,12 +67,14 @@ def _overview(worklist: Worklist, request: Request) -> Response:
         sides = side_by_side(scan, worklist.scan_folder(name, second_read=True))
         with openings_lock(scan.path):
             note_opening(scan.path, *_author(identity), "the two reads side by side")
+    not_blind = logins_that_saw(scan.path)
     page = render_page(
         "second_read.html",
         scan=(findings and _patient_and_date(findings.source)) or name,
         visible=visible,
         identity=identity,
-        colleagues=[reader for reader in known_readers(request) if reader.login != identity.login],
+        colleagues=[reader for reader in known_readers(request) if reader.login not in {identity.login, *not_blind}],
+        has_seen=identity.login in not_blind,
         may_withdraw=_may_withdraw(visible.second_reader, identity) and not visible.is_second_read_signed,
         sides=sides,
     )

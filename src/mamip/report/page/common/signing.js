@@ -23,14 +23,15 @@ export function openDialog(id, ...children) {
  * @param {() => SigningUpdate} latest Gives the latest update.
  * @param {(step: Step) => unknown} act
  * @param {() => string} describe Says in a sentence what would be signed.
+ * @param {string} heading Heads the dialog, unless an amendment is signed.
  */
-export function wireSignAndSend(latest, act, describe) {
+export function wireSignAndSend(latest, act, describe, heading = "Sign the report") {
   const sign = element("button", { id: "sign", hidden: true });
   const send = element("button", { id: "send", className: "primary", hidden: true }, "Send to the PACS");
   sign.onclick = () => {
     const { signing } = latest();
     if (signing?.obstacle) sayFault(signing.obstacle);
-    else if (signing) askForSignature(signing, describe(), act);
+    else if (signing) askForSignature(signing, heading, describe(), act);
   };
   send.onclick = () => act({ action: "send" });
   byId("signing").append(sign, send);
@@ -51,10 +52,11 @@ export function wireSignAndSend(latest, act, describe) {
 /**
  * What is signed is what the page showed when the dialog opened. Python refuses if that has changed since.
  * @param {SigningView} signing
+ * @param {string} heading
  * @param {string} description
  * @param {(step: Step) => unknown} act
  */
-function askForSignature({ shown, name, has_account, amendment }, description, act) {
+function askForSignature({ shown, name, has_account, amendment }, heading, description, act) {
   const signer = element("input", { id: "signer", value: name, required: true, maxLength: 63, readOnly: has_account });
   const reason = element("textarea", { id: "sign-reason", required: true, maxLength: 1000, rows: 3 });
   const cancel = element("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
@@ -62,7 +64,7 @@ function askForSignature({ shown, name, has_account, amendment }, description, a
   const form = element(
     "form",
     { method: "dialog" },
-    element("h2", {}, amendment ? "Sign the amendment" : "Sign the report"),
+    element("h2", {}, amendment ? "Sign the amendment" : heading),
     element("p", {}, description),
     element("p", {}, amendment || "Any later change is an amendment, which needs a new signature."),
     amendment && labelled("Why was the report changed? The referrer reads this.", reason),

@@ -14,7 +14,8 @@ export function wireSigning(comparing) {
   const showButtons = wireSignAndSend(
     () => comparing.update,
     (step) => comparing.review.act(step).then(sayAnswer),
-    () => "You sign the response to treatment, as this comparison and its PDF show it.",
+    () => `You sign the response to treatment as this comparison and its PDF show it: ${byId("recip").textContent}.`,
+    "Sign the response",
   );
   return () => {
     setText(state, comparing.update.state_words ?? "");
