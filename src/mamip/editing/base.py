@@ -1,4 +1,4 @@
-"""What all edits share."""
+"""Defines what all edits share."""
 
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
@@ -11,13 +11,13 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Result(Generic[T]):
     value: T
-    """The reading, or a comparison's links, after the edit."""
+    """This is the reading, or a comparison's links, after the edit."""
     words: str
-    """What was done, such as "Rejected finding 2"."""
+    """These say what was done, such as "Rejected finding 2"."""
     lesion: int | None = None
-    """The lesion that the reader will want to look at next."""
+    """This is the lesion that the reader will want to look at next."""
     question: str = ""
-    """What the reader must agree to before the edit is made."""
+    """The reader must agree to this before the edit is made."""
 
 
 class Stated(BaseModel):
@@ -36,6 +36,6 @@ class Applicable(Stated, Generic[T]):
 
 
 class TakeBack(Stated):
-    """Undo or redo one's own last step, or discard all that is not saved."""
+    """This undoes or redoes the page's last step, or discards all that is not saved."""
 
     kind: Literal["undo", "redo", "discard"]

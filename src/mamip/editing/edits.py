@@ -1,4 +1,4 @@
-"""The edits that a reader can make to a reading. report/page/protocol.d.ts lists the same for the page."""
+"""Defines the edits that a reader can make to a reading. report/page/protocol.d.ts lists the same for the page."""
 
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal

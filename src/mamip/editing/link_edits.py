@@ -1,4 +1,4 @@
-"""The edits that a reader can make to the links of a comparison, and those links as named parts."""
+"""Defines the edits that a reader can make to the links of a comparison, and gives those links as named parts."""
 
 from collections.abc import Sequence
 from dataclasses import replace

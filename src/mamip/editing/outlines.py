@@ -1,4 +1,4 @@
-"""The edits that change which voxels a lesion has. Each gives a new reading, or a refusal that says why not."""
+"""Changes which voxels a lesion has. Each edit gives a new reading, or a refusal that says why not."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""A reading as named parts, so that what an edit has changed can be stored, replayed and taken back exactly.
+"""Divides a reading into named parts, so that an edit's changes can be stored, replayed and taken back exactly.
 
 A part's name is like `lesion/2/status`, `reference/liver` or `letter/conclusion`, and its value is plain JSON.
 Journals store these names and values, so they never change.
@@ -132,7 +132,7 @@ def _lesion_parts(lesion: Lesion, unlike: Lesion | None = None) -> Parts:
 
 
 def _lesion_with(reading: Reading, number: int, parts: Parts) -> Lesion | None:
-    """None for a lesion that is no longer there."""
+    """The result is None for a lesion that is no longer there."""
     if parts.get("identity", True) is None:
         return None
     grid, changes = reading.study.grid, dict(parts.get("identity", {}))

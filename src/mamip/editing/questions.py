@@ -1,4 +1,4 @@
-"""What a reader must agree to before an edit that looks like a slip. Each is empty if there is nothing to ask."""
+"""Asks a reader to agree to an edit that looks like a slip. A question is empty if there is nothing to ask."""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""Result folders: their names, locks, staleness, history and migrations. Nothing else writes there."""
+"""Keeps result folders, with their names, locks, staleness, history and migrations. Nothing else writes there."""

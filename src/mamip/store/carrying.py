@@ -1,4 +1,4 @@
-"""A reader's work across readings: what goes over to a later export, and what a later review takes away."""
+"""Carries a reader's work over to a later export, and tells what a later review takes away."""
 
 import itertools
 from dataclasses import replace

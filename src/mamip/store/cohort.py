@@ -1,4 +1,4 @@
-"""Result folders as research data: reviewed scans as a cohort, and any scans as predictions."""
+"""Opens result folders as research data: reviewed scans as a cohort, and any scans as predictions."""
 
 from dataclasses import replace
 from functools import partial

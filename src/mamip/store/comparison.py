@@ -1,4 +1,4 @@
-"""A comparison's folder: comparison.json, the page, the referrer's report, and the reader's links."""
+"""Writes a comparison's folder: comparison.json, the page, the referrer's report, and the reader's links."""
 
 import json
 import os
@@ -170,7 +170,7 @@ def asked_of(out: Path) -> tuple[str | None, bool]:
 
 
 def says_one_patient(out: Path, folders: Sequence[str]) -> bool:
-    """Whether the user has said of these very scans, or of more, that they are one patient's."""
+    """Say whether the user has said of these very scans, or of more, that they are one patient's."""
     return asked_of(out)[1] and all(folder and real(folder) in compared_folders(out) for folder in folders)
 
 

@@ -1,4 +1,4 @@
-"""What a decisions file does to a reading."""
+"""Applies a decisions file to a reading."""
 
 import itertools
 import math
@@ -25,17 +25,17 @@ _SAME_POINT_MM = 0.5
 
 @dataclass
 class Deciding:
-    """Applies what a reader changed, field by field. What is the same in the file and its basis was not touched."""
+    """This applies what a reader changed, field by field. What is the same in the file and its basis is untouched."""
 
     given: Decisions
     basis: Decisions | None
-    """What the reader started from."""
+    """The reader started from these decisions."""
     basis_is_a_file: bool = False
-    """Whether the reader saved the basis too. What that stated and this file leaves out is then taken back."""
+    """This is true if the reader saved the basis too. What that stated and this file leaves out is then taken back."""
     yields: bool = False
-    """Whether that which has changed in the reading since the basis stays as it is."""
+    """If this is true, whatever has changed in the reading since the basis stays as it is."""
     notes: list[str] = field(default_factory=list)
-    """What could not be applied as it stands."""
+    """These say what could not be applied as it stands."""
 
     def applied_to(self, reading: Reading) -> Reading:
         before, reading = reading, self._with_whole_scan_edits(reading)
@@ -134,7 +134,7 @@ class Deciding:
 
 
 def _moves(lesion: Lesion, before: Reading, after: Reading) -> bool:
-    """Whether a finding needs its outline under the rule anew: it has come to stand, or its site sets its threshold."""
+    """Say whether a finding needs outlining anew, since it has come to stand or its site sets its threshold."""
     was = before[lesion.id]
     return was.status not in STANDING or (rule_name(after) == "liver" and was.site != lesion.site)
 

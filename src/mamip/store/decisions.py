@@ -1,4 +1,4 @@
-"""The decisions file, as a report saves it."""
+"""Defines the decisions file, as a report saves it."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -20,10 +20,10 @@ class Verdict(Chosen):
     id: int = Field(gt=0, lt=2**31)
     decision: Decision = "unreviewed"
     runs: list[int] | None = None
-    """Its voxels, if the reader changed them, as `Region.runs` gives them."""
+    """These are its voxels as `Region.runs` gives them, if the reader changed them."""
     by_rule: bool = False
     key: str = ""
-    """Of a lesion that a report added. Two reports may give one id to different lesions, but never one key."""
+    """A lesion that a report added has a key. Two reports may give one id to different lesions, but never one key."""
     proposed_place: Place | None = None
 
     def said(self) -> dict[str, Any]:
@@ -33,22 +33,22 @@ class Verdict(Chosen):
 class Addition(Chosen):
     point_mm: StoredPoint
     large: bool = False
-    """Whether the reader means it even if it gives a lesion as large as an organ."""
+    """This is true if the reader means it even if it gives a lesion as large as an organ."""
 
 
 class Decisions(BaseModel):
-    """All that the reader had decided when it was saved. A finding that it does not name is undecided."""
+    """This is all that the reader had decided when it was saved. A finding that it does not name is undecided."""
 
     model_config = ConfigDict(extra="forbid")
 
     format: Literal[1, 2] = 1
     scan: str
-    """`source.voxels` of the findings."""
+    """This is `source.voxels` of the findings."""
     run: str
     revision: int | None = None
-    """That of the findings which the report showed."""
+    """This is the revision of the findings which the report showed."""
     draft: str | None = None
-    """The same in all the files that one open report saves."""
+    """This is the same in all the files that one open report saves."""
     saved: AwareDatetime | None = None
     decisions: list[Verdict] = []
     added: list[Addition] = []
@@ -75,7 +75,7 @@ class Decisions(BaseModel):
 
     @classmethod
     def as_in(cls, findings: Findings) -> Self:
-        """What a report of these findings saves before the reader has changed anything."""
+        """Give what a report of these findings saves before the reader has changed anything."""
         return cls(
             scan=findings.source.voxels,
             run=findings.run,
@@ -83,7 +83,9 @@ class Decisions(BaseModel):
                 Verdict(id=x.id, decision=x.decision, **asdict(x.remarks())) for x, _ in findings.with_statuses()
             ],
             volume_rule=Recipe(**findings.settings).volume_rule or "default",
-            reference={name: own and StoredSphere(**own.model_dump()) for name, own in findings.reference.items()},
+            reference={
+                name: stored and StoredSphere(**stored.model_dump()) for name, stored in findings.reference.items()
+            },
             letter=findings.letter,
         )
 

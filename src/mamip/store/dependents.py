@@ -1,4 +1,4 @@
-"""The comparisons that were made from a scan, and how they say so once that scan has changed."""
+"""Finds the comparisons that were made from a scan, and marks them once that scan has changed."""
 
 import json
 import os

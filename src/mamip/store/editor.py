@@ -14,16 +14,16 @@ from mamip.store.journal import Entry, Journal, Kind, changes_anything, combined
 
 T = TypeVar("T")
 Step = list[Entry]
-"""The entries that are undone as one, such as the letters of a comment."""
+"""These entries are undone as one, such as the letters of a comment."""
 
 
 @dataclass(frozen=True)
 class Editing:
-    """Who edits, and what they had before them."""
+    """This says who edits, and what they had before them."""
 
     page: str = ""
     seen: int | None = None
-    """The number of the last entry that the page had been told of. None takes the value as it is now."""
+    """This numbers the last entry that the page had been told of. None takes the value as it is now."""
     author: str | None = None
     gesture: str = ""
     confirmed: bool = False
@@ -33,7 +33,7 @@ class Editing:
 
 @dataclass(frozen=True)
 class Steps:
-    """What one page can undo and redo, each with the next one last."""
+    """This is what one page can undo and redo, each with the next step last."""
 
     done: list[Step] = field(default_factory=list)
     undone: list[Step] = field(default_factory=list)
@@ -43,10 +43,10 @@ class Editor(ABC, Generic[T]):
     """The journal is the truth, so several editors in several processes may be open on one folder."""
 
     value: T
-    """With every edit, saved or not."""
+    """It has every edit, saved or not."""
     saved: T
     saved_through = 0
-    """The number of the last entry that the saved value holds."""
+    """This numbers the last entry that the saved value holds."""
     run = ""
 
     def __init__(self, journal: Journal) -> None:

@@ -1,4 +1,4 @@
-"""What an export keeps in its output folder, so that the next one works only on the patients who have changed."""
+"""Keeps an export's rows in its output folder, so that the next one works only on the patients who have changed."""
 
 import json
 import zipfile

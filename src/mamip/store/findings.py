@@ -1,4 +1,4 @@
-"""findings.json: its schema, and the way from a reading to it and back."""
+"""Defines findings.json, and converts a reading to it and back."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ from mamip.store.stored_parts import StoredLesion, StoredNotice, StoredReference
 from mamip.version import __version__
 
 STUDY_FACTS = ("patient_id", "date", "tracer", "nuclide", "described_tracer", "header_tracer")
-"""The fields that a source and a study share."""
+"""A source and a study share these fields."""
 _DERIVED_NOTICES = ("under_threshold", "threshold_raised", "only_proposed", "only_second_reader")
 """A reading works these out from its lesions."""
 
@@ -62,9 +62,9 @@ class Source(BaseModel):
     nuclide: str = ""
     described_tracer: str = ""
     header_tracer: str | None = None
-    """The header's name for the tracer, where `tracer` was stated by the user."""
+    """This is the header's name for the tracer, where `tracer` was stated by the user."""
     voxels: str = ""
-    """A hash of the SUV and its grid, which ties decisions to this scan."""
+    """This is a hash of the SUV and its grid, which ties decisions to this scan."""
     read_options: dict[str, Any] = {}
     ct: str = ""
     within: str = ""
@@ -95,13 +95,13 @@ class StoredTotals(BaseModel):
 
 
 class Edition(BaseModel):
-    """Which version of a series' DICOM result the folder holds."""
+    """An edition says which version of a series' DICOM result the folder holds."""
 
     content: str = ""
-    """A hash of what the objects say. While it stays the same, so do their UIDs."""
+    """This is a hash of what the objects say. While it stays the same, so do their UIDs."""
     made: datetime | None = None
     supersedes: list[dict[str, str]] = []
-    """The UIDs of each earlier version."""
+    """These are the UIDs of each earlier version."""
 
 
 class Findings(BaseModel):
@@ -109,7 +109,7 @@ class Findings(BaseModel):
     mamip_version: str
     run: str
     job: str = ""
-    """A hash of the input files and of every option, by which a rerun knows that it may skip the scan."""
+    """This is a hash of the input files and of every option, by which a rerun knows that it may skip the scan."""
     source: Source
     proposals_file: str = ""
     model: StoredModel
@@ -120,9 +120,9 @@ class Findings(BaseModel):
     unlike_training_data: bool
     reviewed: bool = False
     revision: int
-    """How many times a reader has saved it."""
+    """This counts how many times a reader has saved it."""
     saved_through: int = 0
-    """The number of the last entry of the journal that it holds. Later ones are edits that are not saved."""
+    """This numbers the last entry of the journal that it holds. Later ones are edits that are not saved."""
     written_on: date | None = None
     last_id: int = 0
     volume_rule: str = ""
@@ -131,7 +131,7 @@ class Findings(BaseModel):
     totals_by_site: dict[Site, StoredTotals] = {}
     reference: dict[ReferenceOrgan, StoredReference | None] = {}
     reference_missing: dict[ReferenceOrgan, str] = {}
-    """Why each that is null has no sphere."""
+    """This says why each reference that is null has no sphere."""
     therapy: Therapy | None = None
     letter: Letter = Letter()
     covered_mm: tuple[float, float] | None = None
@@ -170,12 +170,12 @@ class Findings(BaseModel):
             volume_rule=reading.volume_rule,
             mitnm=reading.mitnm,
             totals=StoredTotals(**asdict(reading.totals)),
-            totals_by_site={site: StoredTotals(**asdict(own)) for site, own in reading.totals_by_site.items()},
+            totals_by_site={site: StoredTotals(**asdict(totals)) for site, totals in reading.totals_by_site.items()},
             reference={
-                name: StoredReference.of(own, reading.reference_suv[name]) if isinstance(own, Sphere) else None
-                for name, own in reading.references.items()
+                name: StoredReference.of(sphere, reading.reference_suv[name]) if isinstance(sphere, Sphere) else None
+                for name, sphere in reading.references.items()
             },
-            reference_missing={name: own for name, own in reading.references.items() if isinstance(own, str)},
+            reference_missing={name: reason for name, reason in reading.references.items() if isinstance(reason, str)},
             therapy=reading.therapy,
             letter=reading.letter,
             covered_mm=reading.covered_mm,
@@ -218,13 +218,13 @@ class Findings(BaseModel):
 
     @property
     def is_sample(self) -> bool:
-        """Whether it is the simulated scan that the worklist offers to try, which is nobody's patient."""
+        """Say whether it is the simulated scan that the worklist offers to try, which is nobody's patient."""
         return any(notice.code == "simulated_sample" for notice in self.notices)
 
     @property
     def has_readers_work(self) -> bool:
         marked = (x.decision != "unreviewed" or x.remarks() != Remarks() for x, _ in self.with_statuses())
-        moved = (own and own.placed_by == "reader" for own in self.reference.values())
+        moved = (sphere and sphere.placed_by == "reader" for sphere in self.reference.values())
         is_edited = self.revision > 0 and self.saved_through > 0
         return is_edited or self.is_complete_review or any(marked) or any(moved) or self.letter != Letter()
 
@@ -258,8 +258,8 @@ class Findings(BaseModel):
             written_on=self.written_on,
             proposals_file=self.proposals_file,
             references={
-                name: own.sphere() if own else self.reference_missing.get(name, "")
-                for name, own in self.reference.items()
+                name: sphere.sphere() if sphere else self.reference_missing.get(name, "")
+                for name, sphere in self.reference.items()
             },
             covered_mm=self.covered_mm,
             letter=self.letter,

@@ -1,4 +1,4 @@
-"""A reviewed scan as its model read it, before any reader saw it."""
+"""Gives a reviewed scan as its model read it, before any reader saw it."""
 
 from dataclasses import replace
 from pathlib import Path

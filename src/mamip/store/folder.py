@@ -1,4 +1,4 @@
-"""One scan's folder: its lock, its history, and changes that a kill cannot leave half done.
+"""Keeps one scan's folder, with its lock and its history. A kill cannot leave a change half done.
 
 A change is written to a hidden folder, findings.json last. Moving the old findings.json to the history commits it.
 Whoever takes the lock next finishes a committed change, and discards any other.
@@ -60,10 +60,10 @@ if TYPE_CHECKING:
 _ASIDE = ".partial"
 _SENT = ".sent"
 _NEXT, _DESTINATION, _REMOVED = "next", "destination", "removed"
-"""In the hidden folder: the new findings.json, the name of the old state in the history, and what has no successor."""
+"""The hidden folder holds the new findings.json, the old state's name in the history, and what has no successor."""
 _OF_A_REVIEW = (DECISIONS, FIRST_FINDINGS, FIRST_MASK, FIRST_OUTLINES)
 _REMEMBERED = (FINDINGS, MASK, OUTLINES, *_OF_A_REVIEW)
-"""What the history keeps of a state. The other outputs can be made again from these."""
+"""The history keeps these files of a state. The other outputs can be made again from them."""
 _DERIVED = (ORGANS, TABLE, PICTURE, REPORT, PDF, TEXT, DICOM)
 
 
@@ -78,7 +78,7 @@ class ScanFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other runs out. The system releases it if a run is killed."""
+        """Keep other runs out. The system releases the lock if a run is killed."""
         with FileLock(self.path / LOCK):
             try:
                 self._recover()
@@ -95,17 +95,17 @@ class ScanFolder:
         return version_of(self.path / FINDINGS)
 
     def is_interrupted(self) -> bool:
-        """Whether a committed change is under way, or was cut off by a kill."""
+        """Say whether a committed change is under way, or was cut off by a kill."""
         return (self.path / _ASIDE / _NEXT).exists() and not (self.path / FINDINGS).exists()
 
     def current(self) -> State | None:
-        """None for a scan that is unfinished or outdated."""
+        """Give the current state, or None for a scan that is unfinished or outdated."""
         with suppress(FileNotFoundError, NotADirectoryError):
             return State(self.path, self.path, Findings.read(self.path / FINDINGS))
         return None
 
     def reading(self) -> Reading:
-        """The current one, with its scan."""
+        """Give the current reading, with its scan."""
         with self.locked():
             if not (state := self.current()):
                 raise Refusal(f"{self.path} has no current result. Run `mamip detect` on its scan again.")
@@ -121,13 +121,13 @@ class ScanFolder:
             return (self.path / REPORT).read_text(encoding="utf-8") if has_images else None
 
     def history(self) -> Iterator[State]:
-        """The latest first."""
+        """Give the earlier states, the latest first."""
         for entry in sorted(self.path.glob(f"{HISTORY}/*/{EARLIER}{FINDINGS}"), reverse=True):
             with suppress(Refusal):
                 yield State(self.path, entry.parent, Findings.read(entry), EARLIER)
 
     def last_findings(self) -> Findings | None:
-        """Whatever tells whose folder this is, even while it has no result. It needs no lock."""
+        """Give findings that tell whose folder this is, even while it has no result. This needs no lock."""
         names = (FINDINGS, f"{_ASIDE}/{_NEXT}", FINDINGS, f"{OUTDATED}/{OUTDATED}-{FINDINGS}", FIRST_FINDINGS)
         for name in names:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -204,7 +204,7 @@ class ScanFolder:
         return findings
 
     def supersedes_with(self, reading: Reading) -> bool:
-        """Whether writing this reading would give DICOM objects that follow earlier ones."""
+        """Say whether writing this reading would give DICOM objects that follow earlier ones."""
         last = self.last_findings()
         return bool(self._edition(_as_written(reading, last), last, last.sign_off if last else SignOff()).supersedes)
 
@@ -224,7 +224,7 @@ class ScanFolder:
             shutil.rmtree(aside, ignore_errors=True)
 
     def set_aside(self) -> None:
-        """Move the outputs of an input that has changed and now fails, so that they cannot pass for its own."""
+        """Move the outputs of an input that has changed and now fails, so that they cannot pass for its result."""
         check_replaceable(*(self.path / name for name in (FINDINGS, MASK, *_DERIVED)))
         entry, outdated = self._next_entry(self.last_findings()), self.path / OUTDATED
         mark_comparisons(self.path, withdrawn=True)

@@ -184,7 +184,7 @@ def _beside_a_reader(
 
 
 def _is_same_scan(study: Study, kept: Study | None, source: Source) -> bool:
-    """Whether other SUVs come from the same series or the same image, and not from another file of the same name."""
+    """Say whether other SUVs come from the same series or the same image, and not from another file of that name."""
     if source.series_uid:
         return study.origin.series_uid == source.series_uid
     return is_same_but_for_scale(kept, study) if kept else dict(study.origin.read_options) != source.read_options
@@ -218,7 +218,7 @@ def _written(
 
 
 def _has_changed(item: Input, source: Source) -> bool:
-    """Whether the input, read as it was then, is refused or gives other voxels. A fault elsewhere changes nothing."""
+    """Say whether the input, read as it was then, is refused or gives other voxels. Other faults do not count."""
     readable = replace(item, refusal="") if item.file or (item.series and item.series.used) else item
     try:
         return readable.load(Overrides(**source.read_options)).pet.digest != source.voxels
@@ -257,7 +257,7 @@ def save_reading(output: OutputFolder, reading: Reading, name: str, dicom: bool 
 
 
 def _holds_all_of(current: State, reading: Reading) -> bool:
-    """Whether a reading is the stored one, measured anew, so that writing it loses nothing of a reader's."""
+    """Say whether a reading is the stored one, measured anew, so that writing it loses nothing of a reader's."""
     from mamip.store.carrying import differences
 
     findings = current.findings

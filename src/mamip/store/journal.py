@@ -1,4 +1,4 @@
-"""A journal: one line of JSON for everything that was done to a review, with its author and its time.
+"""Keeps one line of JSON for everything that was done to a review, with its author and its time.
 
 Lines are only ever added, under the folder's lock, and each is on the disk before anybody is told of it.
 """
@@ -52,14 +52,14 @@ class Entry(BaseModel):
     kind: Kind
     words: str = ""
     run: str = ""
-    """The run whose lesions it names."""
+    """The entry names the lesions of this run."""
     page: str = ""
-    """The page that made it, and that can undo it."""
+    """This page made the entry, and can undo it."""
     gesture: str = ""
     edit: dict[str, Any] | None = None
-    """What the reader meant."""
+    """This is what the reader meant."""
     changes: dict[str, Change] = {}
-    """What that changed. Replaying sets these values, so a later release gives the very voxels that the reader saw.
+    """These are its effects. Replaying sets these values, so a later release gives the voxels that the reader saw.
 
     For "held", it is the text that was set aside.
     """
@@ -80,7 +80,7 @@ class Journal:
 
     @property
     def last(self) -> int:
-        """The number of the last entry, which is 0 while there is none."""
+        """This is the number of the last entry, or 0 while there is none."""
         return self.entries[-1].number if self.entries else 0
 
     @property

@@ -1,4 +1,4 @@
-"""A study inside its scan folder, so that the folder serves after its source has moved or been removed."""
+"""Keeps a study inside its scan folder, so that the folder serves after its source has moved or been removed."""
 
 from dataclasses import asdict
 from functools import partial
@@ -22,13 +22,13 @@ from mamip.store.migrations import scan_notices
 
 _FACTS, _PET, _CT = "study.json", "suv.nii.gz", "ct.nii.gz"
 _CT_MARGIN = 16
-"""The voxels that are kept beyond the PET's body."""
+"""So many voxels are kept beyond the PET's body."""
 
 
 class _Facts(BaseModel):
     format: Literal[1] = 1
     affine: list[list[float]]
-    """Of the upright PET, exactly. NIfTI rounds it."""
+    """This is the exact affine of the upright PET. NIfTI rounds it."""
     axes: tuple[int, ...]
     flipped: tuple[int, ...]
     not_pet: str
@@ -40,7 +40,7 @@ class _Facts(BaseModel):
 
 
 def keep_study(study: Study, folder: Path) -> None:
-    """The PET in SUV without loss, the CT as it is shown, and what DICOM results must cite of both."""
+    """Write the PET in SUV without loss, the CT as it is shown, and what DICOM results must cite of both."""
     write_suv(study, folder / _PET)
     if study.ct:
         ct = study.ct.preview
@@ -60,7 +60,7 @@ def keep_study(study: Study, folder: Path) -> None:
 
 
 def kept_study(folder: Path, findings: Findings) -> Study | None:
-    """None if the folder keeps no study, or not the one of these findings."""
+    """Give the kept study, or None if the folder keeps none, or not the one of these findings."""
     try:
         facts = _Facts.model_validate_json((folder / _FACTS).read_bytes())
         order = AxisOrder(facts.axes, facts.flipped)
@@ -86,7 +86,7 @@ def kept_study(folder: Path, findings: Findings) -> Study | None:
 
 
 def is_same_but_for_scale(kept: Study, study: Study) -> bool:
-    """Whether two studies are one image, as when a series comes again with its weight corrected."""
+    """Say whether two studies are one image, as when a series comes again with its weight corrected."""
     if not kept.grid.matches(study.grid):
         return False
     return bool(np.allclose(kept.suv / kept.suv.max(), study.suv / study.suv.max(), rtol=1e-3, atol=1e-6))

@@ -1,4 +1,4 @@
-"""links.json: a reader's corrections of a comparison, as they are saved and as a page on disk downloads them."""
+"""Defines links.json, which holds a reader's corrections of a comparison. A page on disk downloads the same."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The log of a review: who opened, changed, signed and sent it, and when.
+"""Gives the log of a review, which says who opened, changed, signed and sent it, and when.
 
 All but the openings are read from the journal. Openings have a file of their own, so that looking changes no review.
 """
@@ -47,7 +47,7 @@ def openings_lock(folder: Path) -> AbstractContextManager[Any]:
 
 
 def note_opening(folder: Path, login: str, name: str, what: str) -> None:
-    """The caller holds `openings_lock`. Each line begins with its own break, so that a torn one spoils no other."""
+    """The caller holds `openings_lock`. Each line begins with a break, so that a torn one spoils no other."""
     opening = Opening(time=datetime.now().astimezone(), login=login, name=name, what=what)
     with (folder / OPENINGS).open("ab") as file:
         file.write(b"\n" + opening.model_dump_json(exclude_defaults=True).encode())

@@ -1,4 +1,4 @@
-"""A reader's edits from a mask: the folder's own after another program has changed it, or one that is given.
+"""Takes a reader's edits from a mask that is given, or from the folder's after another program has changed it.
 
 Programs renumber masks, so a lesion is known by its voxels, and never by its value.
 """
@@ -24,7 +24,7 @@ from mamip.store.names import MASK
 from mamip.store.state import State
 
 _EXPORTED_NAME = re.compile(r"Lesion \d+|GTV[a-z]*\d+(\^.*)?")
-"""The names in a result's own SEG and RTSTRUCT, which tell nothing new when they come back."""
+"""mamip gives these names in its SEG and RTSTRUCT, so they tell nothing new when they come back."""
 
 
 def with_mask_edits(reading: Reading, state: State) -> tuple[Reading, list[str]]:

@@ -120,7 +120,7 @@ def retire_draft(path: Path) -> Path:
 
 
 def was_released(stored_format: int, revision: int, revision_before: int | None) -> bool:
-    """Whether a whole review that waits in the node's queue as unsent was put there by a person.
+    """Say whether a whole review that waits in the node's queue as unsent was put there by a person.
 
     Before format 3 only the queue knew of a release. It also put there whatever the node had read again by itself,
     which left the revision as it was.

@@ -1,4 +1,4 @@
-"""The names of the files in a scan's folder and in a comparison's."""
+"""Names the files in a scan's folder and in a comparison's."""
 
 FINDINGS, MASK, OUTLINES, ORGANS = "findings.json", "lesions.nii.gz", "outlines.npz", "organs.nii.gz"
 TABLE, PICTURE, REPORT, PDF, TEXT = "lesions.csv", "mip.png", "report.html", "report.pdf", "report.txt"

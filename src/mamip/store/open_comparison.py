@@ -1,4 +1,4 @@
-"""One comparison's links, held in memory while its journal and its folder stay the truth."""
+"""Holds one comparison's links in memory, while its journal and its folder stay the truth."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -37,9 +37,9 @@ class OpenComparison(Editor[Pairs]):
         super().__init__(Journal(out / JOURNAL))
         self.out, self.folders = out, folders
         self._found: list[Comparison] = []
-        """The comparisons of the saved scans, without any correction of the links."""
+        """These are the comparisons of the saved scans, without any correction of the links."""
         self._edited: list[Comparison] | None = None
-        """The same with the scans' unsaved edits, while there are any."""
+        """These are the same with the scans' unsaved edits, while there are any."""
         self._review_of = review_of
         self._followed_edits: dict[Path, Version] = {}
         self._registrations: dict[tuple[str, str], Warp] = {}
@@ -53,7 +53,7 @@ class OpenComparison(Editor[Pairs]):
 
     @property
     def is_behind(self) -> bool:
-        """Whether another process has changed the links. This needs no lock."""
+        """Say whether another process has changed the links. This needs no lock."""
         return self.journal.is_behind or not self._links_version or self._links_version[0] != self._saved_links()
 
     @property

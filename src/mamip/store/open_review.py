@@ -1,4 +1,4 @@
-"""One scan's review, held in memory while its journal and its folder stay the truth."""
+"""Holds one scan's review in memory, while its journal and its folder stay the truth."""
 
 import zlib
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ _BESIDE = ThreadPoolExecutor(1)
 
 
 class _Prepared(NamedTuple):
-    """What every Save of a scan needs, and no edit changes."""
+    """Every Save of a scan needs this, and no edit changes it."""
 
     study: Study
     views: Views
@@ -73,13 +73,13 @@ class OpenReview(Editor[Reading]):
 
     @property
     def is_behind(self) -> bool:
-        """Whether another process has changed the folder. This needs no lock."""
+        """Say whether another process has changed the folder. This needs no lock."""
         has_other_mask = self._mask_version != version_of(self.folder.path / MASK)
         return self.folder.version != self._version or self.journal.is_behind or has_other_mask
 
     @property
     def text_aside(self) -> Entry | None:
-        """The entry that set a reader's text aside, until that is restored or the result is released without it."""
+        """This entry set a reader's text aside. It is None once that is restored, or the result is released."""
         for entry in reversed(self.journal.entries):
             if entry.kind == "released" or (entry.edit or {}).get("kind") == "restore_text":
                 return None

@@ -1,4 +1,4 @@
-"""Every file that a reading gives, written into an empty folder."""
+"""Writes every file that a reading gives into an empty folder."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -83,7 +83,7 @@ def write_mask(reading: Reading, path: Path) -> None:
 def next_edition(
     reading: Reading, sign_off: SignOff, last: Edition | None, last_objects: Path, sent: list[str] | None
 ) -> Edition:
-    """The last edition again if the objects would say the same, and otherwise one that supersedes it.
+    """Give the last edition again if the objects would say the same, and otherwise one that supersedes it.
 
     `sent` holds the reports that a node has sent, and is None for a folder that users take their objects from.
     """

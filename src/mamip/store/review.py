@@ -1,4 +1,4 @@
-"""`mamip review`: applies a decisions file, and outlines from another program, to a scan folder."""
+"""Applies a decisions file, and outlines from another program, to a scan folder. `mamip review` uses this."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -38,23 +38,23 @@ _FIRST_ANSWER = (FIRST_FINDINGS, FIRST_MASK, FIRST_OUTLINES)
 class Review:
     decisions: Decisions | None = None
     mask: Path | None = None
-    """Outlines that were corrected in another program."""
+    """This file has outlines that were corrected in another program."""
     structures: str | None = None
     moved_to: Path | None = None
-    """Where the input is now."""
+    """This is where the input is now."""
     force: bool = False
-    """Whether older decisions may undo newer ones."""
+    """If this is true, older decisions may undo newer ones."""
 
 
 @dataclass(frozen=True)
 class Applied:
     reading: Reading
     notes: list[str]
-    """What the reader should know of how it was applied."""
+    """These tell the reader how the review was applied."""
     needs_a_look: bool
-    """Whether the result may hold more than the reader has seen, so that applying it does not release it."""
+    """This is true if the result may hold more than the reader has seen. Applying it then does not release it."""
     version: object
-    """The folder's, once it was written."""
+    """This is the folder's version, once it was written."""
 
 
 def apply_review(path: Path, review: Review) -> Applied:
@@ -183,7 +183,7 @@ class _Applying:
 
 
 def _is_earlier_export(state: State, current: State) -> bool:
-    """Whether it is the same series or file, with other SUVs or slices."""
+    """Say whether it is the same series or file, with other SUVs or slices."""
     old, new = state.findings.source, current.findings.source
     if old.voxels == new.voxels:
         return False

@@ -1,4 +1,4 @@
-"""Whose a scan's second read is, and where it lies. This is quick to ask, even for every scan of a worklist."""
+"""Tells whose a scan's second read is, and where it lies. This is quick to ask, even for every scan of a worklist."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +32,7 @@ class SecondReadStatus(BaseModel):
 
 @dataclass(frozen=True)
 class SecondRead:
-    """The place of a scan's second read, whether it has one or not."""
+    """This is where a scan's second read lies, whether it has one or not."""
 
     scan_folder: Path
 

@@ -1,4 +1,4 @@
-"""The state of a scan folder that a reader had before them when they made a decisions file."""
+"""Finds the state of a scan folder that a reader had before them when they made a decisions file."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -22,7 +22,7 @@ class SeenState:
     folder: ScanFolder
     given: Decisions
     state: State
-    """The latest state of the run that the decisions were made on."""
+    """Find the latest state of the run that the decisions were made on."""
 
     @classmethod
     def of(cls, folder: ScanFolder, current: State | None, given: Decisions) -> Self:

@@ -1,4 +1,4 @@
-"""One state of a scan folder: the current one, or one in its history."""
+"""Reads one state of a scan folder, which is the current one or one in its history."""
 
 import json
 import zipfile
@@ -54,14 +54,14 @@ class State:
 
     @cached_property
     def decisions(self) -> Decisions | None:
-        """The last that were applied to this run."""
+        """These are the last decisions that were applied to this run."""
         if self.findings.revision and self.file(DECISIONS).exists():
             decisions = Decisions.read(self.file(DECISIONS))
             return decisions if decisions.run == self.findings.run else None
         return None
 
     def study(self, moved_to: Path | None = None) -> Study:
-        """The folder's own copy, or else the input, read as it was then."""
+        """Give the folder's copy of the study, or else the input, read as it was then."""
         source = self.findings.source
         if not moved_to and (kept := kept_study(self.scan_folder / KEPT_STUDY, self.findings)):
             return kept
@@ -94,21 +94,21 @@ class State:
         return self._outlines.grid or read_mask(self.file(MASK), None, instances=True).grid
 
     def edited_mask(self, grid: Grid | None = None) -> Mask | None:
-        """The mask, if another program has changed its voxels since it was written."""
+        """Give the mask, if another program has changed its voxels since it was written."""
         if not self.file(MASK).exists():
             return None
         mask = read_mask(self.file(MASK), grid or self._outlines.grid, instances=True)
         regions = self.regions(mask.grid)
-        return None if mask.by_value() == {own.id: regions[own.id] for own in self.findings.lesions} else mask
+        return None if mask.by_value() == {x.id: regions[x.id] for x in self.findings.lesions} else mask
 
     def has_readers_work(self) -> bool:
-        """Applied decisions, or a mask that was corrected by hand. A mask that cannot be read is none."""
+        """Say whether it has applied decisions, or a mask that was corrected by hand. An unreadable mask is none."""
         with suppress(Refusal):
             return self.findings.has_readers_work or self.edited_mask() is not None
         return False
 
     def _anatomy(self, study: Study) -> Anatomy | None:
-        """None where no organs are stored, as in the history."""
+        """The result is None where no organs are stored, as in the history."""
         with suppress(Refusal, OSError, KeyError), np.load(self.file(OUTLINES)) as stored:
             grid = Grid(stored["place"].shape[1:], stored["place_affine"])
             organs = read_volume(File(self.file(ORGANS)), upright_as=np.uint8).image.upright()

@@ -1,4 +1,4 @@
-"""The scans of a result folder as inputs, so that another model can read them."""
+"""Gives the scans of a result folder as inputs, so that another model can read them."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from mamip.store.state import State
 
 @dataclass(frozen=True, eq=False)
 class StoredInput(Input):
-    """The scan behind a result, with the SUV that its readers saw. Its `root` is the scan's folder."""
+    """This is the scan behind a result, with the SUV that its readers saw. Its `root` is the scan's folder."""
 
     state: State = field(kw_only=True)
 

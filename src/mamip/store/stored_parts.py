@@ -1,4 +1,4 @@
-"""The schemas of a point, a lesion, a notice and a reference sphere, which findings and decisions share."""
+"""Defines the stored point, lesion, notice and reference sphere, which findings and decisions share."""
 
 from typing import Any, Literal, Self
 
@@ -31,7 +31,7 @@ class StoredPoint(BaseModel):
 
 
 class Chosen(BaseModel):
-    """What a reader says of a lesion."""
+    """This is what a reader says of a lesion."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -86,9 +86,9 @@ class StoredLesion(BaseModel):
     place_uncertain: bool = False
     expression_score: int | None = None
     named_by: dict[str, Literal["model", "reader"]] = {}
-    """Of its site, region, side and expression score."""
+    """This says who named its site, region, side and expression score."""
     proposed_place: Place | None = None
-    """Where a reader has corrected it, or where the lesion lies in several regions."""
+    """This is given where a reader has corrected the place, or where the lesion lies in several regions."""
     certainty: Certainty | None = None
     comment: str = ""
     in_first_read: bool | None = None
@@ -163,7 +163,7 @@ class StoredNotice(BaseModel):
     code: str
     fields: dict[str, Any] = {}
     of_scan: bool = False
-    """Whether it arose in loading the scan, and so goes when the scan is loaded anew."""
+    """This is true if it arose in loading the scan, and so goes when the scan is loaded anew."""
 
     @classmethod
     def of(cls, notice: Notice, of_scan: bool) -> Self:

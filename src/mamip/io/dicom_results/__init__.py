@@ -1,4 +1,4 @@
-"""The result as DICOM: a segmentation, a structured report, a structure set, the PDF and pictures."""
+"""Writes the result as DICOM: a segmentation, a structured report, a structure set, the PDF and pictures."""
 
 from collections.abc import Sequence
 from datetime import datetime

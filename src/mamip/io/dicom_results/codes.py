@@ -1,4 +1,4 @@
-"""SNOMED CT codes for where a lesion lies, from DICOM PS3.16."""
+"""Gives the SNOMED CT codes for where a lesion lies, from DICOM PS3.16."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ ANATOMY = {
     "parotid": ("45289007", "Parotid gland"),
     "whole": ("38266002", "Entire body"),
 }
-"""By site, region and reference organ. A region that is not here takes its site's."""
+"""The keys are sites, regions and reference organs. A region that is not here takes its site's code."""
 _SIDES = {"left": ("7771000", "Left"), "right": ("24028007", "Right")}
 
 

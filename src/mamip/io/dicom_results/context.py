@@ -1,4 +1,4 @@
-"""What all the DICOM objects of one result share."""
+"""Holds what all the DICOM objects of one result share."""
 
 import colorsys
 import hashlib
@@ -31,7 +31,7 @@ _OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
 
 
 def uid_of(*parts: object) -> str:
-    """Always of one length, so that one can take another's place in an encoded object."""
+    """These UIDs all have one length, so that one can take another's place in an encoded object."""
     return f"2.25.{int(hashlib.sha256(repr(parts).encode()).hexdigest()[:32], 16) | 1 << 127}"
 
 
@@ -41,7 +41,7 @@ _SERIES, _INSTANCE, DIMENSIONS = map(uid_of, ("series", "instance", "dimensions"
 
 @dataclass(frozen=True)
 class Predecessor:
-    """An earlier result of the same series."""
+    """This is an earlier result of the same series."""
 
     study_uid: str
     report_series_uid: str
@@ -57,12 +57,12 @@ class Encoded:
 
 
 def plain(text: str, length: int) -> str:
-    """Text that fits any character set and a value of limited length."""
+    """Make a text fit any character set, and a value of limited length."""
     return re.sub(r"[^ -\[\]-~]", "?", text[:length]).strip()
 
 
 def colour(lesion_id: int) -> tuple[int, ...]:
-    """Hues a golden angle apart, beginning with red."""
+    """Give hues that lie a golden angle apart, beginning with red."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((lesion_id - 1) * 0.618 % 1, 0.8, 0.95))
 
 
@@ -104,7 +104,7 @@ class Context:
         return "Only equivocal" if self.reading.equivocal else "No lesion found"
 
     def tracking_uid(self, lesion: Lesion | None) -> str:
-        """Stays the same through a review."""
+        """It stays the same through a review."""
         return uid_of(self.reading.study.patient_id, self.pet.uid, self.reading.run, lesion and lesion.id)
 
     @cached_property
@@ -150,7 +150,7 @@ class Context:
         return dataset
 
     def encode(self, *series: pydicom.Dataset) -> list[Encoded]:
-        """The objects of one series. Every UID of their own is a hash of all their bytes."""
+        """Encode the objects of one series. Each of their new UIDs is a hash of all their bytes."""
         drafts = list(map(self._bytes, series))
         whole = [hashlib.sha256(draft).digest() for draft in drafts]
         encoded = []

@@ -1,4 +1,4 @@
-"""A PDF as a DICOM object."""
+"""Wraps a PDF in a DICOM object."""
 
 from pydicom import Dataset
 from pydicom.uid import EncapsulatedPDFStorage

@@ -1,4 +1,4 @@
-"""Short ways to write the sequence items that every object needs.
+"""Gives short ways to write the sequence items that every object needs.
 
 A result with 300 lesions has about 50,000 items, and pydicom takes seconds to build and walk so many data sets. So an
 item is encoded at once, as explicit VR little endian with defined lengths (PS3.5, section 7.5), and pydicom encodes

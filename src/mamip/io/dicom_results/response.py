@@ -1,4 +1,4 @@
-"""A signed response to treatment as DICOM: a structured report and the PDF, in the later scan's study."""
+"""Writes a signed response to treatment as DICOM: a structured report and the PDF, in the later scan's study."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The structure set: each lesion's contours, on the planes of the series that it refers to."""
+"""Writes the structure set, which has each lesion's contours on the planes of the series that it refers to."""
 
 import re
 from weakref import WeakKeyDictionary
@@ -18,7 +18,7 @@ from mamip.io.dicom_results.items import Item, attach, decimals, item, reference
 
 _KINDS: dict[str | None, str] = {"local": "p", "regional_node": "n", "distant_node": "n"}
 _TRACED = WeakKeyDictionary[Image, dict[tuple[int, bytes], list[Item]]]()
-"""For as long as a PET is in memory, the contours of its outlines on each series."""
+"""For as long as a PET is in memory, this keeps the contours of its outlines on each series."""
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 
 

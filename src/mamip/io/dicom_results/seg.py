@@ -1,4 +1,4 @@
-"""The binary segmentation, on the PET's own rows, columns and orientation."""
+"""Writes the binary segmentation, with the PET's rows, columns and orientation."""
 
 import numpy as np
 from PIL import Image
@@ -43,7 +43,8 @@ def segmentation(context: Context) -> Dataset:
         SegmentsOverlap="NO",
         LossyImageCompression="01" if context.attributes.get("LossyImageCompression") == "01" else "00",
         SegmentSequence=[
-            _segment(context, number, *own) for number, own in enumerate(zip(context.lesions, _cielab(colours)), 1)
+            _segment(context, number, *coloured)
+            for number, coloured in enumerate(zip(context.lesions, _cielab(colours)), 1)
         ],
         ReferencedSeriesSequence=[
             item(SeriesInstanceUID=uid, ReferencedInstanceSequence=list(map(reference, images)))
@@ -85,8 +86,10 @@ def segmentation(context: Context) -> Dataset:
 
 
 def _frames(voxels: list[np.ndarray]) -> list[tuple[int, int]]:
-    """Each frame's segment number and slice."""
-    frames = {(number, index) for number, own in enumerate(voxels, 1) for index in np.unique(own[:, 2]).tolist()}
+    """Give each frame's segment number and slice."""
+    frames = {
+        (number, index) for number, indices in enumerate(voxels, 1) for index in np.unique(indices[:, 2]).tolist()
+    }
     # dcmqi takes the slice spacing from the two closest frames, so two are always neighbours, even if one is empty.
     number, index = min(frames, default=(1, 0))
     if not any((n, i + 1) in frames for n, i in frames):
@@ -99,10 +102,10 @@ def _bits(grid: Grid, voxels: list[np.ndarray], frames: list[tuple[int, int]]) -
     columns, rows, _ = grid.shape
     packed = np.zeros(-(-len(frames) * rows * columns // 16) * 2, np.uint8)
     places = {frame: place for place, frame in enumerate(frames)}
-    for number, own in enumerate(voxels, 1):
-        slices, which = np.unique(own[:, 2], return_inverse=True)
+    for number, indices in enumerate(voxels, 1):
+        slices, which = np.unique(indices[:, 2], return_inverse=True)
         frame = np.array([places[number, index] for index in slices.tolist()])[which]
-        bit = (frame * rows + own[:, 1]) * columns + own[:, 0]
+        bit = (frame * rows + indices[:, 1]) * columns + indices[:, 0]
         np.bitwise_or.at(packed, bit // 8, (1 << bit % 8).astype(np.uint8))
     return packed.tobytes()
 

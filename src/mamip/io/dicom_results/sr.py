@@ -1,4 +1,4 @@
-"""The structured reports.
+"""Writes the structured reports.
 
 A scan's is a TID 1500 measurement report, with a group for each segment, in order, and then the totals and the
 reference organs. A response's holds its sentences.

@@ -1,4 +1,4 @@
-"""What a structured report says of its signature: the SR Document General Module of PS3.3, section C.17.2."""
+"""Puts a signature into a structured report, by the SR Document General Module of PS3.3, section C.17.2."""
 
 import re
 
