@@ -26,7 +26,7 @@ _SMALL_ORGANS_MM = np.array([[(-100, -170, 545), (100, 40, 800)], [(-115, -130, 
 def are_hot_outside_organs(pet: Image, survey: Survey, peaks: np.ndarray) -> np.ndarray:
     """Tell which of (n, 3) voxels stand out as hot where no organ explains it.
 
-    The survey's voxels are too coarse for a ureter or a small gland. Where those lie, it must take the focus for disease.
+    The survey's voxels are too coarse for a ureter or a small gland. Where those lie, it must see disease.
     """
     suv, points_mm = pet.at(peaks), pet.grid.to_world(peaks)
     positions = survey.coarse_anatomy().in_reference_body(points_mm)[:, None]

@@ -14,6 +14,7 @@ from mamip.networks.detectors.parts.deformable import cells
 @dataclass(frozen=True)
 class Locations:
     """These are the k locations at which a dense head predicts."""
+
     points: Tensor
     """The points are (k, 2), as x and y in pixels."""
     anchors: Tensor
