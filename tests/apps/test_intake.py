@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import re
 import shutil
 import zipfile
 
@@ -96,6 +97,7 @@ def test_a_dropped_scan_leaves_a_result_that_needs_nothing_else_and_a_second_dro
 def test_a_missing_weight_is_asked_for_and_a_wrong_answer_can_be_corrected(front, out):
     arrival = front.drop(files := as_files(dicom.of_scan(SMALL, PatientID="no weight", PatientWeight=None)))
     assert [field["name"] for field in arrival["scans"][0]["question"]["fields"]] == ["weight"]
+    assert arrival["standing"] == "asking"
     with pytest.raises(Refused, match="not a number"):
         front.answer(arrival, figures={"weight": "heavy"})
     arrival = front.answer(arrival, figures={"weight": "0.5"})
@@ -118,6 +120,15 @@ def test_of_two_series_that_compete_the_chosen_one_is_read(front, out):
     assert findings["source"]["series_uid"] == second[0].SeriesInstanceUID and findings["suv"]["weight_kg"] == 91
 
 
+def test_what_is_passed_over_is_said_without_codes_or_commands(front):
+    pet = dicom.of_scan(SMALL, PatientID="passed over")
+    uncorrected = dicom.renewed(copy.deepcopy(pet), CorrectedImage=["DECY"], SeriesNumber=7, SeriesDescription="NAC")
+    arrival = front.drop(as_files([*pet, *uncorrected]))
+    assert arrival["standing"] == "added" and arrival["notes"][0].startswith("Series 7 “NAC” is not used")
+    arrival = front.drop(as_files(dicom.ct_beside(pet, 0 * SMALL.suv, (4, 4, 4), SMALL.grid.affine[:3, 3])))
+    assert arrival["standing"] == "not_added" and "Add the whole study" in arrival["scans"][0]["message"]
+
+
 def test_volumes_are_told_apart_by_their_voxels_and_no_path_in_a_zip_leaves_its_folder(front, out):
     first = folder_of(out, front.drop({"Lind/PET.nii": as_nifti(1.1)}))
     zipped = as_zip({"../../../../escaped.nii": as_nifti(1.2), f"{out.parent}/absolute.txt": b"x"})
@@ -125,6 +136,7 @@ def test_volumes_are_told_apart_by_their_voxels_and_no_path_in_a_zip_leaves_its_
     assert folder_of(out, front.drop({"renamed.nii": as_nifti(1.1)})) == first and "Lind" not in first.name
     assert not [*out.parent.rglob("escaped*"), *out.parent.rglob("absolute*")]
     assert len(front.table(search="lind")["rows"]) == 2
+    assert re.search(r"Patient: Scan \S*PET.nii", (first / "report.txt").read_text())
 
 
 def test_what_cannot_be_read_says_why_until_it_is_dismissed(front, out):

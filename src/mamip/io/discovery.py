@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +26,7 @@ from mamip.plumbing.threads import thread_map
 if TYPE_CHECKING:
     from mamip.io.dicom.series import Series
 
+SEE_INSPECT = "See `mamip inspect`."
 _MOST_NAMED = 6
 _NOT_READ = re.compile(r"\.(mhd|nhdr|mnc|mgz|7z|rar|iso|tar|tgz|tar\.\w+)$", re.I)
 _NAMED_AS_PET = re.compile(r"(?<![a-z])(pet|suv|pt)(?![a-z])", re.I)
@@ -40,14 +41,14 @@ class Inventory:
     notes: list[str] = field(default_factory=list)
     """These sentences say what was passed over on purpose."""
 
-    def passed_over(self) -> list[str]:
+    def passed_over(self, name_of: "Callable[[Series], str]" = lambda series: series.name) -> list[str]:
         """Give the notes, and a sentence for each PET series and CT volume that is neither read nor refused."""
         listed = {item.name for item in self.inputs}
         unused = [s for s in self.series if not s.used and s.name not in listed]
         named = [s for s in unused if s.kind in ("pet", "unreadable") or s.was_rival]
         by_verdict = defaultdict(list)
         for series in named:
-            by_verdict[series.verdict].append(series.name)
+            by_verdict[series.verdict].append(name_of(series))
         lines = list(self.notes)
         for verdict, names in by_verdict.items():
             subjects = [f"Series {name} is" for name in names]
@@ -232,7 +233,7 @@ def _add_dicom(
         found.inputs.append(Input(file.name, file.path, file, refusal=reason))  # it may be all that is left of a scan
         accounted.add(roots[file])
     for root in unused.keys() - accounted - with_volumes:
-        reason = f"no PET series to read: {'; '.join(dict.fromkeys(unused[root]))}. See `mamip inspect`."
+        reason = f"no PET series to read: {'; '.join(dict.fromkeys(unused[root]))}. {SEE_INSPECT}"
         found.inputs.append(Input(as_text(root.name), root, refusal=reason))
     return accounted | unused.keys()
 

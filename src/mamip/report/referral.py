@@ -41,7 +41,9 @@ class Referral:
             f"ID {study.patient_id}" if study.patient_id else "",
             f"born {study.birth_date}" if study.birth_date else "",
         )
-        return cls(reading, ", ".join(filter(None, parts)) or f"Scan {title}")
+        is_dropped_volume = not (study.origin.path or study.origin.series_uid)
+        name = (study.origin.member if is_dropped_volume else "") or title
+        return cls(reading, ", ".join(filter(None, parts)) or f"Scan {name}")
 
     @property
     def title(self) -> str:

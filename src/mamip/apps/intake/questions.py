@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from mamip.io.cells import parse_number
+from mamip.io.discovery import SEE_INSPECT
 from mamip.io.inputs import Input
 from mamip.io.overrides import Overrides
 from mamip.plumbing.errors import Refusal, one_line, spelled, spelling
@@ -88,15 +89,24 @@ def question_about(item: Input, refusal: Refusal, answer: Answer) -> Question | 
     return Question(fields=fields) if fields else None
 
 
-def for_the_page(message: str) -> str:
-    """Name the settings in a message as the page labels them."""
-    with spelling(lambda name, _: f"the field “{FIELDS[name].label}”" if name in FIELDS else _elsewhere(name)):
-        words = spelled(message)
+def for_the_page(message: str, is_note: bool = False) -> str:
+    """Name the settings in a message as the page labels them. A note has no list of series to choose from."""
+
+    def in_the_page(setting: str, _: object) -> str:
+        if setting == "series":
+            return "adding that series by itself" if is_note else "the list of series"
+        option = f"the option --{setting.replace('_', '-')} of mamip detect"
+        return f"the field “{FIELDS[setting].label}”" if setting in FIELDS else option
+
+    with spelling(in_the_page):
+        words = spelled(message.replace(SEE_INSPECT, "Add the whole study, with its attenuation-corrected PET."))
     return words[:1].upper() + words[1:]
 
 
-def _elsewhere(setting: str) -> str:
-    return "the list of series" if setting == "series" else f"the option --{setting.replace('_', '-')} of mamip detect"
+def as_exported(series: "Series") -> str:
+    """Give a series' number and description, by which the reader finds it in the PACS."""
+    number, description = (series.first.text(keyword) for keyword in ("SeriesNumber", "SeriesDescription"))
+    return " ".join(filter(None, (number, description and f"“{description}”"))) or series.name
 
 
 def _rivals(scan: "Series", study: "tuple[Series, ...]") -> "list[Series]":

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mamip.apps.intake.arrival import Arrival, ScanOutcome, Status
-from mamip.apps.intake.questions import Answer, for_the_page, question_about
+from mamip.apps.intake.questions import Answer, as_exported, for_the_page, question_about
 from mamip.apps.intake.upload import dropped_names
 from mamip.apps.intake.worker import problem_in
 from mamip.detection.pipeline import Pipeline
@@ -102,8 +102,9 @@ def read_arrival(settings: ReadingSettings, arrival: Arrival, files: Path) -> It
     try:
         found, names = find_inputs([files]), dropped_names(files)
         is_settled = not any(item.series and item.series.question for item in found.inputs)
-        notes = found.passed_over() if is_settled else found.notes  # the reader has yet to say which series is used
-        yield Found(len(found.inputs), [_without_paths(note, files) for note in notes])
+        # Until it is settled, the reader has yet to say which series is used.
+        notes = found.passed_over(as_exported) if is_settled else found.notes
+        yield Found(len(found.inputs), [_without_paths(note, files, is_note=True) for note in notes])
         for item in found.inputs:
             key = item.series.name + digest(item.series.study) if item.series else _key_of_file(item, files)
             if key not in arrival.outcomes:
@@ -225,6 +226,6 @@ def _title(item: Input, dropped: dict[Path, str]) -> str:
     return "/".join(filter(None, (dropped.get(path, ""), member)))
 
 
-def _without_paths(message: str, files: Path) -> str:
+def _without_paths(message: str, files: Path, is_note: bool = False) -> str:
     """The folder in which the files wait means nothing to the reader."""
-    return for_the_page(re.sub(rf"{re.escape(as_text(files))}(?:[/\\]\d+(?=[/\\]))*[/\\]?", "", message))
+    return for_the_page(re.sub(rf"{re.escape(as_text(files))}(?:[/\\]\d+(?=[/\\]))*[/\\]?", "", message), is_note)

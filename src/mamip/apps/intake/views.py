@@ -20,6 +20,7 @@ def arrival_view(arrival: Arrival) -> View:
         "id": arrival.id,
         "label": arrival.label,
         "is_under_way": arrival.step != "ended",
+        "standing": _standing(arrival),
         "words": _progress_words(arrival, len(ready)),
         "share": arrival.done / arrival.total if arrival.total > 1 else None,
         "problem": arrival.problem,
@@ -28,6 +29,14 @@ def arrival_view(arrival: Arrival) -> View:
         "has_open_work": arrival.needs_files,
         "scans": [_outcome_view(key, outcome, arrival.answers.get(key, Answer())) for key, outcome in shown.items()],
     }
+
+
+def _standing(arrival: Arrival) -> str:
+    if any(outcome.question for outcome in arrival.outcomes.values()):
+        return "asking"
+    if arrival.step != "ended":
+        return "waiting" if arrival.step == "waiting" else "working"
+    return "added" if arrival.went_well else "not_added"
 
 
 def _progress_words(arrival: Arrival, ready: int) -> str:

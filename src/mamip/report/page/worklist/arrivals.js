@@ -1,8 +1,18 @@
 // Shows the scans that are being added, and asks the questions about them.
-/** @import { Arrival, ArrivedScan, Question } from "#page/worklist/types.js" */
+/** @import { Arrival, ArrivedScan, Question, Standing } from "#page/worklist/types.js" */
 import { byId, element, setText } from "#page/common/dom.js";
 import { keepInStep } from "#page/worklist/keyed.js";
 import { ask, attempt, onSubmit } from "#page/worklist/server.js";
+
+/** @type {Record<Standing, string>} The cards stand in this order. */
+const STANDINGS = {
+  working: "Being added",
+  asking: "Waiting for your answer",
+  not_added: "With a problem",
+  waiting: "Queued",
+  added: "Added",
+};
+const FEWEST_TO_SUM_UP = 3;
 
 /** @type {WeakMap<Element, (arrival: Arrival) => void>} */
 const showIn = new WeakMap();
@@ -12,6 +22,24 @@ export function showArrivals(arrivals) {
   const list = byId("arrivals");
   keepInStep(list, arrivals, cardOf, (arrival) => arrival.id);
   for (const [position, arrival] of arrivals.entries()) showIn.get(list.children[position])?.(arrival);
+  showSummary(arrivals);
+}
+
+/**
+ * The box of cards is small, so that the worklist stays in view. This line says what is in it.
+ * @param {Arrival[]} arrivals
+ */
+function showSummary(arrivals) {
+  const counts = Object.entries(STANDINGS).flatMap(([standing, words]) => {
+    const count = arrivals.filter((arrival) => arrival.standing === standing).length;
+    return count ? [`${words}: ${count}`] : [];
+  });
+  const ended = arrivals.filter((arrival) => !arrival.has_open_work);
+  byId("arrivals-summary").hidden = arrivals.length < FEWEST_TO_SUM_UP;
+  setText(byId("arrivals-counts"), counts.join(" · "));
+  byId("dismiss-ended").hidden = !ended.length;
+  byId("dismiss-ended").onclick = () =>
+    attempt(() => Promise.all(ended.map(({ id }) => ask("arrivals/dismiss", { id }))));
 }
 
 /** @param {Arrival} first */
@@ -30,6 +58,9 @@ function cardOf(first) {
   const card = element("article", { className: "arrival" }, heading, problem, scans, notes);
   showIn.set(card, (now) => {
     arrival = now;
+    card.dataset.standing = now.standing;
+    // Moving the element itself would take the cursor out of an answer that is being typed.
+    card.style.order = String(Object.keys(STANDINGS).indexOf(now.standing));
     progress.hidden = !now.is_under_way;
     if (now.share === null) progress.removeAttribute("value");
     else progress.value = now.share;
@@ -75,8 +106,8 @@ function formOf({ fields, series, has_parts }, id, key) {
     element("label", {}, element("input", { type, name: "series", value: name }), ` ${words}`),
   );
   const advice = has_parts ? "The scan has several parts. Choose one series for each." : "";
-  const form = element("form", {}, advice, ...figures, ...choices, element("p", { className: "problem" }));
-  form.append(element("button", { className: "main" }, "Go on"));
+  const form = element("form", {}, advice, ...figures, ...choices);
+  form.append(element("button", { className: "main" }, "Go on"), element("p", { className: "problem" }));
   onSubmit(form, (values) => {
     const typed = Object.fromEntries(fields.map(({ name }) => [name, values.get(name) ?? ""]));
     return ask("arrivals/answer", { id, key, figures: typed, series: values.getAll("series") });

@@ -20,7 +20,7 @@ function show({ arrivals, table, pacs }) {
   showArrivals(arrivals);
   showPacs(pacs);
   byId("loading").hidden = table !== null;
-  byId("welcome").hidden = !limits || table?.total !== 0;
+  byId("welcome").hidden = !limits || table?.total !== 0 || arrivals.some((arrival) => arrival.is_under_way);
   byId("list").hidden = byId("next-unread").hidden = !table?.total;
   if (table) {
     const [toCheck, total] = [table.to_check, table.total].map((count) => count.toLocaleString("en"));
@@ -61,6 +61,7 @@ for (const button of document.querySelectorAll("[data-closes]")) {
   button.addEventListener("click", () => button.closest("dialog")?.close());
 }
 byId("message").onclick = () => say("");
+addEventListener("pagehide", () => say(""));
 byId("next-unread").onclick = () =>
   attempt(async () => {
     const address = await ask("first-unread", asked.query);

@@ -55,10 +55,17 @@ export interface Row {
   comparisons: { date: string; address: string; objection: string; response: string }[];
 }
 
+export interface KnownPatient {
+  scan_count: number;
+  /** Each name that those scans state, with its date of birth. */
+  people: string[];
+}
+
 export interface Arrival {
   id: string;
   label: string;
   is_under_way: boolean;
+  standing: Standing;
   words: string;
   share: number | null;
   problem: string;
@@ -67,6 +74,8 @@ export interface Arrival {
   has_open_work: boolean;
   scans: ArrivedScan[];
 }
+
+export type Standing = "working" | "asking" | "not_added" | "waiting" | "added";
 
 export interface ArrivedScan {
   key: string;
