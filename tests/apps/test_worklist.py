@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from datetime import datetime
 
@@ -9,6 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 import mamip
+from mamip.apps.intake.arrival import Arrival, ArrivalFolder, ScanOutcome
+from mamip.apps.intake.questions import Question
 from mamip.apps.worklist import listing
 from mamip.apps.worklist.front_page import PageRequest
 from mamip.apps.worklist.identity import Identity
@@ -49,6 +52,12 @@ def test_a_search_ignores_case_accents_and_the_way_a_date_is_written():
     }
     for names, texts in searches.items():
         assert {text: arranged(search=text) for text in texts} == dict.fromkeys(texts, names)
+
+
+def test_a_search_finds_all_of_a_patients_scans_and_no_stage_that_is_only_possible():
+    nameless = ScanRow("f", "P-1", stage="miT0 miN0 miM0; miM1b if equivocal focus 2 is a lesion")
+    found = {text: [row.name for row in Query(search=text).arranged([*ROWS, nameless])] for text in ("mueller", "m1b")}
+    assert found == {"mueller": ["a", "b", "f"], "m1b": ["c"]}
 
 
 def test_a_patients_scans_stand_together_in_every_order():
@@ -107,6 +116,19 @@ def test_a_given_patient_is_logged_makes_scans_comparable_and_outlasts_a_new_rea
     assert not tab.view["letter"]["conclusion"] and tab.told["has_text_aside"]
     with pytest.raises(Refusal, match="files state its patient"):
         worklist.assign_patient(rows_of(worklist)["2025-01-31"]["name"], {"patient_id": "K 1"}, ANNA)
+
+
+def test_a_response_is_proposed_while_either_scan_is_not_reviewed(out):
+    worklist = Worklist(out)
+    later, earlier = (rows_of(worklist)[date]["name"] for date in ("2025-01-31", "2024-01-01"))
+    (folder := worklist.output.follow_up(later, earlier)).mkdir(parents=True)
+    responses = []
+    for name in (later, earlier):
+        (tab := Tab(worklist, name)).decide("accepted")
+        tab.save()
+        (folder / "comparison.json").write_text('{"recip": "SD", "scans": []}')
+        responses.append(rows_of(worklist)["2025-01-31"]["comparisons"][0]["response"])
+    assert responses == ["RECIP SD (proposed)", "RECIP SD"]
 
 
 def test_a_signed_report_needs_a_new_signature_once_it_has_a_patient(out):
@@ -194,8 +216,14 @@ def test_the_page_searches_follows_changes_and_cuts_nothing_off(page, out, servi
     )
     assert not page.evaluate(is_cut)
     page.click("tr[data-scan=volume] >> text=Give it a patient and date")
-    page.fill("#patient-id", "K 1")
     page.fill("#patient-date", "2022-05-05")
+    page.fill("#patient-id", MARKUP)
+    expect(page.locator("#patient-known")).to_contain_text("2 other scans have this ID: Wolfeschlegel")
+    page.evaluate("() => { window.confirm = (words) => { window.asked = words; return false; }; }")
+    page.keyboard.press("Enter")
+    page.wait_for_function("() => window.asked?.includes('Hubert')")
+    page.fill("#patient-id", "K 1")
+    expect(page.locator("#patient-known")).to_have_text("No other scans have this ID.")
     page.keyboard.press("Enter")
     page.wait_for_selector("#patient-dialog", state="hidden")
     page.fill("#search", "5 may 2022")
@@ -207,3 +235,23 @@ def test_the_page_searches_follows_changes_and_cuts_nothing_off(page, out, servi
     page.click("#clear-filters")
     page.click("#next-unread")
     page.wait_for_url("**/report.html")
+    expect(page.locator("#layout")).to_contain_text("there is no CT", timeout=60_000)
+    expect(page.locator("#mitnm.proposed")).not_to_contain_text("proposed")
+    saved_as = page.request.get(page.url.replace(".html", ".pdf")).headers["content-disposition"]
+    assert re.fullmatch(r"inline; filename\*=UTF-8''Wolfe[\w%-]+2025-01-31%20report\.pdf", saved_as)
+
+
+def test_a_question_stands_above_other_notices_and_outlasts_dismissing_them(page, out, serving):
+    asking = ScanOutcome(title="scan", status="asking", question=Question(fields=["weight"]))
+    for outcome in (asking, *[ScanOutcome(title="letter", status="refused")] * 6):
+        arrival = Arrival(kind="drop", label=outcome.title, author="ab", step="ended", outcomes={"a": outcome})
+        ArrivalFolder.create(out, arrival).release()
+    page.set_viewport_size({"width": 1366, "height": 650})
+    page.goto(serving(out))
+    expect(page.locator("#arrivals-counts")).to_have_text("Waiting for your answer: 1 · With a problem: 6")
+    for selector in ("input[name=weight]", "#rows tr:nth-child(2)"):
+        expect(page.locator(selector)).to_be_in_viewport()
+    page.fill("input[name=weight]", "7")
+    page.click("#dismiss-ended")
+    expect(page.locator(".arrival")).to_have_count(1)
+    expect(page.locator("input[name=weight]")).to_have_value("7")

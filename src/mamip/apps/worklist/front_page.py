@@ -69,6 +69,13 @@ class FrontPage:
                     return _address(row)
         return None
 
+    def patient_with_id(self, patient_id: str, identity: Identity, beside: str) -> View:
+        """Say whose scans the scan `beside` would join, if it were given an ID."""
+        group = ScanRow(beside, " ".join(patient_id.split())).group
+        rows = [x for x in self.listing.rows_at_hand(identity).rows.values() if x.group == group and x.name != beside]
+        people = (", born ".join(filter(None, (x.patient_name, x.birth_date))) for x in rows if x.patient_name)
+        return {"scan_count": len(rows), "people": sorted(set(people))}
+
     def _is_unchanged(self, row: ScanRow, identity: Identity) -> bool:
         self.listing.follow([row.name])
         now = self.listing.rows_at_hand(identity).rows.get(row.name)
@@ -113,6 +120,8 @@ class FrontPage:
                 stored = output.follow_up(row.name, scan.name) / COMPARISON
                 address = f"{quote(row.name)}/follow-up/{quote(scan.name)}/{REPORT}"
                 response = _response(stored, version_of(stored))
+                if response and (row.is_to_review or visible.rows[scan.name].is_to_review):
+                    response += " (proposed)"
                 views.append({"date": scan.date, "address": address, "objection": objection, "response": response})
             if len(views) == _MOST_COMPARISONS:
                 break

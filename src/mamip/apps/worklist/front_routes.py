@@ -45,6 +45,10 @@ class _AboutScan(BaseModel):
     scan: str
 
 
+class _TypedId(_AboutScan):
+    patient_id: str = Field(max_length=200)
+
+
 class _Answered(Answer):
     id: str
     key: str
@@ -92,6 +96,9 @@ def front_routes(worklist: Worklist) -> list[BaseRoute]:
     def next_unread(query: Query, identity: Identity) -> str | None:
         return worklist.front.next_unread(query, identity)
 
+    def patient_with_id(typed: _TypedId, identity: Identity) -> dict[str, Any]:
+        return worklist.front.patient_with_id(typed.patient_id, identity, beside=typed.scan)
+
     def assign(assignment: _Assignment, identity: Identity) -> None:
         worklist.assign_patient(assignment.scan, assignment.facts(), identity)
 
@@ -100,6 +107,7 @@ def front_routes(worklist: Worklist) -> list[BaseRoute]:
         Route("/.mamip/next-unread", go_to_next_unread),
         _posted("rows", PageRequest, worklist.front_view),
         _posted("first-unread", Query, next_unread),
+        _posted("patient-with-id", _TypedId, patient_with_id),
         _posted("patient", _Assignment, assign),
         *(_intake_routes(worklist) if worklist.takes_scans else ()),
     ]

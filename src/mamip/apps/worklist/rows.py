@@ -95,6 +95,11 @@ class ScanRow:
         return replace(self, state="second_read", readers=(), signer="", is_amendment=False, assignable=(), **figures)
 
     @property
+    def is_to_review(self) -> bool:
+        """Whether its stored figures lack a reader's decisions, or the latest of them."""
+        return self.to_check > 0 or self.state in ("unread", "open")
+
+    @property
     def is_to_check(self) -> bool:
         is_unfinished = self.state == "saved" and (self.to_check > 0 or self.is_amendment)
         return is_unfinished or self.state in ("unread", "second_read", "open")
@@ -111,7 +116,8 @@ class ScanRow:
     @cached_property
     def search_text(self) -> str:
         patient = self.patient_name, self.patient_id, self.birth_date, self.accession_number
-        return searchable(*patient, self.file_name, self.date, self.tracer, self.stage, *self.people)
+        categories = self.stage.partition("; ")[0]  # what follows names categories that the scan only may have
+        return searchable(*patient, self.file_name, self.date, self.tracer, categories, *self.people)
 
     @cached_property
     def sort_keys(self) -> dict[Column, Any]:
@@ -150,7 +156,7 @@ class Query(BaseModel):
 
     def arranged(self, rows: Iterable[ScanRow]) -> list[ScanRow]:
         """Give the rows that match. A patient's scans stand together, the latest first, where the first sorts."""
-        matching = self._matching(rows)
+        matching = self._matching(list(rows))
         with_value = [row for row in matching if row.sort_keys[self.sort] is not None]
         without = [row for row in matching if row.sort_keys[self.sort] is None]
         with_value.sort(key=lambda row: row.sort_keys[self.sort], reverse=self.descending)
@@ -161,7 +167,8 @@ class Query(BaseModel):
             groups[row.group].append(row)
         return [row for group in groups.values() for row in sorted(group, key=lambda row: row.date, reverse=True)]
 
-    def _matching(self, rows: Iterable[ScanRow]) -> list[ScanRow]:
+    def _matching(self, rows: list[ScanRow]) -> list[ScanRow]:
+        names = _names_of_nameless(rows) if self.search else {}
         if self.state:
             rows = [row for row in rows if row.state == self.state or (self.state == "to_check" and row.is_to_check)]
         if self.tracer:
@@ -169,5 +176,11 @@ class Query(BaseModel):
         if self.reader:
             rows = [row for row in rows if self.reader in row.people]
         for term in terms_of(self.search):
-            rows = [row for row in rows if term.search(row.search_text)]
-        return list(rows)
+            rows = [row for row in rows if term.search(row.search_text) or term.search(names.get(row.name, ""))]
+        return rows
+
+
+def _names_of_nameless(rows: list[ScanRow]) -> dict[str, str]:
+    """A scan that has only an ID is also found by the name that the patient's other scans state."""
+    names = {row.group: row.patient_name for row in rows if row.patient_name}
+    return {row.name: searchable(names[row.group]) for row in rows if not row.patient_name and row.group in names}

@@ -3,7 +3,7 @@
 import { byId, element, tableRow } from "#page/common/dom.js";
 import { keepInStep } from "#page/worklist/keyed.js";
 import { askForPatient } from "#page/worklist/patient.js";
-import { ask, attempt } from "#page/worklist/server.js";
+import { ask, attempt, say } from "#page/worklist/server.js";
 
 const LONGEST_UNFOLDED = 100;
 
@@ -101,7 +101,8 @@ function readerCell({ readers, open_by, second_read_address }) {
 function comparisonCell(row) {
   const lines = row.comparisons.map(({ date, address, objection, response }) => {
     const link = element("a", { href: address, className: "comparison", title: `Compare with ${date}` }, date);
-    return element("div", {}, link, response && ` ${response}`, note(objection && `though ${objection}`));
+    link.onclick = () => say("Opening the comparison. The first time, the two scans must be aligned.");
+    return element("div", {}, link, element("div", {}, response), note(objection && `though ${objection}`));
   });
   return cell(...lines);
 }
