@@ -107,6 +107,8 @@ def test_lesions_are_decided_and_added_in_either_scan_and_the_response_follows(p
     page.keyboard.press("r")
     expect(page.locator("#recip")).to_contain_text("SD", timeout=60_000)
     assert_nothing_is_cut_off(page)
+    expect(page.locator("#sites tr").last).to_be_in_viewport()
+    expect(page.locator("#recip.proposed")).to_have_count(0)
     press(page, "#lesion0-2", "#reject0", "#lesion1-1", "#unlink")
     expect(page.locator("#rows tr")).to_have_count(4, timeout=60_000)
     for _ in range(2):

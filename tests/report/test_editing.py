@@ -85,7 +85,7 @@ def assert_saved_as_shown(page, folder, study):
             [lesion["suv_max"], lesion["volume_ml"]], abs=0.051
         )
     assert page.text_content("#total-tla") == f"{findings['totals']['tla']:.1f}"
-    assert page.text_content("#mitnm") == findings["mitnm"]
+    assert page.text_content("#mitnm") == findings["mitnm"].removesuffix("; proposed")
     assert read_mask(folder / "lesions.nii.gz", study.grid, instances=True).by_value() == seen
     for name in ("seg", "rtstruct"):
         parts = {}

@@ -14,13 +14,13 @@ FRONT, SIDE = 0, 1
 """A view is named by the axis that runs across it."""
 TINTS: dict[Site | None, tuple[int, int, int]] = {
     "local": (213, 60, 0),
-    "regional_node": (230, 159, 0),
-    "distant_node": (0, 158, 115),
+    "regional_node": (0, 158, 115),
+    "distant_node": (230, 159, 0),
     "bone": (0, 114, 210),
     "visceral": (204, 90, 180),
     None: (120, 94, 60),
 }
-"""People with the usual kinds of colour blindness can tell these colours apart."""
+"""Each is the page's colour of that site, as it prints on white. Readers who are colour-blind can tell them apart."""
 _SIDES = {FRONT: "RL", SIDE: "AP"}
 _LABEL_WIDTH, _LINE, _FONT_SIZE = 16, 9, 7
 _MM_PER_PIXEL = 1.6

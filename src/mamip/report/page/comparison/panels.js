@@ -62,6 +62,7 @@ function showPictures({ allScans, scans }) {
 function showResponse({ pair, update, review, history, scans }) {
   const open = scans.flatMap(({ findings }) => findings.all.filter((finding) => findings.isOpen(finding)));
   setText(byId("recip"), pair.recip);
+  byId("recip").classList.toggle("proposed", open.length > 0);
   setText(byId("ppp"), pair.ppp);
   setText(byId("volume-rule"), pair.volume_rule);
   setText(byId("total-open"), String(open.length));

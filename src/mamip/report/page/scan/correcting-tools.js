@@ -7,7 +7,7 @@ import { boxing, brushing, merging, movingPoint, splitting } from "#page/scan/ge
 export const CORRECTING_TOOLS = [
   {
     id: "point",
-    name: "Move seed",
+    name: "Resegment",
     key: "m",
     press: movingPoint,
     corrects: true,

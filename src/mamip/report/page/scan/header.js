@@ -1,6 +1,7 @@
 // The totals, the review's state and its buttons, and the tabs.
 /** @import { Workstation } from "#page/scan/workstation.js" */
 import { byId, element, fill, setText } from "#page/common/dom.js";
+import { say } from "#page/common/messages.js";
 import { fixed } from "#page/common/numbers.js";
 import { showProgress } from "#page/common/progress.js";
 import { isToDecide } from "#page/scan/findings.js";
@@ -52,6 +53,7 @@ function showHeader({ view, update, findings }) {
   byId("to-decide").hidden = !toDecide.length;
   showProgress(update.progress);
   fill(byId("other-pages"), update.earlier.slice(0, MOST_EARLIER_SCANS), ({ name, date }) => {
-    return element("a", { href: `follow-up/${encodeURIComponent(name)}/report.html` }, `Compare with ${date || name}`);
+    const href = `follow-up/${encodeURIComponent(name)}/report.html`;
+    return element("a", { href, onclick: () => say("Opening the comparison…") }, `Compare with ${date || name}`);
   });
 }

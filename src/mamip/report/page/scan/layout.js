@@ -2,7 +2,7 @@
 /** @import { Plane } from "#page/scan/types.js" */
 /** @import { Canvases } from "#page/scan/viewer.js" */
 /** @import { Workstation } from "#page/scan/workstation.js" */
-import { byId, selectById } from "#page/common/dom.js";
+import { byId, selectById, setText } from "#page/common/dom.js";
 import { attempt } from "#page/common/draft.js";
 
 const THREE_PLANES = "planes";
@@ -34,6 +34,7 @@ export function wireLayout({ viewer, findings }) {
     const layout = viewer.ct ? chosen : THREE_PLANES;
     document.body.classList.toggle("has-ct", Boolean(viewer.ct));
     list.disabled = !viewer.ct;
+    setText(list.options[0], viewer.ct ? "Three planes" : "PET only: there is no CT");
     if (panes.dataset.layout === layout) return;
     panes.dataset.layout = list.value = layout;
     for (const figure of panes.querySelectorAll(".large")) figure.classList.remove("large");

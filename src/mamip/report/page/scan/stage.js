@@ -67,7 +67,8 @@ function referenceRow(station, toolbox, { organ, name }) {
 /** @param {Workstation} station */
 function showStage({ view, review }) {
   const mitnm = byId("mitnm");
-  setText(mitnm, view.mitnm || "There is no miTNM stage, since this is not a PSMA scan.");
+  const withoutBadge = view.reviewed ? view.mitnm : view.mitnm.replace(/; proposed$/, "");
+  setText(mitnm, withoutBadge || "There is no miTNM stage, since this is not a PSMA scan.");
   mitnm.title = view.mitnm;
   mitnm.classList.toggle("proposed", Boolean(view.mitnm) && !view.reviewed);
   fill(byId("sites"), [...view.by_site, { name: "Whole body", totals: view.totals }], siteRow);
