@@ -76,7 +76,7 @@ def test_a_study_goes_from_the_pacs_to_a_signed_report_and_an_amendment(page, to
         answered(page)
         opened(page, "#worklist")
         opened(page, "a.comparison")
-        expect(page.locator("#recip")).to_contain_text("PD", **PATIENCE)
+        expect(page.locator("#recip.proposed")).to_contain_text("PD", **PATIENCE)
         opened(page, "#worklist")
         opened(page, "#rows a >> nth=0")
         assert pacs.current("P1", "SR") == []
