@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from starlette.routing import WebSocketRoute
@@ -135,6 +136,10 @@ def test_whoever_has_opened_the_first_read_is_logged_and_not_blind(room, made):
     assert (worklist.output.path / scan / "journal.jsonl").read_bytes() == journal
     opened = [(row["name"], row["details"]) for row in log_rows(anna) if (row["scan"], row["login"]) == (scan, "eve")]
     assert opened == [("'@Eve+1", "Opened a comparison")]
+    times = [datetime.fromisoformat(row["time"]) for row in log_rows(anna)]
+    assert times == sorted(times) and all(row["name"] for row in log_rows(anna) if row["login"] == ANNA.login)
+    offers = anna.get(f"{scan}/second-read/").text
+    assert 'id="take"' not in offers and 'value="cdiaz"' in offers and 'value="eve"' not in offers
     for visitor, given in ((eve, {}), (anna, {}), (anna, {"login": "eve"})):
         assert "already opened" in visitor.post(f"{scan}/second-read/begin", json=given).text
     assert "No reader" in anna.post(f"{scan}/second-read/begin", json={"login": "nobody"}).text

@@ -74,16 +74,18 @@ def write_comparison(
         return write_outputs(comparisons, out, [Path(x) if x else None for x in folders], asked_rule, one_patient)
 
 
-def save_links(out: Path, journal: Journal, given: Links | None = None, author: str | None = None) -> None:
+def save_links(
+    out: Path, journal: Journal, given: Links | None = None, author: str | None = None, name: str = ""
+) -> None:
     """Put the journal's edits, and then the given links, into links.json. The caller holds the folder's lock."""
     saved = journal.latest("saved")
     unsaved = combined(journal.changes_after(saved.number if saved else 0))
     links = Links.saved_in(out).with_parts({name: change.after for name, change in unsaved.items()})
     if given and (changes := differing(links.parts, {**links.parts, **given.parts})):
-        journal.append("edit", author, words="Applied a links file", changes=changes)
+        journal.append("edit", author, name=name, words="Applied a links file", changes=changes)
         links = links.with_parts(given.parts)
     write_text(out / LINKS, links.model_dump_json(indent=2))
-    journal.append("saved", author, words="Saved the links")
+    journal.append("saved", author, name=name, words="Saved the links")
 
 
 def with_saved_links(comparisons: Sequence[Comparison], out: Path) -> list[Comparison]:

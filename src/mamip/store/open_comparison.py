@@ -97,10 +97,10 @@ class OpenComparison(Editor[Pairs]):
                 self._edited, self._followed_edits, self._links_version = edited, edits, None
                 self.follow_folder()
 
-    def save(self, author: str | None = None) -> None:
+    def save(self, author: str | None = None, name: str = "") -> None:
         """Write links.json and every output. The caller holds the lock."""
         mirrored = Links(pairs=relinkings(self.value))  # those that were made with the scans in the other order too
-        save_links(self.out, self.journal, mirrored, author)
+        save_links(self.out, self.journal, mirrored, author, name)
         self._write()
         self.follow_folder()
 

@@ -81,5 +81,5 @@ class ComparisonConnection(Connection):
         with comparison.current():
             if edit:
                 return self._edited(edit, by)
-            comparison.save(by.author)
+            comparison.save(by.author, by.name)
         return {"message": "Saved. The PDF is up to date."}
