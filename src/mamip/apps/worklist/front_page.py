@@ -148,6 +148,8 @@ def _state_note(row: ScanRow, is_held: bool) -> str:
         notes.append("signed" if row.signer else "not signed")
     if is_held and row.state != "second_read":
         notes.append("not sent")
+    if row.has_amended_response:
+        notes.append("the response has changed, and needs a new signature")
     return "; ".join(notes)
 
 

@@ -55,6 +55,7 @@ class ScanRow:
     readers: tuple[str, ...] = ()
     signer: str = ""
     is_amendment: bool = False
+    has_amended_response: bool = False
 
     @classmethod
     def of(cls, name: str, entry: IndexEntry | None, review: ReviewEntry | None, failure: dict[str, Any]) -> Self:
@@ -86,12 +87,14 @@ class ScanRow:
             readers=review.readers,
             signer=review.signer,
             is_amendment=review.is_amendment,
+            has_amended_response=review.has_amended_response,
         )
 
     @cached_property
     def blinded(self) -> Self:
         """This is the row as the scan's second reader sees it, with nothing that follows from the first read."""
         figures: dict[str, Any] = {"stage": "", "lesion_count": None, "volume_ml": None, "to_check": 0, "warnings": ""}
+        figures["has_amended_response"] = False
         return replace(self, state="second_read", readers=(), signer="", is_amendment=False, assignable=(), **figures)
 
     @property
@@ -102,7 +105,7 @@ class ScanRow:
     @property
     def is_to_check(self) -> bool:
         is_unfinished = self.state == "saved" and (self.to_check > 0 or self.is_amendment)
-        return is_unfinished or self.state in ("unread", "second_read", "open")
+        return is_unfinished or self.has_amended_response or self.state in ("unread", "second_read", "open")
 
     @cached_property
     def group(self) -> str:
