@@ -225,6 +225,7 @@ def test_going_back_to_another_run_is_an_amendment(tmp_path, cli):
 def test_a_side_that_the_reader_calls_unknown_stays_so(at_node):
     node, folder = at_node("unread")
     tab = Tab(Worklist(node.out), folder.name)
+    assert "Changed the PSMA-RADS of" in tab.edit("remark", id=1, remarks={"certainty": "4"})["message"]
     tab.edit("remark", id=1, remarks={"side": "unknown"})
     tab.save()
     assert mamip.load(folder)[1].remarks.side == "unknown"

@@ -265,7 +265,8 @@ def _with_fields(value: Any, fields: Fields) -> Any:
 
 
 def _spoken(fields: Fields) -> str:
-    return next(iter(fields)).replace("_", " ").replace("psa", "PSA").replace("t category", "T category")
+    name = next(iter(fields))
+    return {"psa": "PSA", "t_category": "T category", "certainty": "PSMA-RADS"}.get(name, name.replace("_", " "))
 
 
 def _finding(reading: Reading, number: int) -> Lesion:
