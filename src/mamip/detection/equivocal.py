@@ -30,7 +30,8 @@ def are_hot_outside_organs(pet: Image, survey: Survey, peaks: np.ndarray) -> np.
     """
     suv, points_mm = pet.at(peaks), pet.grid.to_world(peaks)
     positions = survey.coarse_anatomy().in_reference_body(points_mm)[:, None]
-    by_small_organs = ((positions > _SMALL_ORGANS_MM[:, 0]) & (positions < _SMALL_ORGANS_MM[:, 1])).all(2).any(1)
+    is_within: np.ndarray = (positions > _SMALL_ORGANS_MM[:, 0]) & (positions < _SMALL_ORGANS_MM[:, 1])
+    by_small_organs = np.any(is_within.all(2), 1)
     looks_healthy = survey.disease.sample(points_mm) < survey.tuning.disease_logit
     is_explained = TAKES_UP[survey.classes_at(points_mm)] | (by_small_organs & looks_healthy)
     is_hot = (suv >= _HOT_SUV) & ~is_explained
