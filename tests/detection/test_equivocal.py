@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import mamip
 from mamip.detection.equivocal import equivocal_among
 from mamip.detection.focus import Focus
+from mamip.domain.lesion import Remarks
 from mamip.imaging.image import Image
 from mamip.imaging.region import Region
 from mamip.models.card import BUNDLED, Model
@@ -66,3 +67,8 @@ def test_a_hot_focus_outside_the_organs_is_shown_whatever_its_score(doubted):
 
 def test_an_open_equivocal_focus_is_to_check_but_holds_up_no_review(doubted):
     assert doubted.undecided == doubted.equivocal and replace(doubted, revision=1).reviewed
+
+
+def test_a_reader_may_leave_a_focus_equivocal(doubted):
+    rated = replace(doubted, everything=tuple(replace(x, remarks=Remarks(certainty="3A")) for x in doubted.everything))
+    assert rated.equivocal and not rated.undecided and not rated.lesions and rated.mitnm == doubted.mitnm

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from mamip.domain.lesion import Lesion
+from mamip.domain.lesion import Lesion, is_rated_equivocal
 from mamip.domain.place import SITES, Site
 from mamip.domain.reading import Reading
 from mamip.domain.response import DISTANT, LIMITS, PPP_WORDS, RECIP_WORDS, Ppp, Recip, ppp, recip
@@ -35,7 +35,6 @@ CHANGES = {
 }
 _ALONE = ({"nothing": "gone", "uptake": "still_there"}, {"nothing": "new", "uptake": "was_there"})
 """This is the change of an earlier and of a later lesion without a partner, by what the other scan shows there."""
-_EQUIVOCAL = ("3A", "3B", "3C", "3D")
 _MISSED = 0.1
 """A threshold misses a lesion if it takes in less than this share of the lesion's outline."""
 _WITHHELD_WORDS = {
@@ -293,7 +292,7 @@ class Comparison:
     def notices(self) -> tuple[Notice, ...]:
         """These say all that undermines the comparison."""
         cautions = [*self._open_questions, *self.standing_notices]
-        if equivocal := [lesion.id for lesion in self.new if lesion.remarks.certainty in _EQUIVOCAL]:
+        if equivocal := [lesion.id for lesion in self.new if is_rated_equivocal(lesion.remarks.certainty)]:
             cautions.append(Notice.of("new_but_equivocal", ids=equivocal))
         for side, when in enumerate(WHEN):
             cautions += [Notice.of(code, when=when, ids=ids) for code, ids in self._named(side).items() if ids]

@@ -32,6 +32,11 @@ class Part(NamedTuple):
     diameters: Diameters
 
 
+def is_rated_equivocal(certainty: str | None) -> bool:
+    """Tell whether a reader has given PSMA-RADS 3. For an equivocal focus, that is a decision to leave it so."""
+    return (certainty or "").startswith("3")
+
+
 @dataclass(frozen=True)
 class Remarks:
     """This is what a reader says of a lesion. What is None is left to the model."""

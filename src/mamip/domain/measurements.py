@@ -106,14 +106,14 @@ class Totals:
         )
 
     def describe(self, equivocal: int = 0, in_full: bool = False) -> str:
-        """Give the totals in a line. `equivocal` is the number of further foci that are still to decide."""
+        """Give the totals in a line. `equivocal` is the number of equivocal foci, which are not counted."""
         foci = "1 equivocal focus" if equivocal == 1 else f"{equivocal} equivocal foci"
-        still_open = f"; {foci} to decide" if equivocal else ""
+        uncounted = f"; {foci}" if equivocal else ""
         if not self.lesion_count:
-            return f"no definite lesion{still_open}" if equivocal else "no lesion found"
+            return f"no definite lesion{uncounted}" if equivocal else "no lesion found"
         count = "1 lesion" if self.lesion_count == 1 else f"{self.lesion_count} lesions"
         more = f", SUVmean {self.suv_mean:.1f}, Dmax {self.dmax_mm:.0f} mm" if in_full else ""
-        return f"{count}, {self.volume_ml:.1f} mL, TLA {self.tla:.1f}, SUVmax {self.suv_max:.1f}{more}{still_open}"
+        return f"{count}, {self.volume_ml:.1f} mL, TLA {self.tla:.1f}, SUVmax {self.suv_max:.1f}{more}{uncounted}"
 
 
 def _widest_mm(points: Sequence[Point]) -> float:

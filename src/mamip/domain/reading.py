@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from mamip.domain.anatomy import Anatomy
-from mamip.domain.lesion import Lesion, Status
+from mamip.domain.lesion import Lesion, Status, is_rated_equivocal
 from mamip.domain.measurements import Totals
 from mamip.domain.place import SITES, Site
 from mamip.domain.recipe import Recipe
@@ -153,7 +153,8 @@ class Reading:
     @property
     def undecided(self) -> list[Lesion]:
         """A reader has yet to decide on these findings and equivocal foci."""
-        return self.with_status("proposed", "first_read") + self.equivocal
+        unrated = [focus for focus in self.equivocal if not is_rated_equivocal(focus.remarks.certainty)]
+        return self.with_status("proposed", "first_read") + unrated
 
     @property
     def open_findings(self) -> list[Lesion]:

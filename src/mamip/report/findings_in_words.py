@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mamip.domain.lesion import Lesion
+from mamip.domain.lesion import Lesion, is_rated_equivocal
 from mamip.domain.place import SITES, Place, Site
 from mamip.domain.reading import Reading
 from mamip.domain.stage import EQUIVOCAL_FOCUS, PART_OF_STAGE
@@ -88,9 +88,9 @@ def _nothing_in(site: Site | None, reading: Reading, kind: str) -> str:
 
 def _equivocal(foci: list[Lesion], site: Site | None) -> str:
     if len(foci) > _MOST_IN_SITE:
-        return f"{numbered((focus.id for focus in foci), *EQUIVOCAL_FOCUS).capitalize()} are not yet decided."
+        return f"{numbered((focus.id for focus in foci), *EQUIVOCAL_FOCUS).capitalize()} are not counted."
     return " ".join(
-        f"Focus {focus.id}{_in(focus, site)}, with SUVmax {focus.suv_max:.1f}, is equivocal and not yet decided."
+        f"Focus {focus.id}{_in(focus, site)}, with SUVmax {focus.suv_max:.1f}, is equivocal and is not counted."
         for focus in foci
     )
 
@@ -102,7 +102,7 @@ def _sentence(lesion: Lesion, site: Site | None, reading: Reading) -> str:
     uptake = f"SUVmax {part.measurements.suv_max:.1f}"
     if len(lesion.parts) == 1 and (score := reading.expression_score(lesion)) is not None:
         uptake += f" and {_EXPRESSION[score]} PSMA expression"
-    doubts = [f"It is equivocal (PSMA-RADS {certainty})."] if certainty.startswith("3") else []
+    doubts = [f"It is equivocal (PSMA-RADS {certainty})."] if is_rated_equivocal(certainty) else []
     if lesion.place.outside_sites:
         doubts.append(f"It lies {lesion.place.outside_sites}.")
     elif lesion.place.uncertain:

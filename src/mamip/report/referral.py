@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from mamip.domain.lesion import Lesion
+from mamip.domain.lesion import Lesion, is_rated_equivocal
 from mamip.domain.reading import Reading
 from mamip.domain.sign_off import SignOff
 from mamip.domain.stage import EQUIVOCAL_FOCUS
@@ -94,7 +94,7 @@ class Referral:
         doubts = [doubt.words for doubt in self.reading.stage.doubts]
         if immaterial := self.reading.stage.immaterial:
             doubts.append(f"Accepting {numbered(immaterial, *EQUIVOCAL_FOCUS)} would change no category")
-        if equivocal := [x.id for x in self.reading.lesions if (x.remarks.certainty or "").startswith("3")]:
+        if equivocal := [x.id for x in self.reading.lesions if is_rated_equivocal(x.remarks.certainty)]:
             doubts.append(
                 f"The stage includes {numbered(equivocal)}, which the reader rates as equivocal (PSMA-RADS 3)"
             )
@@ -124,7 +124,7 @@ class Referral:
             vision += " The trial used Ga-68 PSMA-11, and the liver takes up more of PSMA-1007."
         lines = [("VISION", vision), ("TheraP", therapy.therap_in_words(self.reading.totals.suv_mean))]
         if foci := [focus.id for focus in self.reading.equivocal]:
-            lines.append(("Undecided", f"These figures leave out {numbered(foci, *EQUIVOCAL_FOCUS)}."))
+            lines.append(("Equivocal", f"These figures leave out {numbered(foci, *EQUIVOCAL_FOCUS)}."))
         return lines
 
     def figures(self) -> Lines:

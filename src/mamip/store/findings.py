@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from mamip.domain.anatomy import ORGAN_LABELS
-from mamip.domain.lesion import Remarks, Status
+from mamip.domain.lesion import Remarks, Status, is_rated_equivocal
 from mamip.domain.measurements import Totals
 from mamip.domain.outline import Basis
 from mamip.domain.place import Site
@@ -201,12 +201,16 @@ class Findings(BaseModel):
 
     @property
     def undecided(self) -> int:
-        return sum(status in ("proposed", "first_read") for _, status in self.with_statuses()) + self.equivocal
+        return sum(status in ("proposed", "first_read") for _, status in self.with_statuses()) + len(self._unrated)
 
     @property
     def open_findings(self) -> int:
         """This counts what is undecided, but for the model's equivocal foci, as `Reading.open_findings` does."""
-        return self.undecided - sum(focus.equivocal and not focus.found_only_by for focus in self.candidates)
+        return self.undecided - sum(not focus.found_only_by for focus in self._unrated)
+
+    @property
+    def _unrated(self) -> list[StoredLesion]:
+        return [focus for focus in self.candidates if focus.equivocal and not is_rated_equivocal(focus.certainty)]
 
     @property
     def equivocal(self) -> int:

@@ -161,7 +161,7 @@ def _signer(context: Context) -> list[Item]:
 
 
 def _equivocal(focus: Lesion) -> str:
-    words = f"Focus {focus.id} is equivocal, with SUVmax {focus.suv_max:.1f}. It is not counted, and is still to check"
+    words = f"Focus {focus.id} is equivocal, with SUVmax {focus.suv_max:.1f}. It is not counted"
     return ". ".join(filter(None, (words, focus.place.describe())))
 
 

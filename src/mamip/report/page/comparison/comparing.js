@@ -78,7 +78,7 @@ export class Comparing {
       return findings.map((finding) => ({
         ids: /** @type {Row["ids"]} */ (side ? [[], [finding.id]] : [[finding.id], []]),
         change: isToDecide(finding) ? "equivocal" : "none",
-        change_words: isToDecide(finding) ? "equivocal: to decide" : statusOf(finding).toLowerCase(),
+        change_words: isToDecide(finding) ? "equivocal" : statusOf(finding).toLowerCase(),
         place: finding.place.words,
         cells: ["", "", fixed(finding.figures?.suv_max, 1), ""],
       }));

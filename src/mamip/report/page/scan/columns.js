@@ -1,7 +1,7 @@
 // The columns of the table of findings.
 /** @import { Finding, PageData, State } from "#page/scan/types.js" */
 import { fixed } from "#page/common/numbers.js";
-import { isToDecide, labelOf, stateOf } from "#page/scan/findings.js";
+import { isToCheck, isToDecide, labelOf, stateOf } from "#page/scan/findings.js";
 
 /**
  * @typedef {object} Column
@@ -53,7 +53,7 @@ const words = (name, text) => ({ name, text, key: text, isWords: true });
 /** @param {Finding} finding */
 export function statusOf(finding) {
   if (!finding.figures) return "Marked";
-  if (isToDecide(finding)) return "To decide";
+  if (isToDecide(finding)) return isToCheck(finding) ? "To decide" : "Equivocal";
   if (finding.is_benign) return "Benign";
   return finding.origin === "reader" && finding.counts ? "Added" : STATE_WORDS[stateOf(finding)];
 }

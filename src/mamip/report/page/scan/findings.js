@@ -38,14 +38,18 @@ export function noveltyOf(finding) {
 export const statusAfter = (finding, decision) => (decision === "unreviewed" ? finding.undecided_status : decision);
 
 /**
- * Whether a finding is equivocal, and still waits for the reader.
+ * Whether a finding is equivocal: neither accepted nor rejected.
  * @param {Pick<LesionView, "status" | "equivocal">} finding
  */
 export const isToDecide = ({ status, equivocal }) => status === "candidate" && equivocal;
 
-/** @param {Pick<LesionView, "status" | "equivocal">} finding */
+/**
+ * An equivocal finding that the reader has given PSMA-RADS 3 is left so on purpose.
+ * @param {Pick<LesionView, "status" | "equivocal" | "remarks">} finding
+ */
 export function isToCheck(finding) {
-  return finding.status === "proposed" || finding.status === "first_read" || isToDecide(finding);
+  if (isToDecide(finding)) return !finding.remarks.certainty?.startsWith("3");
+  return finding.status === "proposed" || finding.status === "first_read";
 }
 
 /** @param {string | null | undefined} certainty It is a PSMA-RADS grade. */
