@@ -1,4 +1,4 @@
-"""From a study to a reading.
+"""Turns a study into a reading.
 
     Study ─ find ─▶ Proposals ─ calibrate, segment ─▶ Segmentation ─ number, place ─▶ Reading
 
@@ -88,7 +88,7 @@ class Pipeline:
 
     @cached_property
     def surveyor(self) -> Surveyor:
-        """For a model without an anatomy network. It names organs and places, and changes no finding."""
+        """This serves a model without an anatomy network. It names organs and places, and changes no finding."""
         return Surveyor(BUNDLED)
 
     @cached_property

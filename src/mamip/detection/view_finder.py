@@ -32,7 +32,7 @@ class ViewFinder:
         if model.card.surveys:
             self.surveyor = Surveyor(model.folder, surveys_ct(model.card.inputs), model.card.survey)
         self.trims = model.card.surveys or not model.card.recheck
-        """Whether it cuts off the air first. Earlier recheckers learnt from whole scans."""
+        """This is true if it cuts off the air first. Earlier recheckers learnt from whole scans."""
 
     def find(self, study: Study) -> Proposals:
         evidence = self.look_at(study)

@@ -55,7 +55,7 @@ def encode_views(planes: np.ndarray, channels: Sequence[str], highest: float = _
 
 
 def view_planes(views: Views, ct: Image | None) -> np.ndarray:
-    """(distinct views, planes, rows, columns): the MIP, and given `ct_over_air`, its value where each maximum lies."""
+    """Give the MIP, and any `ct_over_air` where each maximum lies, as (distinct views, planes, rows, columns)."""
     camera = views.camera
     mips = views.mips[: camera.unique]
     if ct is None:
@@ -66,7 +66,7 @@ def view_planes(views: Views, ct: Image | None) -> np.ndarray:
 
 
 def ct_over_air(study: Study, grid: Grid) -> Image:
-    """In HU above those of air, so that padding with zeros is padding with air."""
+    """Give the CT in HU above those of air, so that padding with zeros is padding with air."""
     if not study.ct:
         raise Refusal(
             "the model needs a CT, and none was found with this PET. Give the DICOM study or the cohort's folder. "
@@ -76,7 +76,7 @@ def ct_over_air(study: Study, grid: Grid) -> Image:
 
 
 def encode_ct(over_air: np.ndarray) -> np.ndarray:
-    """From 0 to 1, steepest between fat and bone."""
+    """Map the CT to values from 0 to 1, steepest between fat and bone."""
     return 0.5 + 0.5 * np.tanh((over_air.astype(np.float32) + AIR_HU) / 250)
 
 

@@ -17,17 +17,17 @@ _SPIKES_FROM_ML, _SPIKE_SHARE, _SMOOTHED_SPIKE_SHARE = 2.0, 0.1, 0.03
 _LEAK_SPHERES, _LEAK_ML = 4, 250.0
 """An outline has leaked if it fills that many spheres of its size, or mL, and is mostly just above its threshold."""
 _LEAK_MARGINS = {1: 0.12, 3: 0.26}
-"""What "just above" means, as a share of its height, by how many times it exceeds that volume."""
+"""This is what "just above" means, as a share of its height, by how many times it exceeds that volume."""
 _RAISE, _HIGHEST_FRACTION = 0.06, 0.9
 """The threshold of a leaking outline rises in these steps, up to this share of its height."""
 
 
 @dataclass(frozen=True, eq=False)
 class Seed:
-    """Where an outline starts, and what is known of the lesion there."""
+    """A seed says where an outline starts, and what is known of the lesion there."""
 
     image: Image
-    """The PET, or for a mass its smoothed copy."""
+    """This is the PET, or for a mass its smoothed copy."""
     is_mass: bool
     voxel: tuple[int, ...]
     peak: float
@@ -112,6 +112,6 @@ class Grower:
 
 
 def across_faces(flat: np.ndarray, grid: Grid) -> np.ndarray:
-    """(6, n): the flat indices across each face of n voxels; a voxel's own at the image's edge."""
+    """Give the flat indices across each face of n voxels, as (6, n). At the image's edge, that is the voxel itself."""
     steps = np.stack(np.unravel_index(flat, grid.shape), 1)[:, None] + FACES
     return np.ravel_multi_index(tuple(steps.T), grid.shape, mode="clip")

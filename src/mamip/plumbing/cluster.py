@@ -88,7 +88,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class _Call:
-    """Keeps Dask from taking the item apart, and shares a worker's cores among the tasks that it runs at once."""
+    """This keeps Dask from taking the item apart, and shares a worker's cores among the tasks that it runs at once."""
 
     function: Callable[[Any], Any]
     item: Any

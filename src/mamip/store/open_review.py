@@ -315,7 +315,7 @@ def _with_outlines_of(reading: Reading, before: Reading, after: Reading) -> Read
 
 
 def _joined(now: Any, aside: Any) -> Any:
-    """What has been written since stays, and the older text follows it."""
+    """Text that has been written since stays, and the older text follows it."""
     if not now or now == aside:
         return aside
     return f"{now} {aside}" if isinstance(now, str) and " " in f"{now}{aside}" else now

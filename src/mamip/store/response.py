@@ -1,4 +1,4 @@
-"""The signature of a comparison, which makes it the later scan's signed response, and when that may be sent.
+"""Keeps a comparison's signature, which makes it the later scan's signed response, and says when that may be sent.
 
 A comparison's outputs are written again whenever it is opened. So what was signed lies in a folder of its own, with
 the only DICOM objects that a comparison has, and it holds for as long as the scans and the links stay the same.
@@ -146,7 +146,7 @@ class SignedResponse:
 
     @property
     def is_released(self) -> bool:
-        """Whether a person has asked for it to be sent since it was last signed."""
+        """Say whether a person has asked for it to be sent since it was last signed."""
         last = Journal(self.out / JOURNAL).latest("signed", "released")
         return last is not None and last.kind == "released"
 

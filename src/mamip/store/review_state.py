@@ -59,12 +59,12 @@ class ReviewProgress:
 
     @property
     def is_amendment(self) -> bool:
-        """Whether it changes a report that was signed, be the change unsaved, saved or signed itself."""
+        """Say whether it changes a report that was signed, be the change unsaved, saved or signed itself."""
         return bool(self.findings.sign_off.amendment or (self.signature and self.has_unsaved_edits))
 
     @property
     def needs_signature(self) -> bool:
-        """Whether the saved outputs are an amendment that nobody has signed, and so cannot be released."""
+        """Say whether the saved outputs are an amendment that nobody has signed, and so cannot be released."""
         return self.findings.sign_off.needs_signature
 
     @property
@@ -74,12 +74,12 @@ class ReviewProgress:
 
     @property
     def needs_release(self) -> bool:
-        """Whether the outputs are a person's to send. Those of the model alone are the node's."""
+        """Say whether the outputs are a person's to send. Those of the model alone are the node's."""
         return self.findings.revision > 0 or self.awaits_reader or self.needs_signature
 
     @property
     def awaits_reader(self) -> bool:
-        """Whether a reader had worked on it under another patient, and nobody has released it since."""
+        """Say whether a reader had worked on it under another patient, and nobody has released it since."""
         last = self.journal.latest("held", "released")
         return last is not None and last.kind == "held"
 
@@ -89,12 +89,12 @@ class ReviewProgress:
 
     @property
     def is_sent(self) -> bool:
-        """Whether the PACS has the saved outputs, whatever has been edited since."""
+        """Say whether the PACS has the saved outputs, whatever has been edited since."""
         return self._happened("sent")
 
     @property
     def may_be_sent(self) -> bool:
-        """The one gate before the PACS. Edits that are not saved are in none of the outputs."""
+        """This is the one gate before the PACS. Edits that are not saved are in none of the outputs."""
         return self.is_released or not self.needs_release
 
     def note(self, kind: Literal["released", "sent"], author: str | None = None) -> None:
@@ -115,7 +115,7 @@ class ReviewProgress:
 
 
 class UnsavedEdits:
-    """Tells of scan folders whether they have edits that are not saved, and reads each again only once it changes."""
+    """This tells whether scan folders have edits that are not saved, and reads each again only once it changes."""
 
     def __init__(self) -> None:
         self._known: dict[Path, tuple[tuple[Version, Version], bool]] = {}

@@ -22,7 +22,7 @@ class SeenState:
     folder: ScanFolder
     given: Decisions
     state: State
-    """Find the latest state of the run that the decisions were made on."""
+    """This is the latest state of the run that the decisions were made on."""
 
     @classmethod
     def of(cls, folder: ScanFolder, current: State | None, given: Decisions) -> Self:

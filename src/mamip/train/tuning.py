@@ -77,7 +77,7 @@ Trials = dict[tuple[str, LiftTuning], _Trial]
 
 
 def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
-    """For a finder on the MIPs: each lift at several of its own thresholds."""
+    """Tune a finder on the MIPs, by trying each lift at several of its thresholds."""
     finder: ViewFinder = Pipeline(model).finder  # type: ignore[assignment]
     trials: Trials = defaultdict(_Trial)
     dice, lesions = [], 0
@@ -104,7 +104,7 @@ def tune_lifts(model: Model, cases: list[Case]) -> Thresholds:
 
 
 def tune_finder(model: Model, cases: list[Case]) -> Thresholds:
-    """For any finder: its calibration, its score threshold, and the outline's fraction."""
+    """Tune any finder's calibration, its score threshold, and the outline's fraction."""
     finder = Pipeline(model).finder
     return _tune_proposals(cases, lambda study: {0.0: finder.find(study)})
 

@@ -73,6 +73,6 @@ def _names(file: Path) -> list[str]:
 
 
 def _has_result(out: Path, study: FoundStudy) -> bool:
-    """Whether the study has come in another way, such as through the worklist."""
+    """Say whether the study has come in another way, such as through the worklist."""
     sources = (entry.source for entry in OutputFolder(out).index.refreshed().values() if entry.is_result)
     return any(source and (source.patient_id, source.study_uid) == (study.patient_id, study.uid) for source in sources)

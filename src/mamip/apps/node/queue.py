@@ -47,7 +47,7 @@ class Entry:
     key: str
     study: str
     name: str
-    """The name of its scan folder."""
+    """This is the name of its scan folder."""
     modality: str
     state: Stage
     reason: str
@@ -59,16 +59,16 @@ class Entry:
     tries: int
     next_try: float
     first_sent_images: int
-    """How many images the first result that went out was made from."""
+    """The first result that went out was made from so many images."""
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The search of the PACS for a study's earlier scan."""
+    """A lookup is the search of the PACS for a study's earlier scan."""
 
     study: str
     name: str
-    """The scan folder of the study's first result."""
+    """This is the scan folder of the study's first result."""
     is_open: bool
     reason: str
     tries: int
@@ -226,7 +226,7 @@ class Queue:
             )
 
     def has_study(self, study: str) -> bool:
-        """Whether the study has come, or is coming, other than by a fetch that was cut off."""
+        """Say whether the study has come, or is coming, other than by a fetch that was cut off."""
         with self._lock:
             is_cut_off = self._db.execute("SELECT 1 FROM fetched WHERE study = ? AND NOT is_whole", (study,)).fetchone()
             return not is_cut_off and bool(self.entries("study = ? AND modality = 'PT'", study))
@@ -241,7 +241,7 @@ class Queue:
             self._db.execute("UPDATE fetched SET is_whole = 1 WHERE study = ?", (study,))
 
     def is_fetched(self, study: str) -> bool:
-        """Whether the node has fetched the study, and nobody has sent it."""
+        """Say whether the node has fetched the study, and nobody has sent it."""
         with self._lock:
             return bool(
                 self._db.execute("SELECT 1 FROM fetched WHERE study = ? AND NOT was_received", (study,)).fetchone()

@@ -26,7 +26,7 @@ _SUCCESS, _OUT_OF_RESOURCES, _NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
 _NEEDED = ("SOPInstanceUID", "Modality", "ManufacturerModelName", "PatientID", "StudyInstanceUID", "SeriesInstanceUID")
 _HANDSHAKE_S = 20
 _OVERHEAD_BYTES = 2**20
-"""What an association may send beside an object: its negotiation, commands and framing."""
+"""An association may send this much beside an object, for its negotiation, commands and framing."""
 
 
 class _Server(ThreadedAssociationServer):

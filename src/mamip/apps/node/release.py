@@ -95,7 +95,7 @@ def queue_review(folder: Path, version: object, may_release: bool) -> list[str]:
 
 
 def is_nodes(folder: Path) -> bool:
-    """Whether a node has made this scan's result, and so is the one to send it."""
+    """Say whether a node has made this scan's result, and so is the one to send it."""
     return _entry_of(folder) is not None
 
 

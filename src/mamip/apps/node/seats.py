@@ -10,7 +10,7 @@ from typing import Any
 
 log = logging.getLogger("mamip.node")
 _IDLE_S, _IDLE_SENDER_S = 1.0, 4.0
-"""How long a caller may be silent before it gives way: one that has sent no image, and one that has."""
+"""A caller gives way after so long a silence: the first if it has sent no image, and the second if it has."""
 
 
 class Seats:

@@ -32,13 +32,13 @@ def _is_name(key: str, table: dict[str, Any]) -> bool:
 
 
 class _Destinations(BaseModel):
-    """The settings that say where studies are fetched and results are sent. The worklist goes by them too."""
+    """These settings say where studies are fetched and results are sent. The worklist goes by them too."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
     ae_title: AeTitle = "MAMIP"
     send_to: Address | None = None
-    """Where the model's results go unasked."""
+    """The model's results go here unasked."""
     send_objects: list[ObjectKind] = Field(default=list(OBJECT_KINDS), min_length=1)
     send_tls: Tls | None = None
     pacs: PacsSettings | None = None

@@ -1,4 +1,4 @@
-"""A PACS as the worklist, `mamip pull` and the node use it, whichever protocol it speaks."""
+"""Gives a PACS as the worklist, `mamip pull` and the node use it, whichever protocol it speaks."""
 
 import tempfile
 import threading
@@ -21,7 +21,7 @@ _MOST_UNASKED = 5000
 
 
 class Archive:
-    """For example, `Archive(settings).search(Query(patient_id="123"))`.
+    """An archive is used as in `Archive(settings).search(Query(patient_id="123"))`.
 
     Making one opens no connection, and threads may share it. Its methods wait for the PACS, and raise `PacsError` if
     that fails. Once their `cancel` event is set, they raise `Cancelled`.

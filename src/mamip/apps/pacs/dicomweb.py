@@ -37,7 +37,7 @@ _CONNECT_S = 10
 _SENT_IN_ONE_PIECE_BYTES = 2**31
 _UNIQUE_KEYS = {"STUDY": "StudyInstanceUID", "SERIES": "SeriesInstanceUID", "IMAGE": "SOPInstanceUID"}
 _MORE_RESULTS = re.compile(r"additional results|exceeded the maximum", re.I)
-"""How the Warning header says that matches were left out, in the present standard and in its earlier editions."""
+"""With these words a Warning header says that matches were left out, in the present standard and in earlier ones."""
 _NEEDLESS_ESCAPE = re.compile("%2A|%2F|%3A|%40")
 """A query may hold * / : and @ as they are, and some releases of Orthanc understand them only so."""
 _PAST_THE_END = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
@@ -49,7 +49,7 @@ _AS_STORED, _UNCOMPRESSED = (("application/dicom", "*"),), ("application/dicom",
 
 
 class _Session(requests.Session):
-    """Keeps the last response, whose status and headers dicomweb-client does not pass on.
+    """This keeps the last response, whose status and headers dicomweb-client does not pass on.
 
     It takes no proxy from the environment and follows no redirection, so that patients' data go to the PACS alone.
     """

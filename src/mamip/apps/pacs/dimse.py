@@ -208,7 +208,7 @@ _NO_MOVE = "does not offer C-MOVE. Leave out `move_port=`, so that C-GET is used
 
 
 class _Request:
-    """Watches one C-FIND, C-GET or C-MOVE, and ends it if the caller cancels or the PACS falls silent.
+    """This watches one C-FIND, C-GET or C-MOVE, and ends it if the caller cancels or the PACS falls silent.
 
     An image that arrives is a sign of life too, since a PACS need not report on a C-MOVE until it has finished.
     """

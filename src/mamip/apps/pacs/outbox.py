@@ -18,7 +18,7 @@ _CLOSING_S, _IDLE_S = 5, 3600
 
 @dataclass(eq=False)
 class _Parcel:
-    """A result on its way. Only what a person has released may go."""
+    """A parcel is a result on its way. Only what a person has released may go."""
 
     sender: str = "the worklist"
     tries: int = 0
@@ -58,7 +58,7 @@ class Outbox:
 
     @property
     def is_set_up(self) -> bool:
-        """Whether there is a PACS to send to."""
+        """Say whether there is a PACS to send to."""
         return self._pacs() is not None
 
     def send(self, scan_folder: Path) -> None:

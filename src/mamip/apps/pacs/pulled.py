@@ -1,4 +1,4 @@
-"""The table of a pull: what was asked for, and what became of it."""
+"""Keeps the table of a pull, which says what was asked for, and what became of it."""
 
 import json
 from contextlib import suppress
@@ -17,19 +17,19 @@ Status = Literal["retrieved", "found", "skipped", "missing", "failed", "waiting"
 
 @dataclass(frozen=True)
 class PulledStudy:
-    """A row of pulled.csv: a study, or a search that gave none."""
+    """This is a row of pulled.csv, for a study, or a search that gave none."""
 
     status: Status
     patient_id: str = ""
     accession: str = ""
     date: str = ""
     folder: str = ""
-    """The name of the study's folder, once it is retrieved."""
+    """This is the name of the study's folder, once it is retrieved."""
     images: int | None = None
     is_earlier: bool = False
-    """Whether it was not asked for itself, but is an earlier scan of a study that was."""
+    """This is true if it was not asked for itself, but is an earlier scan of a study that was."""
     line: int | None = None
-    """The line of the user's table that asked for it."""
+    """This line of the user's table asked for it."""
     description: str = ""
     study_uid: str = ""
     message: str = ""

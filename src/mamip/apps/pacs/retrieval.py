@@ -26,13 +26,13 @@ from mamip.plumbing.errors import Refusal
 from mamip.plumbing.files import digest, make_private_folder, replacing, write_text
 
 Progress = Callable[[int, int], None]
-"""Is told how many images have come, and how many are expected. It may be called from any thread."""
+"""This is told how many images have come, and how many are expected. It may be called from any thread."""
 _UNFINISHED, _RECORD, _WHOLE, _WITHDRAWN = ".retrieving", ".retrieved.json", ".whole", ".withdrawn"
 _PIXEL_TAGS = {0x7FE00008, 0x7FE00009, 0x7FE00010}
 
 
 class NoUsablePet(Refusal):
-    """A study that has no attenuation-corrected PET volume."""
+    """The study has no attenuation-corrected PET volume."""
 
 
 class WrongPatient(PacsError):
@@ -44,7 +44,7 @@ class Retrieved:
     folder: Path
     images: int
     is_new: bool
-    """Whether this call has changed the folder."""
+    """This is true if the call has changed the folder."""
 
 
 class Retrieval:

@@ -17,17 +17,17 @@ _LONGEST_WAIT_S = 300
 
 
 class Dispatch(Protocol):
-    """One sender's rule of what may go, and its record of what has gone."""
+    """A dispatch is one sender's rule of what may go, and its record of what has gone."""
 
     @property
     def sender(self) -> str:
-        """The name under which the scan's journal notes the sending."""
+        """The scan's journal notes the sending under this name."""
 
     def is_cleared(self, folder: ScanFolder, progress: ReviewProgress) -> bool:
-        """Whether this result may go. The folder is locked meanwhile."""
+        """Say whether this result may go. The folder is locked meanwhile."""
 
     def is_called_off(self) -> bool:
-        """Whether it is no longer to be sent. This is asked once the PACS has answered."""
+        """Say whether it is no longer to be sent. This is asked once the PACS has answered."""
 
     def is_delivered(self, uid: str) -> bool: ...
 

@@ -1,4 +1,4 @@
-"""The series of a study in the PACS, and which of them a reading needs."""
+"""Lists the series of a study in the PACS, and chooses those that a reading needs."""
 
 import threading
 from contextlib import suppress
@@ -28,7 +28,7 @@ class FoundSeries:
     modality: str
     number: int | None
     count: int | None
-    """How many objects the PACS says that it has, if it says so."""
+    """The PACS counts so many objects in it. This is None if it gives no count."""
 
     @property
     def folder_name(self) -> str:
@@ -36,26 +36,26 @@ class FoundSeries:
 
     @property
     def title(self) -> str:
-        """How a sentence names it. Its description is left out, since that may name the patient."""
+        """Give its name for a sentence. Its description is left out, since that may name the patient."""
         kind = {"PT": "PET series", "CT": "CT series"}.get(self.modality, "series")
         return f"{kind} {self.folder_name if self.number is None else self.number}"
 
 
 class ImageList(NamedTuple):
     uids: list[str]
-    """The PET or CT images, in the order of their numbers."""
+    """These are the PET or CT images, in the order of their numbers."""
     others: int
-    """How many other objects there are, such as screen captures."""
+    """There are so many other objects, such as screen captures."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """What one image tells of its series."""
+    """A sample is what one image tells of its series."""
 
     modality: str
     frame_of_reference: str
     objection: str
-    """Why the series is of no use. It is empty for a usable one."""
+    """This says why the series is of no use. It is empty for a usable one."""
     tracer: Tracer
 
     @classmethod

@@ -1,4 +1,4 @@
-"""How a PACS is reached: the `[pacs]` table of a settings file."""
+"""Reads and writes the `[pacs]` table of a settings file, which says how a PACS is reached."""
 
 import json
 import os
@@ -90,23 +90,23 @@ class Tls(BaseModel):
 
 
 class PacsSettings(BaseModel):
-    """For example, `PacsSettings.of(address="ORTHANC@127.0.0.1:4242")`."""
+    """These are made as in `PacsSettings.of(address="ORTHANC@127.0.0.1:4242")`."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     address: Address
-    """TITLE@HOST:PORT for DIMSE, or the URL of a DICOMweb service."""
+    """This is TITLE@HOST:PORT for DIMSE, or the URL of a DICOMweb service."""
     ae_title: AeTitle = "MAMIP"
-    """The title by which the PACS knows mamip."""
+    """The PACS knows mamip by this title."""
     move_port: int | None = Field(default=None, gt=0, le=65535)
-    """Where the PACS sends images after a C-MOVE. Without it, images are retrieved by C-GET."""
+    """The PACS sends images to this port after a C-MOVE. Without it, images are retrieved by C-GET."""
     move_title: AeTitle | None = None
-    """The title under which the PACS knows `move_port`, if that is not `ae_title`."""
+    """The PACS knows `move_port` under this title, if that is not `ae_title`."""
     user: str = ""
     password: SecretStr | None = None
     token: SecretStr | None = None
     timeout_seconds: float = Field(default=60, gt=0, le=86400)
-    """How long the PACS may be silent."""
+    """The PACS may be silent for this long."""
     send_objects: list[ObjectKind] = Field(default=list(OBJECT_KINDS), min_length=1)
     tls: Tls | None = None
 

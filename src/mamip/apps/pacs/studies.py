@@ -1,4 +1,4 @@
-"""What is asked of a PACS, and what it answers about a study."""
+"""Defines what is asked of a PACS, and what it answers about a study."""
 
 import re
 import unicodedata
@@ -40,21 +40,21 @@ def is_same_id(first: str, second: str) -> bool:
 
 @dataclass(frozen=True)
 class FoundStudy:
-    """A study as the PACS lists it. What the PACS does not say is empty. All of it is header text, and not trusted."""
+    """This is a study as the PACS lists it. What that does not say is empty. It is all header text, and not trusted."""
 
     uid: str
     patient_id: str = ""
     patient_name: str = ""
-    """As DICOM writes it, with a caret between the family name and the given name."""
+    """It is as DICOM writes it, with a caret between the family name and the given name."""
     birth_date: str = ""
     issuer: str = ""
-    """The hospital that gave the patient this ID."""
+    """This hospital gave the patient the ID."""
     date: str = ""
-    """As 2025-01-31."""
+    """It is written as 2025-01-31."""
     accession: str = ""
     description: str = ""
     modalities: str = ""
-    """Such as "CT PT"."""
+    """They are parted by spaces, as in "CT PT"."""
 
     @classmethod
     def of(cls, answer: Dataset) -> Self:
@@ -65,7 +65,7 @@ class FoundStudy:
 
     @property
     def folder_name(self) -> str:
-        """A name that is safe on any disk, tells nothing of the patient, and is the same each time."""
+        """This name is safe on any disk, tells nothing of the patient, and is the same each time."""
         return digest(self.patient_id, self.uid)[:12]
 
     def is_of_same_patient(self, other: "FoundStudy") -> bool:
@@ -114,7 +114,7 @@ class Query:
         return {keyword: _composed(value) for keyword, value in keys.items() if value}
 
     def fits(self, study: FoundStudy) -> bool:
-        """Whether a study is one that was asked for. A PACS may ignore a key, and answer with others."""
+        """Say whether a study is one that was asked for. A PACS may ignore a key, and answer with others."""
         whole = (self.patient_id, study.patient_id), (self.accession, study.accession), (self.study_uid, study.uid)
         if any(asked.strip() and not is_same_id(asked, found) for asked, found in whole):
             return False
@@ -132,9 +132,9 @@ class Query:
 
 class Matches(NamedTuple):
     studies: list[FoundStudy]
-    """The latest first."""
+    """The latest comes first."""
     is_cut_short: bool
-    """Whether there may be more, which only a narrower search would show."""
+    """This is true if there may be more, which only a narrower search would show."""
 
 
 def _composed(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What DIMSE and DICOMweb have in common, so that the rest is written once for both."""
+"""Holds what DIMSE and DICOMweb have in common, so that the rest is written once for both."""
 
 import logging
 import threading
@@ -13,13 +13,13 @@ from mamip.plumbing.errors import Refusal
 
 Level = Literal["STUDY", "SERIES", "IMAGE"]
 Store = Callable[[Dataset], str]
-"""Sends one object, and gives the reason if the PACS refuses it. The reason is empty once the PACS has the object."""
+"""This sends one object, and gives the reason if the PACS refuses it. The reason is empty if the PACS has it."""
 UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 LOSSLESS = (uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLossless, uid.JPEGLSLossless, uid.JPEG2000Lossless)
 LOSSY = (uid.JPEG2000, uid.JPEGLSNearLossless, uid.JPEGBaseline8Bit)
 """JPEG Extended is not among them, since its 12-bit form cannot be decoded."""
 READABLE_SYNTAXES = (*UNCOMPRESSED, uid.ExplicitVRBigEndian, *LOSSLESS, *LOSSY)
-"""In the order in which they are preferred, so that a lossy one is taken only from a sender that has no other."""
+"""They stand in the order of preference, so that a lossy one is taken only from a sender that has no other."""
 VOLUME_CLASSES = (
     uid.PositronEmissionTomographyImageStorage,
     uid.EnhancedPETImageStorage,
@@ -29,7 +29,7 @@ VOLUME_CLASSES = (
     uid.LegacyConvertedEnhancedCTImageStorage,
 )
 ALREADY_STORED = 0x0111
-"""The status of an object that the PACS has already, as when a kill cut off its answer to the first try."""
+"""This is the status of an object that the PACS has already, as when a kill cut off its answer to the first try."""
 
 
 class PacsError(Refusal):
@@ -53,7 +53,7 @@ class Cancelled(Exception):
 
 
 class Selection(NamedTuple):
-    """A series, or one image of it, by their UIDs."""
+    """This names a series, or one image of it, by their UIDs."""
 
     study: str
     series: str
@@ -76,7 +76,7 @@ class Transport(Protocol):
 
 
 def is_outage(error: PacsError) -> bool:
-    """Whether an error says that the PACS is out of reach, and not merely that it lacks what was asked for."""
+    """Say whether an error says that the PACS is out of reach, and not merely that it lacks what was asked for."""
     return isinstance(error, Unreachable) and not isinstance(error, BrokenOff)
 
 

@@ -1,4 +1,4 @@
-"""The studies that a user asks to pull, from options or from the rows of a table."""
+"""Reads the studies that a user asks to pull, from options or from the rows of a table."""
 
 import datetime
 import re
@@ -28,7 +28,7 @@ _KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(.*)')
 
 @dataclass(frozen=True)
 class Wanted:
-    """One search as the user wrote it. Whatever is not given is empty."""
+    """This is one search as the user wrote it. Whatever is not given is empty."""
 
     patient_id: str = ""
     accession: str = ""
@@ -37,9 +37,9 @@ class Wanted:
     first_date: datetime.date | None = None
     last_date: datetime.date | None = None
     line: int | None = None
-    """Its line in the table."""
+    """This is its line in the table."""
     problem: str = ""
-    """Why it cannot be searched for, where only the whole table shows that."""
+    """This says why it cannot be searched for, where only the whole table shows that."""
 
     def query(self) -> Query:
         if self.problem:

@@ -54,7 +54,7 @@ def add_peaks(pet: Image, candidates: Candidates, peaks: np.ndarray) -> Candidat
 
 
 class RecheckInputs:
-    """What the network is shown of (n, 3) voxels. An index gives those voxels' cubes and features."""
+    """This is what the network is shown of (n, 3) voxels. An index gives those voxels' cubes and features."""
 
     def __init__(self, evidence: Evidence, voxels: np.ndarray, declared: Inputs) -> None:
         self.voxels, self.names = voxels, declared["features"]

@@ -1,4 +1,4 @@
-"""What the views and the whole scan say of each candidate."""
+"""Gives what the views and the whole scan say of each candidate."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _SAME_DEPTH_MM = 14.0
 _BANDS_MM = np.array([-520, -380, -270, -180, -110, -55, -15, 15, 55, 110, 180, 270, 380, 520])
 _PERCENTILES = (50, 85, 97, 99.5, 99.95)
 SUV_COLUMNS, VOTE_COLUMNS = [0, 1], [4, 5, 6]
-"""Of the peak's features, those that are half the logarithm of an SUV, and those that are the detector's scores."""
+"""Among the peak's features, the first are half the logarithm of an SUV, and the second the detector's scores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ def _place(views: Views, voxels: np.ndarray, row: np.ndarray) -> np.ndarray:
 
 
 def _whole_scan(pet: Image, views: Views, boxes: Boxes) -> np.ndarray:
-    """How warm its tissue and organs are, its noise, and how much disease the detector sees in it."""
+    """Give how warm a scan's tissue and organs are, its noise, and how much disease the detector sees in it."""
     suv = pet.thinned(9).values
     levels = np.percentile(np.r_[0.1, suv[suv > 0.1]], _PERCENTILES)
     sure = np.count_nonzero((boxes.score > 0.5) & (boxes.view < views.camera.unique)) / views.camera.unique

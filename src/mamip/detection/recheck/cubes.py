@@ -16,7 +16,7 @@ class Cutter:
         self.body = _body_build(pet) if "body" in names else pet
 
     def __call__(self, voxels: np.ndarray) -> np.ndarray:
-        """(n, 3) voxels to (n, names, 17, 17, 17)."""
+        """Give the cubes round (n, 3) voxels, as (n, names, 17, 17, 17)."""
         out = np.zeros((len(voxels), len(self.names), CUBE, CUBE, CUBE), np.float32)
         for scale, name in enumerate(self.names):
             voxel_mm = np.array(CUBE_VOXEL_MM[name])
@@ -48,7 +48,7 @@ def _body_build(pet: Image) -> Image:
 
 
 def _taps(image: Image, centers: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(n, axes, 17, 2): the voxels on either side of each sample, and their linear weights, zero beyond the edge."""
+    """Give each sample's two neighbouring voxels and linear weights (zero beyond the edge), as (n, axes, 17, 2)."""
     last = np.array(image.grid.shape)[:, None] - 1
     at = centers[..., None] + (np.arange(CUBE) - CUBE // 2) * step[:, None]
     inside, at = (at >= -0.5) & (at <= last + 0.5), np.clip(at, 0, last)

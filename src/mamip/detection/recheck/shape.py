@@ -17,7 +17,7 @@ _QUANTILES = np.array([0.1, 0.5, 0.8, 0.95, 1])
 
 
 def shape(patches: np.ndarray) -> np.ndarray:
-    """From the fine and the middle cube: the uptake on shells round the peak, and the regions joined to it."""
+    """Measure the uptake on shells round the peak, and the regions joined to it, in the fine and the middle cube."""
     flat = patches.reshape(*patches.shape[:2], CUBE**3)
     peak = np.maximum(patches[:, 0, _HALF, _HALF, _HALF], 1e-3)[:, None]
     columns = []
@@ -35,7 +35,7 @@ def shape(patches: np.ndarray) -> np.ndarray:
 
 
 def _regions(patches: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the region round the centre above each falling level: the sums of products of (1, x, y, z), and its top."""
+    """Give the sums of products of (1, x, y, z), and the top, of the centre's region above each falling level."""
     sums, highest = np.zeros((*levels.shape, 4, 4)), np.zeros(levels.shape)
     _spread(patches, levels, np.empty(CUBE**3, np.int64), np.zeros(patches.shape, bool), sums, highest)
     return sums, highest

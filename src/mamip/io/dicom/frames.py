@@ -45,7 +45,7 @@ BEFORE_PIXELS, WHOLE = 0x7FE00007, 0xFFFFFFFF
 
 
 class _Silence:
-    """Ignores warnings while any thread is inside it. Threads must not each catch them, as the filters are global."""
+    """Warnings are ignored while any thread is inside this. The filters are global, so threads must share it."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._catching = threading.Lock(), 0, ExitStack()

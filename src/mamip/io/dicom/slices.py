@@ -46,7 +46,7 @@ class _Memory(NamedTuple):
 
 
 class SliceReader:
-    """Reads files into data sets that share their elements, and so must not be changed.
+    """This reads files into data sets that share their elements, and so must not be changed.
 
     Their file meta information has only the SOP class and the transfer syntax.
     """

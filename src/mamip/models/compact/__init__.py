@@ -8,7 +8,7 @@ RECHECK_INPUTS: Inputs = {
     "cubes": ("fine", "middle", "body", "column"),
     "features": ("peak", "shape", "noise", "course", "anatomy"),
 }
-"""What a rechecker that is trained today takes. None of it depends on the far parts of the scan."""
+"""A rechecker that is trained today takes this. None of it depends on the far parts of the scan."""
 SURVEY_INPUTS: Inputs = {"study": ("pet", "anatomy")}
 CT_CUBES = ("ct_fine", "ct_middle")
 """A rechecker that takes the CT has these after its other cubes. They lie where the first two of those do."""
@@ -16,7 +16,7 @@ UNDECLARED_RECHECK_INPUTS: dict[int, Inputs] = {
     1: {"cubes": ("fine", "maxima"), "features": ("peak", "place")},
     2: {"cubes": ("fine", "blank", "middle", "body"), "features": ("peak", "place", "whole_scan", "shape")},
 }
-"""By the format of the cards that did not declare them."""
+"""The keys are the formats of the cards that did not declare their inputs."""
 COMPACT = Architecture(
     "compact",
     load="mamip.detection.view_finder:load_compact",

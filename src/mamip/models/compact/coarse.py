@@ -1,4 +1,4 @@
-"""What the anatomy network is shown, and how its output is laid out."""
+"""Defines what the anatomy network is shown, and how its output is laid out."""
 
 import numpy as np
 

@@ -78,7 +78,7 @@ def unsided(positions_mm: np.ndarray) -> np.ndarray:
 
 
 class Surveyor:
-    """Runs the anatomy network of a model folder."""
+    """A surveyor runs the anatomy network of a model folder."""
 
     def __init__(self, folder: Path, takes_ct: bool = False, tuning: SurveyTuning | None = None) -> None:
         self.tuning = tuning or SurveyTuning()

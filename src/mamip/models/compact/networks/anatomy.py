@@ -10,7 +10,7 @@ _WIDTHS = (16, 40, 64)
 
 
 class _Residual(nn.Module):
-    """Without normalisation, through which uptake anywhere in the scan would change the result everywhere."""
+    """It has no normalisation, through which uptake anywhere in the scan would change the result everywhere."""
 
     def __init__(self, width: int, dilation: int = 1) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class _Residual(nn.Module):
 
 
 class AnatomyNetwork(nn.Module):
-    """(n, x, y, z) SUV to the logits of each voxel, and to each cell's position and a logit that the scan is turned.
+    """From (n, x, y, z) SUV it gives each voxel's logits, and each cell's position and logit that the scan is turned.
 
     The CT comes last among each layer's inputs, so that a network without it can be widened.
     """
@@ -40,7 +40,7 @@ class AnatomyNetwork(nn.Module):
         self.cells = nn.Sequential(nn.ReLU(), nn.Conv3d(b, 32, 1), nn.ReLU(), nn.Conv3d(32, 4, 1))
 
     def features(self, suv: Tensor, ct: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """What `voxels` takes for each cell, with the channels last, and (n, 4, x / 4, y / 4, z / 4)."""
+        """Give what `voxels` takes for each cell, with the channels last, and the cells as (n, 4, x / 4, y / 4, z / 4)."""
         suv = in_cells(suv)
         scales = [torch.log(suv + 0.5) / 1.5, suv.clamp(max=2) - 0.5]
         voxels = torch.cat(scales if ct is None else [*scales, 2 * in_cells(ct) - 1], 4)
@@ -51,13 +51,13 @@ class AnatomyNetwork(nn.Module):
         return torch.cat([fine.permute(0, 2, 3, 4, 1), voxels], 4), self.cells(middle)
 
     def forward(self, suv: Tensor, ct: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Of one scan: (CLASSES + 1, x, y, z) and (4, x / 4, y / 4, z / 4)."""
+        """Give one scan's logits as (CLASSES + 1, x, y, z), and its cells as (4, x / 4, y / 4, z / 4)."""
         features, cells = self.features(suv, ct)
         logits = self.voxels(features[0]).reshape(*features.shape[1:4], CELL, CELL, CELL, CLASSES + 1)
         return logits.permute(6, 0, 3, 1, 4, 2, 5).reshape(CLASSES + 1, *suv.shape[1:]), cells[0]
 
 
 def in_cells(volume: Tensor) -> Tensor:
-    """(n, x, y, z) to (n, x / 2, y / 2, z / 2, 8)."""
+    """Rearrange (n, x, y, z) as (n, x / 2, y / 2, z / 2, 8)."""
     x, y, z = (side // CELL for side in volume.shape[1:])
     return volume.reshape(-1, x, CELL, y, CELL, z, CELL).permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, x, y, z, CELL**3)

@@ -17,7 +17,10 @@ def _conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3, dilation:
 
 
 class CompactNetwork(nn.Module):
-    """(n, channels, rows, columns) encoded MIPs to (n, 5, rows / 2, columns / 2): logit, centre offset and log size."""
+    """It turns (n, channels, rows, columns) encoded MIPs into (n, 5, rows / 2, columns / 2).
+
+    The five channels are the logit, the centre's offset and the logarithm of the size.
+    """
 
     size_multiple = 16
 

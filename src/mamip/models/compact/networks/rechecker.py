@@ -10,7 +10,7 @@ from mamip.models.inputs import CUBE, FEATURE_COUNTS
 
 _WAVES = 48
 _WIDTHS = {"fine": (24, 32, 64), "middle": (16, 24, 64), "body": (16, 0, 96), "column": (16, 16, 48)}
-"""For the branch of each cube: the channels of its blocks, of the convolution that mixes them, and of its output."""
+"""Each cube's branch has so many channels in its blocks, in the convolution that mixes them, and in its output."""
 
 
 def feature_count(declared: Inputs) -> int:
