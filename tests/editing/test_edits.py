@@ -270,8 +270,10 @@ def test_any_sequence_of_edits(seed):
 
         if named is not None:  # another lesion loses no more than the voxels that a named one has now
             new = {lesion.id for lesion in edited.everything if lesion.id not in reading or edit[0] == "add"}
-            own = (x for n in (named | new) - {None} if n in edited for x in (edited[n].region, edited[n].basis.extent))
-            taken = Region.union(edited.study.grid, own)
+            held = (
+                x for n in (named | new) - {None} if n in edited for x in (edited[n].region, edited[n].basis.extent)
+            )
+            taken = Region.union(edited.study.grid, held)
             for number in set(lesions_named(list(changes))) - named - new:
                 was, now = reading[number], edited[number]
                 assert not len(now.region - was.region) and not len(was.region - now.region - taken), edit

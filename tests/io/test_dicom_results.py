@@ -67,7 +67,7 @@ def errors(tool, folder):
 
 
 def structure_file(folder, lesion):
-    (path,) = [own for own in folder.iterdir() if re.match(rf"GTV[pn]?{lesion.id}[_.^]", own.name)]
+    (path,) = [file for file in folder.iterdir() if re.match(rf"GTV[pn]?{lesion.id}[_.^]", file.name)]
     return path
 
 
@@ -133,7 +133,7 @@ def test_names_read_back_unchanged(tool, tmp_path, character_set, name):
     result = written(shapes(), tmp_path, SpecificCharacterSet=character_set, PatientName=name, StudyDescription=name)
     write(edited(result, [Decide(1, remarks=Remarks(comment="≥ 5 mm"))]), tmp_path / "dicom")
     assert {(str(d.PatientName), d.StudyDescription) for d in dicom.load(tmp_path / "dicom")} == {(name, name)}
-    assert any(own.VR == "UT" and "≥ 5 mm" in own.value for own in pydicom.dcmread(tmp_path / "dicom/sr.dcm").iterall())
+    assert any(x.VR == "UT" and "≥ 5 mm" in x.value for x in pydicom.dcmread(tmp_path / "dicom/sr.dcm").iterall())
     assert pydicom.dcmread(tmp_path / "dicom/rtstruct.dcm").SpecificCharacterSet == character_set
     assert errors(tool, tmp_path / "dicom") == []
 
@@ -204,14 +204,14 @@ def test_objects_that_differ_never_share_a_uid(tmp_path):
         write(mamip.detect(dicom.save(slices, tmp_path / f"in{n}")), tmp_path / f"out{n}")
         for path in (tmp_path / f"out{n}").iterdir():
             contents[pydicom.dcmread(path).SOPInstanceUID].add(path.read_bytes())
-    assert all(len(own) == 1 for own in contents.values())
+    assert all(len(values) == 1 for values in contents.values())
     assert all(path.read_bytes() == (tmp_path / "out1" / path.name).read_bytes() for path in tmp_path.glob("out0/*"))
 
 
 def test_the_reports_units_are_the_standards(tmp_path):
     written(shapes(), tmp_path)
     report = pydicom.dcmread(tmp_path / "dicom/sr.dcm")
-    units = {own.value[0].CodeValue for own in report.iterall() if own.keyword == "MeasurementUnitsCodeSequence"}
+    units = {x.value[0].CodeValue for x in report.iterall() if x.keyword == "MeasurementUnitsCodeSequence"}
     suv, volume = ({code.value for code in group.concepts.values()} for group in (codes.CID85, codes.CID7462))
     assert (len(units & suv), len(units & volume), units - suv - volume) == (1, 1, {"g", codes.UCUM.Millimeter.value})
 
@@ -222,11 +222,13 @@ def test_sites_are_valid_and_dcmqi_reads_them_back(tool, tmp_path):
     assert errors(tool, tmp_path / "dicom") == []
     run(tool, tmp_path, "tid1500reader", "--inputDICOM", "dicom/sr.dcm", "--outputMetadata", "sr.json")
     rib, liver, *_ = json.loads((tmp_path / "sr.json").read_text())["Measurements"]
-    found = [own["CodeValue"] for own in (rib["FindingSite"], rib["Laterality"], liver["FindingSite"])]
+    found = [code["CodeValue"] for code in (rib["FindingSite"], rib["Laterality"], liver["FindingSite"])]
     assert found == [code.value for code in (codes.SCT.Rib, codes.SCT.Left, codes.SCT.Liver)]
     run(tool, tmp_path, "segimage2itkimage", "--inputDICOM", "dicom/seg.dcm", "--outputDirectory", ".", "-p", "seg")
     segments = [
-        own for group in json.loads((tmp_path / "seg-meta.json").read_text())["segmentAttributes"] for own in group
+        segment
+        for group in json.loads((tmp_path / "seg-meta.json").read_text())["segmentAttributes"]
+        for segment in group
     ]
     assert segments[0]["AnatomicRegionSequence"]["CodeValue"] == codes.SCT.Rib.value
 

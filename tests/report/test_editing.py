@@ -142,9 +142,9 @@ def test_a_typed_threshold_takes_what_it_says(served, folder):
         served.keyboard.type("50\n")
         assert [request["edit"]["value"] for request in requests()] == [50]
     assert_from(0.5 * pet.values[near].max())
-    for senseless in ("", "a rib", "0", "500"):
+    for mistyped in ("", "a rib", "0", "500"):
         served.keyboard.press("Backspace")
-        served.keyboard.type(senseless + "\n")
+        served.keyboard.type(mistyped + "\n")
         assert_from(0.5 * pet.values[near].max())
         expect(box).to_have_value("50")
     served.keyboard.type("9,5")

@@ -170,21 +170,21 @@ def test_the_readers_words_stay_text_everywhere(folder):
     assert document.EncapsulatedDocument[: document.EncapsulatedDocumentLength] == (folder / "report.pdf").read_bytes()
     report = highdicom.sr.srread(folder / "dicom/sr.dcm").content
     sites = [group.finding_sites[0] for group in report.get_volumetric_roi_measurement_groups()]
-    assert [(own.value.value, own.laterality) for own in sites] == [
+    assert [(site.value.value, site.laterality) for site in sites] == [
         ("113197003", codes.SCT.Left),
         ("36086000", codes.SCT.Right),
     ]
     segment = highdicom.seg.segread(folder / "dicom/seg.dcm").get_segment_description(1)
     assert segment.anatomic_regions == [codes.SCT.Rib]
     structures = pydicom.dcmread(folder / "dicom/rtstruct.dcm")
-    assert [own.ROIName for own in structures.StructureSetROISequence] == ["GTV1^Rib_L", "GTVn2^OB_R"]
-    assert {own.RTROIInterpretedType for own in structures.RTROIObservationsSequence} == {"GTV"}
+    assert [roi.ROIName for roi in structures.StructureSetROISequence] == ["GTV1^Rib_L", "GTVn2^OB_R"]
+    assert {roi.RTROIInterpretedType for roi in structures.RTROIObservationsSequence} == {"GTV"}
 
 
 def test_the_codes_are_the_standards():
     meanings = {}
-    for own in concepts["SCT"].values():
-        for value, (meaning, _) in own.items():
+    for by_value in concepts["SCT"].values():
+        for value, (meaning, _) in by_value.items():
             meanings[value] = f"{meanings.get(value, '')} {meaning.lower()}"
     assert [meaning for value, meaning in ANATOMY.values() if meaning.lower() not in meanings[value]] == []
 

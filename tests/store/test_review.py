@@ -138,9 +138,9 @@ def test_a_review_opens_its_own_study_and_not_the_rest_of_the_input(cli, tmp_pat
         dicom.save(dicom.of_scan(scans.body().study, PatientID=name), tmp_path / "in" / name)
     cli("detect", tmp_path / "in", "-o", tmp_path / "out", "--no-dicom")
     folder = next(
-        own.parent
-        for own in tmp_path.glob("out/*/findings.json")
-        if scans.findings_in(own.parent)["source"]["patient_id"] == "a"
+        file.parent
+        for file in tmp_path.glob("out/*/findings.json")
+        if scans.findings_in(file.parent)["source"]["patient_id"] == "a"
     )
     opened, open_file = set(), File.open
     monkeypatch.setattr(File, "open", lambda file: (opened.add(file.path.parent.name), open_file(file))[1])

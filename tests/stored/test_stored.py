@@ -126,7 +126,7 @@ def test_a_staged_review_and_its_links_open_whole(tmp_path):
     np.testing.assert_array_equal(reading.mask(), nibabel.load(THIRD / "reviewed/lesions.nii.gz").dataobj)
     dated = (replace(reading, study=replace(reading.study, date=day)) for day in ("2026-01-05", "2026-07-05"))
     matches = mamip.compare(*dated, links=THIRD / "links.json").matches
-    assert sorted((own.earlier, own.later) for own in matches) == [([], [1]), ([1], [])]
+    assert sorted((match.earlier, match.later) for match in matches) == [([], [1]), ([1], [])]
 
 
 def test_drafts_become_edits_and_undo_nothing_that_was_saved(tmp_path):

@@ -204,8 +204,8 @@ def structure_set(pet, structures, types=None):
             item(
                 ReferencedROINumber=n,
                 ContourSequence=[
-                    item(ContourGeometricType="CLOSED_PLANAR", ContourData=own.round(4).ravel().tolist())
-                    for own in contours
+                    item(ContourGeometricType="CLOSED_PLANAR", ContourData=contour.round(4).ravel().tolist())
+                    for contour in contours
                 ],
             )
             for n, (_, contours) in numbered
