@@ -95,7 +95,6 @@ def _entry(
         progress = read_progress(folder.path, versions[0])
         progress.journal.catch_up()
         findings = progress.findings
-        is_sample = any(notice.code == "simulated_sample" for notice in findings.notices)
         return ReviewEntry(
             versions=versions,
             state=progress.state,
@@ -104,9 +103,9 @@ def _entry(
             is_amendment=progress.is_amendment,
             has_amended_response=_has_amended_response(folder.path),
             second_read=SecondRead(folder.path).status(),
-            assignable=() if is_sample else assignable(findings.source, progress.journal),
+            assignable=() if findings.is_sample else assignable(findings.source, progress.journal),
             patient_name=_patient_name(folder, findings),
-            is_sample=is_sample,
+            is_sample=findings.is_sample,
         )
     except (Refusal, OSError) as error:
         return ReviewEntry(versions=versions, problem=one_line(error))

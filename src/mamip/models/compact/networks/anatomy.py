@@ -40,7 +40,7 @@ class AnatomyNetwork(nn.Module):
         self.cells = nn.Sequential(nn.ReLU(), nn.Conv3d(b, 32, 1), nn.ReLU(), nn.Conv3d(32, 4, 1))
 
     def features(self, suv: Tensor, ct: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Give what `voxels` takes for each cell, with the channels last, and the cells as (n, 4, x / 4, y / 4, z / 4)."""
+        """Give what `voxels` takes for each cell, channels last, and the cells as (n, 4, x / 4, y / 4, z / 4)."""
         suv = in_cells(suv)
         scales = [torch.log(suv + 0.5) / 1.5, suv.clamp(max=2) - 0.5]
         voxels = torch.cat(scales if ct is None else [*scales, 2 * in_cells(ct) - 1], 4)
