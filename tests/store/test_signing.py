@@ -14,7 +14,9 @@ import pytest
 import mamip
 from mamip.apps.worklist.identity import Identity
 from mamip.apps.worklist.worklist import Worklist
+from mamip.store.findings import Findings
 from mamip.store.log import events
+from mamip.store.review_state import ReviewProgress
 from tests.support import dicom, scans
 from tests.support.department import SteppedNode
 from tests.support.dicom_checks import dicom_errors
@@ -187,6 +189,9 @@ def test_on_a_laptop_a_later_edit_does_not_go_under_the_signers_name(at_node):
     tab.decide("accepted")
     tab.save()
     tab.sign("Anna Berg")
+    tab.write("A slip.")
+    tab.edit("undo")
+    assert ReviewProgress.of(folder, Findings.read(folder / "findings.json")).readers == ("Anna Berg",)
     tab.write("Later words.")
     assert "Read by: Anna Berg; user laptop\n" in tab.view["text"]
     tab.save()

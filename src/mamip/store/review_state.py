@@ -50,6 +50,8 @@ class ReviewProgress:
     @property
     def readers(self) -> tuple[str, ...]:
         """These are the names of all who changed or saved it, and it is empty if no name is known."""
+        if self.signature and not self.has_unsaved_edits:  # an edit that was undone leaves the signed report as it is
+            return self.findings.sign_off.readers
         return readers_of(self.journal.entries, self.findings.letter.reader)
 
     @property
