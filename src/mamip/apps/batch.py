@@ -1,6 +1,7 @@
 """Reads every scan in the inputs, each into a folder of its own."""
 
 import gc
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -150,14 +151,16 @@ def with_figures(inputs: list[Input], overrides: Overrides, patients: Path | Non
 
 
 _loaded: dict[tuple[str, Recipe], Pipeline] = {}
+_loading = threading.Lock()
 
 
 def _pipeline(model: Model, recipe: Recipe) -> Pipeline:
-    """Give the pipeline, which is loaded once in each process."""
-    if (model.digest, recipe) not in _loaded:
-        _loaded.clear()
-        _loaded[model.digest, recipe] = Pipeline(model, recipe)
-    return _loaded[model.digest, recipe]
+    """Give the pipeline, which is loaded once in each process, also where two scans are read at a time."""
+    with _loading:
+        if (model.digest, recipe) not in _loaded:
+            _loaded.clear()
+            _loaded[model.digest, recipe] = Pipeline(model, recipe)
+        return _loaded[model.digest, recipe]
 
 
 def _reader(task: _Task, model: Model, recipe: Recipe) -> Reader:
