@@ -34,7 +34,7 @@ def open_cohort(
         if unreviewed and root.exists():
             raise Misuse(f"`unreviewed=` takes an output folder of `mamip detect`, and {root} holds no results.")
         return read_cohort(root, tracer, structures)
-    sources = [Path(state.findings.source.path) for state in states]
+    sources = [Path(state.findings.source.path) for state in states if not state.findings.is_sample]
     cohort = Cohort(
         "results, reviewed or not" if unreviewed else "reviewed results",
         simulated=all(source.name and is_simulated(source.parent) for source in sources),
