@@ -7,7 +7,9 @@ import pytest
 
 from mamip import Refusal
 from mamip.apps.node.fetcher import fetch_earlier
+from mamip.apps.node.queue import Queue
 from mamip.apps.node.settings import NodeSettings, pacs_of
+from mamip.plumbing.files import digest
 from tests.support import dicom, scans
 from tests.support.odd_pacs import OddWeb, tiny_pet
 
@@ -15,6 +17,15 @@ from tests.support.odd_pacs import OddWeb, tiny_pet
 def fetch(node):
     for lookup in node.queue.lookups("is_open"):
         fetch_earlier(lookup, node.queue, node.settings, threading.Event())
+
+
+def test_a_study_that_is_sent_while_it_is_retrieved_counts_as_sent(tmp_path):
+    with closing(Queue(tmp_path, create=True)) as queue:
+        queue.receive(b"image", "patient", "sent", "series", "instance", "PT")
+        for study in ("sent", "fetched"):
+            with queue.adding_fetched(digest("patient", study)):
+                queue.add_image(b"image", "patient", study, "series", "instance", "PT")
+        assert [queue.is_fetched(digest("patient", study)) for study in ("sent", "fetched")] == [False, True]
 
 
 def test_the_earlier_scan_is_fetched_and_compared_but_not_sent(node, cli, monkeypatch):

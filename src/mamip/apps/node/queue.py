@@ -233,9 +233,13 @@ class Queue:
 
     @contextmanager
     def adding_fetched(self, study: str) -> Iterator[None]:
-        """The study is not read until this block has finished, however long a kill puts that off."""
+        """The study is not read until this block has finished, however long a kill puts that off.
+
+        If somebody has sent its PET to the node while it was being retrieved, it counts as sent.
+        """
         with self._lock, self._db:
-            self._db.execute("INSERT OR IGNORE INTO fetched (study) VALUES (?)", (study,))
+            was_received = self.has_study(study)
+            self._db.execute("INSERT OR IGNORE INTO fetched (study, was_received) VALUES (?, ?)", (study, was_received))
         yield
         with self._lock, self._db:
             self._db.execute("UPDATE fetched SET is_whole = 1 WHERE study = ?", (study,))
