@@ -16,7 +16,10 @@ from mamip.apps.intake.arrival import INCOMING, Arrival, ArrivalFolder
 from mamip.apps.intake.upload import MOST_FILES, PIECE_BYTES, DroppedFile, Upload, dropped_names
 from mamip.apps.intake.worker import Worker, WorkerStopped
 from mamip.apps.worklist.worklist import Worklist
+from mamip.export.plan import plan_study
+from mamip.export.pseudonyms import Key
 from mamip.plumbing.errors import Refusal
+from mamip.store.cohort import open_cohort
 from tests.support import dicom, scans
 from tests.support.front import Refused, front_of
 from tests.support.pacs import encoded
@@ -210,6 +213,10 @@ def test_the_sample_says_that_it_is_simulated_and_has_nothing_to_send(front, out
     folder = out / row["name"]
     assert row["is_sample"] and not row["assignable"] and "is simulated" in (folder / "report.txt").read_text()
     assert not (folder / "dicom").exists() and mamip.load(folder).study.ct
+    left_out = plan_study(out, Key(bytes(32)), None, False, None, False).left_out
+    assert [scan.folder for scan in left_out if scan.reason == "sample"] == [folder.name]
+    with pytest.raises(Refusal, match="simulated sample"):
+        open_cohort(folder, unreviewed=True)
     with pytest.raises(Refused, match="Only the simulated sample"):
         front.post("remove-sample", {"scan": folder_of(out, front.drop({"pet.nii": as_nifti(1.1)})).name})
     front.post("remove-sample", {"scan": row["name"]})
