@@ -181,8 +181,7 @@ def test_a_laptop_hides_the_first_read_from_everybody_meanwhile(made, tmp_path, 
     page.wait_for_selector("body[data-ready]")
     assert page.request.get(page.url.replace("/second-read", "")).status == 403
     page.click("#accept-rest")
-    page.click("#save")
-    page.click("#sign.primary")
+    page.click("#sign[title^='Save the review, and']")
     assert page.input_value("#signer") == "Carlos Díaz"
     page.click("#sign-confirm")
     page.wait_for_selector("#state:has-text('Signed by Carlos Díaz')")

@@ -131,6 +131,7 @@ def test_a_signer_is_told_of_a_colleagues_change(at_node):
     refusal = anna.tries_to_sign()["message"]
     assert refusal.startswith("Bo Ek changed this review") and "Rejected lesion 2" in refusal
     assert bo.tries_to_sign()["message"] == "Save the review before you sign it."
+    assert bo.told["saves_before_signing"] and not anna.told["saves_before_signing"]
 
 
 def test_an_edit_is_an_amendment_that_goes_out_only_with_a_new_signature(at_node, made, cli):

@@ -20,6 +20,7 @@ from mamip.report.referral import Referral
 from mamip.report.scan_view import View, lesion_view, picture_stamp, scan_view
 from mamip.store.dependents import comparisons_of
 from mamip.store.editor import Editing
+from mamip.store.journal import Entry
 from mamip.store.open_review import OpenReview
 from mamip.store.response import SignedResponse
 from mamip.store.review_state import ReviewProgress
@@ -80,10 +81,12 @@ class ScanConnection(Connection):
         review, progress = self.editor, self.editor.progress
         state = progress.state  # the node's queue is asked only where it matters, and so never while a reader edits
         is_held = state != "open" and self._sender.holds(review.folder.path, progress)
+        obstacle = self._why_not_signable()
         return {
             "progress": self._progress(),
             "state_words": _state_in_words(progress, is_held),
-            "signing": self._signer.view(review.sign_off, review.stamp, self._why_not_signable()),
+            "signing": self._signer.view(review.sign_off, review.stamp, obstacle),
+            "saves_before_signing": bool(obstacle) and not review.value.undecided and not self._unsaved_of_colleagues(),
             "can_send": is_held and not progress.needs_signature,
             "send_failure": self._sender.failure(review.folder.path) if state == "released" else "",
             "has_text_aside": review.text_aside is not None,
@@ -122,9 +125,7 @@ class ScanConnection(Connection):
 
     def _why_not_signable(self) -> str:
         """A reader who was only told to save would sign a colleague's changes without knowing of them."""
-        review = self.editor
-        unsaved = review.journal.changes_after(review.saved_through, review.run) if review.has_unsaved_edits else []
-        of_colleagues = [entry for entry in unsaved if entry.name and entry.author != self.identity.login]
+        review, of_colleagues = self.editor, self._unsaved_of_colleagues()
         if not of_colleagues or review.value.undecided:
             return review.why_not_signable
         names = " and ".join(dict.fromkeys(entry.name for entry in of_colleagues))
@@ -132,6 +133,11 @@ class ScanConnection(Connection):
             f"{names} changed this review since it was saved. The last change was: {of_colleagues[-1].words}. "
             "Check the review, and save it before you sign."
         )
+
+    def _unsaved_of_colleagues(self) -> list[Entry]:
+        review = self.editor
+        unsaved = review.journal.changes_after(review.saved_through, review.run) if review.has_unsaved_edits else []
+        return [entry for entry in unsaved if entry.name and entry.author != self.identity.login]
 
     def _responses_amended_by_saving(self) -> list[str]:
         if not self.editor.has_unsaved_edits:

@@ -124,6 +124,8 @@ export interface SigningView {
 
 export interface ScanUpdate {
   signing?: SigningView;
+  /** Whether only a Save is missing, and no colleague's change would be saved with it. Sign then saves first. */
+  saves_before_signing?: boolean;
   /** Why the PACS does not have the result yet, if sending has failed. */
   send_failure?: string;
   view: ScanView;

@@ -4,7 +4,7 @@
 import { byId, element, setText } from "#page/common/dom.js";
 import { sayFault } from "#page/common/messages.js";
 
-/** @typedef {{signing?: SigningView, can_send?: boolean, send_failure?: string}} SigningUpdate */
+/** @typedef {{signing?: SigningView, saves_before_signing?: boolean, can_send?: boolean, send_failure?: string}} SigningUpdate */
 
 /**
  * Show a dialog, which is removed when it closes.
@@ -24,23 +24,26 @@ export function openDialog(id, ...children) {
  * @param {(step: Step) => unknown} act
  * @param {() => string} describe Says in a sentence what would be signed.
  * @param {string} heading Heads the dialog, unless an amendment is signed.
+ * @param {(goOn: () => void) => unknown} prepare Does what must come before the dialog.
  */
-export function wireSignAndSend(latest, act, describe, heading = "Sign the report") {
+export function wireSignAndSend(latest, act, describe, heading, prepare = (goOn) => goOn()) {
   const sign = element("button", { id: "sign", hidden: true });
   const send = element("button", { id: "send", className: "primary", hidden: true }, "Send to the PACS");
-  sign.onclick = () => {
+  const beginSigning = () => {
     const { signing } = latest();
+    if (document.getElementById("sign-dialog")) return; // the button was clicked twice
     if (signing?.obstacle) sayFault(signing.obstacle);
     else if (signing) askForSignature(signing, heading, describe(), act);
   };
+  sign.onclick = () => prepare(beginSigning);
   send.onclick = () => act({ action: "send" });
   byId("signing").append(sign, send);
   let saidFailure = "";
   return () => {
-    const { signing, can_send, send_failure = "" } = latest();
+    const { signing, saves_before_signing, can_send, send_failure = "" } = latest();
     sign.hidden = !signing || Boolean(signing.signature);
     sign.className = signing?.obstacle ? "" : "primary";
-    sign.title = signing?.obstacle ?? "";
+    sign.title = saves_before_signing ? "Save the review, and sign it" : (signing?.obstacle ?? "");
     setText(sign, signing?.amendment ? "Sign the amendment" : "Sign");
     byId("signing").title = [signing?.signature, signing?.amendment].join(" ").trim();
     send.hidden = !can_send;

@@ -19,6 +19,8 @@ export function wireSigning(station) {
     () => station.update,
     (step) => station.turns.take(() => station.act(step)),
     () => describe(station),
+    "Sign the report",
+    (goOn) => station.turns.take(() => station.prepareSigning(goOn)),
   );
 }
 

@@ -181,6 +181,21 @@ export class Workstation extends Reviewing {
   }
 
   /**
+   * Save the review if nothing else keeps it from being signed.
+   * @param {() => void} goOn It is not called if saving fails.
+   */
+  prepareSigning(goOn) {
+    for (const apply of this.beforeSaving) apply();
+    this.#onceTextsAreKept(async () => {
+      if (this.update.saves_before_signing) {
+        say("Saving…");
+        if (sayAnswer(await this.review.save()).outcome !== "done") return;
+      }
+      goOn();
+    });
+  }
+
+  /**
    * Ask for a step such as signing or sending, once Python has all that the reader has entered.
    * @param {Step} step
    */
