@@ -13,6 +13,7 @@ from mamip.apps.worklist.identity import Identity
 from mamip.apps.worklist.sender import Sender
 from mamip.apps.worklist.signer import Signer, Signing
 from mamip.domain.reading import Reading
+from mamip.domain.stage import EQUIVOCAL_FOCUS
 from mamip.editing.base import Stated
 from mamip.editing.edits import ScanEdit
 from mamip.plumbing.errors import Refusal
@@ -157,8 +158,11 @@ class ScanConnection(Connection):
             raise Refusal(reason)
 
     def _still_to_check(self) -> list[str]:
-        count = len(self.editor.saved.undecided)
-        return [f"{count} {'lesion is' if count == 1 else 'lesions are'} still to check."] if count else []
+        undecided = self.editor.saved.undecided
+        foci = sum(finding.status == "candidate" for finding in undecided)
+        kinds = (len(undecided) - foci, ("lesion", "lesions")), (foci, EQUIVOCAL_FOCUS)
+        counted = " and ".join(f"{count} {one if count == 1 else several}" for count, (one, several) in kinds if count)
+        return [f"{counted} {'is' if len(undecided) == 1 else 'are'} still to check."] if undecided else []
 
     def _send(self, by: Editing) -> View:
         review = self.editor
