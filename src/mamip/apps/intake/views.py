@@ -1,5 +1,6 @@
 """Words the arrivals for the worklist's page. See report/page/worklist/types.d.ts."""
 
+from collections.abc import Collection
 from urllib.parse import quote
 
 from mamip.apps.intake.arrival import Arrival, ScanOutcome
@@ -8,11 +9,15 @@ from mamip.report.scan_view import View
 from mamip.store.names import REPORT
 
 _OUTCOME_WORDS = {"read": "Ready to review.", "known": "It was in the worklist already."}
+_REVIEWED = "It has been reviewed."
 _MOST_READY_SHOWN = 3
 
 
-def arrival_view(arrival: Arrival) -> View:
-    """Of many scans that went well, none is listed, since each has its row in the worklist."""
+def arrival_view(arrival: Arrival, reviewed: Collection[str]) -> View:
+    """Of many scans that went well, none is listed, since each has its row in the worklist.
+
+    `reviewed` names the scans that have nothing left to check.
+    """
     ready = [key for key, outcome in arrival.outcomes.items() if outcome.name]
     shown = {key: x for key, x in arrival.outcomes.items() if not x.name or len(ready) <= _MOST_READY_SHOWN}
     has_failed = arrival.can_retry or any(outcome.status == "failed" for outcome in shown.values())
@@ -27,7 +32,7 @@ def arrival_view(arrival: Arrival) -> View:
         "notes": arrival.notes,
         "can_retry": arrival.step == "ended" and has_failed,
         "has_open_work": arrival.needs_files,
-        "scans": [_outcome_view(key, outcome, arrival.answers.get(key, Answer())) for key, outcome in shown.items()],
+        "scans": [_outcome_view(key, x, arrival.answers.get(key, Answer()), reviewed) for key, x in shown.items()],
     }
 
 
@@ -53,12 +58,13 @@ def _progress_words(arrival: Arrival, ready: int) -> str:
     return f"{ready} of {len(arrival.outcomes)} scans are in the worklist" if len(arrival.outcomes) > 1 else ""
 
 
-def _outcome_view(key: str, outcome: ScanOutcome, answer: Answer) -> View:
+def _outcome_view(key: str, outcome: ScanOutcome, answer: Answer, reviewed: Collection[str]) -> View:
+    is_reviewed = outcome.status == "read" and outcome.name in reviewed
     view = {
         "key": key,
         "title": outcome.title,
         "status": outcome.status,
-        "message": _OUTCOME_WORDS.get(outcome.status, outcome.message),
+        "message": _REVIEWED if is_reviewed else _OUTCOME_WORDS.get(outcome.status, outcome.message),
         "address": f"{quote(outcome.name)}/{REPORT}" if outcome.name else None,
     }
     if not (question := outcome.question):

@@ -118,10 +118,14 @@ class Worklist:
 
     def front_view(self, asked: PageRequest, identity: Identity) -> View:
         """Give all that the worklist's page shows. The arrivals come first, so that none is ahead of its row."""
-        arrivals = [arrival_view(arrival) for arrival in reversed(self.intake.arrivals())]
+        arrivals = self.intake.arrivals()
         with self._opening:
             open_scans = [path.name for path in self._open if path.parent == self.output.path]
-        return {"arrivals": arrivals, "table": self.front.table(asked, identity, open_scans), "pacs": self.pacs.view()}
+        table, rows = self.front.table(asked, identity, open_scans), self.listing.rows_at_hand(identity).rows
+        added = (outcome.name for arrival in arrivals for outcome in arrival.outcomes.values())
+        reviewed = {name for name in added if name in rows and rows[name].state != "failed" and not rows[name].is_to_check}
+        views = [arrival_view(arrival, reviewed) for arrival in reversed(arrivals)]
+        return {"arrivals": views, "table": table, "pacs": self.pacs.view()}
 
     def known_studies(self) -> set[str]:
         """Give the UIDs of the studies that have a result here."""
