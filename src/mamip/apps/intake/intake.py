@@ -69,6 +69,8 @@ class Intake:
                     self._end(held, _CUT_OFF)
                 elif arrival.step != "ended":
                     self._queue(held)
+                elif arrival.went_well:
+                    folder.remove()
                 elif not arrival.needs_files:
                     folder.remove_files()
 
