@@ -13,6 +13,7 @@ import pytest
 
 import mamip
 from mamip.apps.intake.arrival import INCOMING, Arrival, ArrivalFolder
+from mamip.apps.intake.questions import Answer
 from mamip.apps.intake.upload import MOST_FILES, PIECE_BYTES, DroppedFile, Upload, dropped_names
 from mamip.apps.intake.worker import Worker, WorkerStopped
 from mamip.apps.worklist.worklist import Worklist
@@ -238,3 +239,11 @@ def test_a_folder_of_other_files_is_not_taken_for_results(tmp_path):
     with pytest.raises(Refusal, match="holds no results"):
         Worklist(tmp_path)
     assert Worklist(tmp_path / "new").output.path.is_dir()
+
+
+def test_an_injection_time_may_be_typed_with_a_point():
+    for typed, meant in (("9.30", "09:30:00"), ("31.1.2025 14.05", "2025-01-31 14:05:00")):
+        assert Answer(figures={"injection_time": typed}).overrides().injection_time == meant
+    for typed in ("9.5", "31.1.25"):
+        with pytest.raises(Refusal, match="not a time"):
+            Answer(figures={"injection_time": typed}).overrides()

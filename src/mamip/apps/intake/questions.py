@@ -1,5 +1,6 @@
 """Asks the reader for what a scan's files leave open: a figure for the SUV, or which of two series to read."""
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -73,6 +74,9 @@ class Question(BaseModel):
 
 
 def _value(field: Field, text: str) -> float | str:
+    """A time may be typed as 9.30. In a table that could be decimal hours, so only the page takes it."""
+    if field is FIELDS["injection_time"]:
+        return re.sub(r"(?<!\S)(\d\d?)\.(\d\d)$", r"\1:\2", text)
     return parse_number(text.lower().removesuffix(field.unit.lower())) if field.kind == "number" else text
 
 
