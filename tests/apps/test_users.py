@@ -83,6 +83,14 @@ def test_a_slip_is_refused_and_changes_nothing(users, out, quickly, cli):
     assert "not a folder" in cli("users", "add", out / "no/such", "axel", "--name", "Axel", status=1).err
 
 
+def test_a_mistyped_or_swapped_folder_is_not_made(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "results").mkdir()
+    for folder, login, words in (("resutls", "aberg", "mean results?"), ("aberg", "results", "before the login")):
+        assert words in " ".join(cli("users", "add", folder, login, "--name", "Anna Berg", status=1).err.split())
+        assert not (tmp_path / folder).exists()
+
+
 def test_a_password_is_asked_for_twice_at_a_terminal(cli, out, monkeypatch, quickly):
     typed = iter([PASSWORD, "another", PASSWORD, PASSWORD])
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)

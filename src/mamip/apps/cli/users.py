@@ -28,12 +28,13 @@ def add(
     ] = False,
 ) -> None:
     """Add a reader. The password is asked for, or read from standard input."""
-    accounts, is_new_folder = _accounts(out), not out.exists()
+    accounts = _accounts(out)
     accounts.check_new(login, name)
+    if not out.exists():
+        _refuse_slip(out, login)
+        _say(f"{out} will be a new results folder. The account holds only for the worklist that opens it.")
     account = accounts.add(login, name, None if single_sign_on else _new_password())
     _say(f"{account.name} can now sign in as {account.login}.")
-    if is_new_folder:
-        _say(f"{out} is a new results folder. The account holds only for the worklist that opens it.")
 
 
 @app.command("list", cls=Command)
@@ -90,6 +91,18 @@ def _accounts(out: Path) -> "Accounts":
     from mamip.apps.worklist.access.accounts import Accounts
 
     return Accounts(out)
+
+
+def _refuse_slip(out: Path, login: str) -> None:
+    """Refuse a new folder where one that exists was most likely meant."""
+    from difflib import get_close_matches
+
+    if_new = f"If {out} is to be a new one, make that folder first."
+    if Path(login).is_dir():
+        raise Refusal(f"there is no folder {out}, but {login} is one. Give the folder before the login. {if_new}")
+    beside = {path.name.lower(): path for path in out.parent.glob("*/")}
+    if similar := get_close_matches(out.name.lower(), beside, n=1, cutoff=0.8):
+        raise Refusal(f"there is no folder {out}. Did you mean {beside[similar[0]]}? {if_new}")
 
 
 def _say(text: str) -> None:
