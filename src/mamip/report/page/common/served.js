@@ -1,7 +1,7 @@
 // What a page does because `mamip open` serves it.
 /** @import { Progress } from "#page/protocol.js" */
 import { Connection } from "#page/common/connection.js";
-import { withReader } from "#page/common/credentials.js";
+import { needsLogin, withReader } from "#page/common/credentials.js";
 import { embedded } from "#page/common/dom.js";
 import { attempt } from "#page/common/draft.js";
 import { isTextField } from "#page/common/focus.js";
@@ -12,11 +12,15 @@ import { checkSession } from "#page/common/session.js";
 /** @type {{inWorklist: boolean} | null} It is null in a page that was opened from disk. */
 export const served = embedded("served");
 
+const AFTER_RESTART = needsLogin
+  ? "If the server was started again, you will be asked to sign in."
+  : "If mamip was started again, use the page that it opened.";
 const NO_CONNECTION =
   "There is no connection to mamip, so nothing can be changed for now. Your work so far is kept, and what you type " +
-  "stays in its field. The page keeps trying. If mamip was started again, use the page that it opened.";
+  `stays in its field. The page keeps trying. ${AFTER_RESTART}`;
 
-const OTHER_PICTURES = "The images in this page do not belong to the current result. Close mamip and start it again.";
+const RESTART = needsLogin ? "Ask whoever looks after mamip to start it again." : "Close mamip and start it again.";
+const OTHER_PICTURES = `The images in this page do not belong to the current result. ${RESTART}`;
 
 const WAITS_FOR_TYPING =
   "This scan has been corrected or analysed again. The page reloads when you stop typing, and keeps your text.";

@@ -1,8 +1,10 @@
 // The forms that ask for a password. Each stands in a dialog, so the page behind it keeps all that was typed.
-import { fetchWithToken } from "#page/common/credentials.js";
+import { fetchWithToken, needsLogin } from "#page/common/credentials.js";
 import { element } from "#page/common/dom.js";
 
-export const NO_CONNECTION = "There is no connection to mamip. Check that it is running, and try again.";
+export const NO_CONNECTION = needsLogin
+  ? "There is no connection to mamip. Try again in a moment. If it lasts, tell whoever looks after mamip."
+  : "There is no connection to mamip. Check that it is running, and try again.";
 
 const STYLE = `
 dialog.access { color-scheme: dark; width: 320px; padding: 28px; border: 1px solid #2a323e; border-radius: 8px;
