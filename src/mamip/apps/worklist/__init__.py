@@ -1,1 +1,1 @@
-"""`mamip open`: the worklist and the reports, for the user of this machine alone."""
+"""`mamip open` serves the worklist and the reports, on a laptop or to a department's readers."""
