@@ -107,6 +107,10 @@ class ScanRow:
         is_unfinished = self.state == "saved" and (self.to_check > 0 or self.is_amendment)
         return is_unfinished or self.has_amended_response or self.state in ("unread", "second_read", "open")
 
+    @property
+    def is_reviewed(self) -> bool:
+        return self.state != "failed" and not self.is_to_check
+
     @cached_property
     def group(self) -> str:
         """It is the same for all scans of one patient. A scan without an ID stands alone."""

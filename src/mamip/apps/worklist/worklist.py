@@ -123,7 +123,7 @@ class Worklist:
             open_scans = [path.name for path in self._open if path.parent == self.output.path]
         table, rows = self.front.table(asked, identity, open_scans), self.listing.rows_at_hand(identity).rows
         added = (outcome.name for arrival in arrivals for outcome in arrival.outcomes.values())
-        reviewed = {name for name in added if name in rows and rows[name].state != "failed" and not rows[name].is_to_check}
+        reviewed = {name for name in added if name in rows and rows[name].is_reviewed}
         views = [arrival_view(arrival, reviewed) for arrival in reversed(arrivals)]
         return {"arrivals": views, "table": table, "pacs": self.pacs.view()}
 
