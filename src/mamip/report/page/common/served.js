@@ -13,7 +13,7 @@ import { checkSession } from "#page/common/session.js";
 export const served = embedded("served");
 
 const AFTER_RESTART = needsLogin
-  ? "If the server was started again, you will be asked to sign in."
+  ? "If the server was started again, you may have to sign in again."
   : "If mamip was started again, use the page that it opened.";
 const NO_CONNECTION =
   "There is no connection to mamip, so nothing can be changed for now. Your work so far is kept, and what you type " +
