@@ -247,3 +247,14 @@ def test_an_injection_time_may_be_typed_with_a_point():
     for typed in ("9.5", "31.1.25"):
         with pytest.raises(Refusal, match="not a time"):
             Answer(figures={"injection_time": typed}).overrides()
+
+
+def test_a_scan_is_no_longer_ready_to_review_once_it_is_reviewed(front, out):
+    arrival = front.drop({"pet.nii": as_nifti(1.7)})
+    assert arrival["scans"][0]["message"] == "Ready to review."
+    tab = Tab(Worklist(out), folder_of(out, arrival).name)
+    tab.decide("accepted", 1)
+    assert tab.save()["message"] == "Saved and applied. 2 lesions are still to check."
+    tab.decide("accepted")
+    tab.save()
+    assert front.ended(arrival["id"])["scans"][0]["message"] == "It has been reviewed."
