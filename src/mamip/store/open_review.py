@@ -17,6 +17,7 @@ from mamip.domain.edit import STANDING, Decide, Draw, Edit, edited
 from mamip.domain.measurements import Point
 from mamip.domain.reading import Reading
 from mamip.domain.sign_off import Signature, SignOff
+from mamip.domain.stage import EQUIVOCAL_FOCUS
 from mamip.domain.study import Study
 from mamip.editing.base import Result, Stated
 from mamip.editing.edits import RestoreText
@@ -131,7 +132,10 @@ class OpenReview(Editor[Reading]):
     def why_not_signable(self) -> str:
         """Say what must happen before the review can be signed. It is empty if nothing must."""
         if undecided := self.value.undecided:
-            to_check = numbered(lesion.id for lesion in undecided)
+            lesions = [finding.id for finding in undecided if finding.status != "candidate"]
+            foci = [finding.id for finding in undecided if finding.status == "candidate"]
+            named = (numbered(lesions) if lesions else "", numbered(foci, *EQUIVOCAL_FOCUS) if foci else "")
+            to_check = "; ".join(filter(None, named))
             return f"Decide on every lesion and equivocal focus before you sign. Still to check: {to_check}."
         return "Save the review before you sign it." if self.needs_saving else ""
 
