@@ -67,7 +67,8 @@ def test_most_scans_without_lesions_have_no_finding():
 
 def test_no_finding_gives_valid_empty_results(cli, tmp_path):
     path = scans.save(scans.body().study, tmp_path / "clear.nii")
-    assert "no lesion found" in cli("detect", path, "-o", tmp_path, "--min-score", 1).out
+    printed = cli("detect", path, "-o", tmp_path, "--min-score", 1).out
+    assert "no definite lesion" in printed and "no lesion found" not in printed  # its lesions are now equivocal
     findings = scans.findings_in(tmp_path / "clear")
     assert (findings["format"], findings["lesions"], findings["totals"]["volume_ml"]) == (3, [], 0)
     assert not np.asarray(nibabel.load(tmp_path / "clear/lesions.nii.gz").dataobj).any()

@@ -67,7 +67,7 @@ def test_a_scan_is_neither_clear_nor_reviewed_while_the_second_readers_findings_
     assert reading.state == "partly reviewed" and "equivocal foc" in reading.mitnm
     text = (folder / "report.txt").read_text()
     assert "no lesion found" not in text and "is equivocal and is not counted" in text
-    assert int(scans.rows(tmp_path / "out")["a"]["to_check"]) == len(mamip.detect(study).lesions)
+    assert int(scans.rows(tmp_path / "out")["a"]["to_check"]) == len(mamip.detect(study).undecided)
     rejections = [{"id": lesion.id, "decision": "rejected"} for lesion in reading.equivocal]
     reading = mamip.review(folder, scans.decisions_for(folder, decisions=rejections))
     assert reading.reviewed and reading.summary() == "no lesion found" and "equivocal" not in reading.mitnm

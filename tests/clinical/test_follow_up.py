@@ -392,7 +392,7 @@ def test_the_worklist_offers_the_earlier_scan(page, serving, tmp_path):
         dicom.save(dicom.of_scan(scan, **dicom.on_day(date)), tmp_path / "in" / date)
     mamip.detect_all(tmp_path / "in", tmp_path / "out", dicom=False)
     page.goto(serving(tmp_path / "out"))
-    page.click("text=Compare with 2026-01-05")
+    page.click("a[title='Compare with 2026-01-05']")
     expect(page.locator("#recip")).to_contain_text("PR", timeout=60_000)
 
 

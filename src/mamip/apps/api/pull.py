@@ -43,9 +43,26 @@ def pull(
 
     For example, `mamip.pull("scans", pacs="ORTHANC@127.0.0.1:4242", table="patients.xlsx", earlier=True)`.
 
-    `pacs` is TITLE@HOST:PORT or a DICOMweb URL, and `config` a TOML file with a `[pacs]` table. Studies must fit all of
-    `patient`, `accession` and the dates that are given. A study that is missing or fails has a row that says so; only a
-    PACS that cannot be reached raises. The same call again goes on where this one has stopped.
+    Studies must fit all that is given. A study that is missing or fails has a row that says so; only a PACS that cannot
+    be reached raises. The same call again goes on where this one has stopped.
+
+    Args:
+        out: The folder for the studies.
+        pacs: The PACS, as TITLE@HOST:PORT or as a DICOMweb URL.
+        config: A TOML file with a `[pacs]` table.
+        patient: One patient ID, or several.
+        accession: One accession number, or several.
+        date: The day of the study, or several.
+        since: The first day of a range.
+        until: The last day of a range.
+        table: A CSV or .xlsx table of patients, accession numbers or dates.
+        earlier: Whether to retrieve each patient's earlier PSMA PET studies too.
+        tracer: The tracer that the studies must have.
+        dry_run: Whether only to search, and retrieve nothing.
+        ae_title: The AE title by which the PACS knows mamip.
+        move_port: The port to which the PACS sends by C-MOVE. Without it, C-GET is used.
+        user: The login for DICOMweb.
+        timeout: The seconds to wait for an answer.
     """
     first, last = (_checked_day(day) if day else None for day in (since, until))
     days = [_checked_day(day).isoformat() for day in _several(date)]

@@ -26,7 +26,7 @@ COMPACT = Architecture(
     inputs={"study": ("pet",), "views": ("faint", "logarithm")},
     family="2D heat map, anatomy, 3D recheck",
     backbone="its own U-Net",
-    parameters=1_436_797,
+    parameters=1_493_933,
     may_take_ct=True,
 )
 ARCHITECTURES = (COMPACT,)
