@@ -59,7 +59,7 @@ def real_tumours(pipeline):
     """Sarcomas in FDG PET. Their masks take in cold parts, so Dice cannot be high."""
     dice, shown = [], 0
     for folder in sorted(public("real-tumours").glob("*/")):
-        true = mamip.measure(folder / "PET.nii.gz", folder / "SEG.nii.gz")
+        true = mamip.measure(folder / "PET.nii.gz", folder / "SEG.nii.gz", structures=".")
         if true.totals.suv_max > 4:
             reading = pipeline(true.study)
             found, tumour = (Region.union(true.study.grid, each.regions().values()) for each in (reading, true))

@@ -33,10 +33,7 @@ def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
     early, late = (
         _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 500), (_SECOND_ROUND, 2800))
     )
-    unseen = replace(with_real_organs(PRESETS["shifted"], organs, "validation", torsos), spreading=0.1)
-    unseen = replace(unseen, burdens=("usual", "usual", "usual", "many"))
-    operated = replace(unseen, weight_kg=(45, 160), variants=tuple(MIX.items()))
-    validation = _mixed(_VALIDATED, 150, [unseen, operated])
+    validation = _mixed(_VALIDATED, 120, _for_calibration(organs, torsos))
     description = f"{len(train + early + late):,} simulated PSMA scans, {_CREDIT}"
     return TrainingData(train, validation, out / "work/cache", description, simulated=True, recheck=(early, late))
 
@@ -62,6 +59,17 @@ def _for_the_rechecker(wide: Settings, usual_build: Settings) -> list[Settings]:
     in_trunk = {variant: 0 if variant in ("extravasation", "limb_lesions") else share for variant, share in MIX.items()}
     lower = replace(whole[1], broken_ureters=0.25, variants=tuple(in_trunk.items()))
     return [*whole, replace(lower, coverage_mm=(-170, 350)), replace(lower, coverage_mm=(-130, 260))]
+
+
+def _for_calibration(organs: str, torsos: str) -> list[Settings]:
+    """Give other patients and scanners, with few lesions.
+
+    A score matters where one focus changes the stage. The many peaks of a heavy burden would outweigh those scans.
+    """
+    unseen = with_real_organs(PRESETS["shifted"], organs, "validation", torsos)
+    usual = replace(unseen, burdens=("usual",) * 6 + ("none", "many"))
+    variants = tuple((variant, share) for variant, share in MIX.items() if variant != "drained")
+    return [usual, replace(usual, weight_kg=(45, 160), variants=variants)]
 
 
 def _mixed(first_seed: int, count: int, kinds: list[Settings]) -> list[Case]:
