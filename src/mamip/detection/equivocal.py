@@ -9,9 +9,9 @@ from mamip.imaging.peaks import background
 from mamip.models.compact.survey import Survey
 from mamip.outlining.grower import across_faces
 
-LEAST_SCORE = 0.002
+LEAST_SCORE = 0.0006
 """Below this, a focus is equivocal only if it must be shown."""
-_LEAST_CONCERN = 0.01
+_LEAST_CONCERN = 0.003
 """A focus's concern is its score, times its SUV in units of `_USUAL_SUV`: a hot one is the worse to miss."""
 _USUAL_SUV, _MOST_WEIGHT = 3.0, 5.0
 _FALSE_MARKS = 3.0

@@ -22,18 +22,24 @@ _CREDIT = (
 )
 
 
-_SURVEYED, _FIRST_ROUND, _SECOND_ROUND, _VALIDATED = 1_000_000, 1_100_000, 1_200_000, 2_000_000
-"""The first seed of each set of scans. They lie far above the seeds of `mamip simulate`."""
+SEEDS = (
+    range(1_000_000, 1_001_500),
+    range(1_100_000, 1_100_500),
+    range(1_200_000, 1_202_800),
+    range(2_000_000, 2_000_120),
+)
+"""These give the scans for the anatomy network and the detector, for the rechecker's two rounds, and for validation.
+
+They lie far above the seeds of `mamip simulate`.
+"""
 
 
 def training_data(out: Path, organs: str, torsos: str) -> TrainingData:
     wide = _wide_ranges(organs, torsos)
     usual_build = replace(wide, weight_kg=(55, 110), width=(0.9, 1.12))
-    train = _mixed(_SURVEYED, 1500, [wide, wide, usual_build])
-    early, late = (
-        _mixed(*seeds, _for_the_rechecker(wide, usual_build)) for seeds in ((_FIRST_ROUND, 500), (_SECOND_ROUND, 2800))
-    )
-    validation = _mixed(_VALIDATED, 120, _for_calibration(organs, torsos))
+    train = _mixed(SEEDS[0], [wide, wide, usual_build])
+    early, late = (_mixed(seeds, _for_the_rechecker(wide, usual_build)) for seeds in SEEDS[1:3])
+    validation = _mixed(SEEDS[3], _for_calibration(organs, torsos))
     description = f"{len(train + early + late):,} simulated PSMA scans, {_CREDIT}"
     return TrainingData(train, validation, out / "work/cache", description, simulated=True, recheck=(early, late))
 
@@ -72,9 +78,9 @@ def _for_calibration(organs: str, torsos: str) -> list[Settings]:
     return [usual, replace(usual, weight_kg=(45, 160), variants=variants)]
 
 
-def _mixed(first_seed: int, count: int, kinds: list[Settings]) -> list[Case]:
-    """Give so many scans, of each kind in turn."""
-    return [case for n in range(count) for case in simulated_cases([first_seed + n], kinds[n % len(kinds)])]
+def _mixed(seeds: range, kinds: list[Settings]) -> list[Case]:
+    """Give a scan for each seed, of each kind in turn."""
+    return [case for n, seed in enumerate(seeds) for case in simulated_cases([seed], kinds[n % len(kinds)])]
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ def command(
             "--variants",
             metavar="NAME[=SHARE]",
             help="mix, or any of prostatectomy, transplant, conduit, neobladder, nephrostomy, diverticulum, "
-            "hydronephrosis, dilated_ureter, extravasation, drained and limb_lesions, with commas between them.",
+            "hydronephrosis, dilated_ureter, extravasation, drained, limb_lesions, pelvic_kidney and fistula, "
+            "with commas between them.",
         ),
     ] = None,
     organs: Annotated[
