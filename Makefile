@@ -9,7 +9,7 @@ demo: .venv/base
 
 test: .venv/dev
 	npm test
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev node_modules/.package-lock.json
 	$(BIN)/ruff check .

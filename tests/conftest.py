@@ -170,3 +170,8 @@ def serving():
 def node(tmp_path):
     with closing(SteppedNode(tmp_path / "out")) as started:
         yield started
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the folders whose few tests take longest, so that neither worker waits for the other at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("study", "train", "export", "fetch_psma"))

@@ -16,6 +16,7 @@ from mamip.models.protocol import logit, probability
 from mamip.outlining.diffuse import above_local_level, outline_diffuse
 
 LARGE_ML = 14.0
+_ALMOST_LARGE_ML = 5.0
 _TRIMMED_ML, _CORE_MM = 35.0, 8.0
 _UNEXPLAINED_SUV, _UNEXPLAINED_ML, _SPILL = 4.0, 30.0, 3
 """Uptake outside the organs is unexplained from this SUV plus so many times their spill, and from this volume."""
@@ -66,6 +67,18 @@ def _score(disease: Image, region: Region, peaks: Candidates, tuning: SurveyTuni
     believed = np.quantile(disease.sample(points_mm), 0.75)
     believed += tuning.peak_weight * np.clip(logit(best_peak), *_PEAK_LOGITS)
     return float(probability(2 * (believed - tuning.even_odds)))
+
+
+def with_surveys_say(focus: Focus, survey: Survey, pet: Image) -> Focus:
+    """Raise the score of a focus that is almost large disease, if the survey is sure of it.
+
+    The rechecker takes a hot ball of that size for a pouch of the bladder or a loop of bowel.
+    """
+    if not _ALMOST_LARGE_ML <= focus.region.volume_ml < LARGE_ML:
+        return focus
+    voxels = focus.region.voxels
+    lead = survey.disease.sample(pet.grid.to_world(voxels[[pet.at(voxels).argmax()]]))[0] - survey.tuning.sure_logit
+    return replace(focus, score=max(focus.score, float(probability(lead)))) if lead > 0 else focus
 
 
 def trimmed(foci: list[Focus], survey: Survey, pet: Image, fraction: float) -> list[Focus]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mamip.detection.equivocal import LEAST_SCORE, are_hot_outside_organs, equivocal_among
 from mamip.detection.focus import Focus, covered_by, foci_of, ranked
-from mamip.detection.large import large_disease, trimmed, with_large
+from mamip.detection.large import large_disease, trimmed, with_large, with_surveys_say
 from mamip.detection.normal_organs import clear_of_organs
 from mamip.domain.anatomy import Anatomy
 from mamip.domain.candidates import Candidates
@@ -77,7 +77,10 @@ class Segmenter:
         weaker = peaks[peaks.score < self.min_score]
         is_hot = are_hot_outside_organs(pet, survey, weaker.voxels)
         is_kept = is_hot | (weaker.score >= min(LEAST_SCORE, _CANDIDATE_SHARE * self.min_score))
-        candidates = with_large(self._grown(pet, weaker[is_kept], findings, is_hot[is_kept]), doubtful)
+        grown = with_large(self._grown(pet, weaker[is_kept], findings, is_hot[is_kept]), doubtful)
+        candidates = [with_surveys_say(focus, survey, pet) for focus in grown]
+        findings += [focus for focus in candidates if focus.score >= self.min_score]
+        candidates = [focus for focus in candidates if focus.score < self.min_score]
 
         def cleared(focus: Focus) -> Focus:
             return replace(focus, region=clear_of_organs(focus.region, pet, survey, anatomy))

@@ -77,6 +77,8 @@ class SurveyTuning(BaseModel):
     peak_weight: float = 0.2
     even_odds: float = 1.75
     """Such a region has a score of 0.5 where its logit, plus its best peak's times that weight, is this."""
+    sure_logit: float = 1.0
+    """Above this, the network is believed about a focus that is almost large disease, whatever its peak's score."""
     organ_logit: float = -2.5
     """Below this, a voxel in an organ belongs to no outline."""
     healthy_logit: float = -4.0
